@@ -1,0 +1,57 @@
+#pragma once
+
+#include "actors/state/status.hpp"
+#include "config/cluster_settings.hpp"
+#include "config/setting.hpp"
+#include "net/endpoint.hpp"
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace troupe {
+
+/// What to tell someone who follows a job. Both run on the following thread.
+struct job_observer {
+  std::function<void(const std::string& json)> on_event; ///< A line of `events.jsonl`.
+  std::function<void(const job_progress&)> on_progress;  ///< About ten times a second.
+};
+
+/// Commands a supervisor. Calls block, and several threads may make them at once.
+///
+/// A request that makes no sense throws `input_error`; a job that has ended, a lost supervisor and
+/// the like throw `std::runtime_error`.
+class client {
+public:
+  /// Connects through the gate.
+  client(const endpoint& supervisor, const cluster_settings& settings);
+  ~client();
+
+  /// Starts a job that writes to the absolute path `out`, which must not hold a run. With
+  /// `new_folder`, it makes a new folder inside `out` instead.
+  job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder);
+
+  cluster_status status();
+  job_status status(job_id job);
+
+  /// These return once the job has accepted the change.
+  void scale(job_id job, int workers);
+  void drain(job_id job, int rank);
+
+  /// Returns when the job's workers are idle or killed, or at once if it had ended.
+  job_status cancel(job_id job);
+
+  /// Reports until the job has ended, or returns nothing on `stop`. With `replay` it begins with
+  /// the job's latest events but for `step`, so that a submitter misses none.
+  std::optional<job_status> follow(job_id job, bool replay, const job_observer& observer,
+                                   const std::stop_token& stop);
+
+private:
+  struct impl;
+  std::unique_ptr<impl> impl_;
+};
+
+} // namespace troupe

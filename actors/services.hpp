@@ -1,0 +1,66 @@
+#pragma once
+
+#include "config/cluster_settings.hpp"
+#include "config/job_settings.hpp"
+#include "net/endpoint.hpp"
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// Takes a line for the operator, such as "node b joined". Called from any thread.
+using notice_sink = std::function<void(const std::string&)>;
+
+/// A supervisor in this process.
+class supervisor_service {
+public:
+  /// Returns when it is listening. Throws `input_error` if it cannot.
+  supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice);
+
+  /// Cancels the jobs that are still running, and waits for them.
+  ~supervisor_service();
+
+  /// Where it listens, with the real port.
+  const endpoint& address() const;
+
+private:
+  struct impl;
+  std::unique_ptr<impl> impl_;
+};
+
+/// What an agent offers. Whatever is not given is probed.
+struct agent_options {
+  std::string name;    ///< By default the host's, with a number added if that is taken.
+  std::string address; ///< By default the one from which it reaches the supervisor.
+  std::optional<milli> cpus;
+  std::optional<std::vector<int>> gpus;
+  std::map<std::string, milli> resources;
+};
+
+/// An agent in this process. It keeps trying to reach the supervisor, also after losing it.
+class agent_service {
+public:
+  struct callbacks {
+    notice_sink notice;
+    std::function<void(const std::string& name)> joined; ///< Each time that it is accepted.
+    std::function<void(const std::string& why)> refused; ///< It has given up: a wrong key, say.
+  };
+
+  /// Throws `input_error` for bad options.
+  agent_service(const endpoint& supervisor, const agent_options& options,
+                const cluster_settings& settings, callbacks tell);
+
+  /// Kills its workers and reaps them.
+  ~agent_service();
+
+private:
+  struct impl;
+  std::unique_ptr<impl> impl_;
+};
+
+} // namespace troupe

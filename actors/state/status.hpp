@@ -1,0 +1,102 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+
+#include <bit>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+using job_id = int64_t;
+using worker_id = int64_t;
+
+/// A floating-point number as its bits, since CAF garbles infinity, NaN and denormals.
+struct real {
+  uint64_t bits = 0;
+
+  static real of(double value) { return {std::bit_cast<uint64_t>(value)}; }
+  double value() const { return std::bit_cast<double>(bits); }
+};
+
+enum class job_state {
+  starting,
+  training,
+  regrouping,
+  paused,
+  stopping,
+  completed,
+  cancelled,
+  failed
+};
+
+/// The state's name in `status` and in events.
+inline const char* name_of(job_state state) {
+  constexpr const char* names[] = {"starting", "training",  "regrouping", "paused",
+                                   "stopping", "completed", "cancelled",  "failed"};
+  return names[static_cast<int>(state)];
+}
+
+inline bool has_ended(job_state state) {
+  return state >= job_state::completed;
+}
+
+/// One worker of a job. The ranks are -1 while it is not in a generation.
+struct member_status {
+  worker_id worker = 0;
+  int pid = 0; ///< 0 until the process has reported.
+  std::string node;
+  std::string state; ///< starting, preparing, ready, forming, training, parking, silent, leaving
+  int rank = -1;
+  int node_rank = -1;
+  int local_rank = -1;
+  int local_world_size = 0;
+  std::vector<int> gpus; ///< The worker's own.
+};
+
+/// How far a job has come.
+struct job_progress {
+  int64_t step = 0;
+  int64_t total_steps = 0; ///< 0 until a worker has seen the data.
+  real loss;               ///< Of the latest step.
+  real samples_per_second; ///< Over the last few seconds; 0 if not known, as is the next.
+  real steps_per_second;
+};
+
+struct job_status {
+  job_id id = 0;
+  std::string model;
+  std::string out;
+  job_state state = job_state::starting;
+  std::string reason;     ///< Why it waits, what it lacks, or why it ended.
+  bool bad_input = false; ///< It failed on its settings or data, before any training.
+  int64_t generation = 0;
+  std::string backend;
+  int wanted_workers = 0;
+  int world_size = 0;
+  job_progress progress;
+  std::vector<member_status> members; ///< In the order of their ranks, the unranked last.
+};
+
+struct node_status {
+  std::string name;
+  std::string address;
+  bool silent = false;
+  milli cpus = 0;
+  milli free_cpus = 0;
+  std::vector<int> gpus;
+  milli free_gpus = 0;
+  std::map<std::string, milli> resources;
+  int busy_workers = 0;
+  std::vector<int> idle_pids; ///< Of the workers that are warm for the next job.
+};
+
+struct cluster_status {
+  std::string supervisor; ///< HOST:PORT
+  std::vector<node_status> nodes;
+  std::vector<job_status> jobs;
+};
+
+} // namespace troupe

@@ -1,0 +1,18 @@
+# Libraries from the system, each with the oldest version that works.
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_library(INIH_LIBRARY inih REQUIRED)
+
+# CAF 0.17 ships no CMake package.
+find_path(CAF_INCLUDE_DIR caf/io/middleman.hpp REQUIRED)
+find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
+find_library(CAF_IO_LIBRARY caf_io REQUIRED)
+add_library(troupe::caf INTERFACE IMPORTED)
+target_include_directories(troupe::caf INTERFACE "${CAF_INCLUDE_DIR}")
+target_link_libraries(troupe::caf INTERFACE "${CAF_IO_LIBRARY}" "${CAF_CORE_LIBRARY}" Threads::Threads)

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "config/model_options.hpp"
+#include "config/setting.hpp"
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace troupe {
+
+/// The most workers that one job can have.
+inline constexpr int max_workers = 4096;
+
+/// An amount of a resource in thousandths, so that fractions add up exactly.
+using milli = int64_t;
+
+enum class device_kind { automatic, cpu, cuda };
+enum class optimizer_kind { sgd, adamw };
+enum class schedule_kind { constant, cosine };
+
+/// The `[optimizer]` section.
+struct optimizer_settings {
+  optimizer_kind name = optimizer_kind::adamw;
+  double lr = 1e-3; ///< The peak rate.
+  schedule_kind schedule = schedule_kind::constant;
+  int64_t warmup_steps = 0; ///< Steps over which the rate rises in a line to its peak.
+  double min_lr = 0;        ///< Where the cosine ends.
+  /// By default PyTorch's: 0.01 for AdamW and 0 for SGD.
+  std::optional<double> weight_decay;
+  double momentum = 0; ///< SGD only.
+  double beta1 = 0.9;  ///< AdamW only, as are the next two.
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double clip = 0; ///< The largest norm of the whole gradient; 0 does not clip.
+};
+
+/// The `[data]` section: absolute paths, empty where not given.
+struct data_settings {
+  std::string train;
+  std::string train_labels;
+  std::string test;
+  std::string test_labels;
+};
+
+/// Everything that a job file says.
+struct job_settings {
+  std::string model;   ///< A name that the worker program has registered.
+  std::string program; ///< The worker program's absolute path; empty for the built-in one.
+  /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
+  std::optional<int> workers;
+  int min_workers = 1;       ///< Under this number the job pauses.
+  milli cpus = 0;            ///< Reserved by each worker.
+  std::optional<milli> gpus; ///< Reserved by each worker; by default one, if the cluster has any.
+  device_kind device = device_kind::automatic;
+  std::optional<int> threads;   ///< Compute threads of a worker; by default its share of the node.
+  std::optional<int64_t> steps; ///< The length; wins over `epochs`.
+  int64_t epochs = 1;
+  int64_t batch = 128; ///< The global batch.
+  /// The most samples in one forward pass; by default a worker's share at the job's full size.
+  std::optional<int64_t> micro_batch;
+  uint64_t seed = 0;
+  bool shuffle = true; ///< Whether each epoch visits the samples in a new order.
+  /// Training that gains no step for this long has a hung worker.
+  std::chrono::milliseconds step_timeout = std::chrono::minutes(10);
+  /// How long a new worker may take to start and build its model.
+  std::chrono::milliseconds prepare_timeout = std::chrono::minutes(10);
+  /// The time before a cancelled worker is killed.
+  std::chrono::milliseconds cancel_grace = std::chrono::seconds(5);
+  /// The job fails after this many rounds of deaths with no step gained.
+  int max_tries = 5;
+  /// The job fails after this many steps in a row whose loss or gradient is not finite.
+  int max_skipped = 20;
+  int64_t log_every = 100; ///< Steps between `step` events.
+
+  model_options options; ///< The `[model]` section.
+  optimizer_settings optimizer;
+  data_settings data;
+};
+
+/// Checks and converts settings, without looking at any file. Throws `input_error`.
+job_settings parse_job(const setting_list& settings);
+
+} // namespace troupe

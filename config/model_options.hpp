@@ -1,0 +1,30 @@
+#pragma once
+
+#include "config/setting.hpp"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// The `[model]` section, whose keys each model defines by asking for them.
+/// Keys are given without the section. A bad value throws `input_error`.
+class model_options {
+public:
+  model_options() = default;
+  explicit model_options(setting_list settings);
+
+  int64_t integer(const std::string& key, int64_t fallback, int64_t min, int64_t max);
+  double number(const std::string& key, double fallback, double min, double max);
+  std::string text(const std::string& key, const std::string& fallback);
+
+  /// Throws for the first key that the model called `model` never asked for.
+  void refuse_unread(const std::string& model) const;
+
+private:
+  setting_list settings_;
+  std::vector<std::string> asked_;
+};
+
+} // namespace troupe

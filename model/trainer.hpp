@@ -1,0 +1,82 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+#include "net/comm/communicator.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace troupe {
+
+struct trainer_options {
+  job_settings job;
+  /// For each file of `job.data`, a path that opens the result of `decode_data_file`.
+  data_settings decoded;
+  int full_size = 1;    ///< The job's number of workers at its start, which bounds a micro-batch.
+  int device = -1;      ///< The CUDA device's index, or -1 for the CPU.
+  std::stop_token stop; ///< Offered to the model's factory.
+};
+
+/// What every member of a new generation is told.
+struct sync_plan {
+  int source = 0;       ///< The rank whose state counts; if it holds none, its initial state.
+  int64_t step = 0;     ///< The source's step.
+  bool transfer = true; ///< False when every member holds that step, so nothing is sent.
+  int threads = 1;      ///< This member's compute threads.
+};
+
+/// A committed step. Every member gets the same one.
+struct step_result {
+  int64_t step = 0;     ///< Steps done so far.
+  double loss = 0;      ///< The mean over the global batch.
+  int64_t samples = 0;  ///< The size of the global batch.
+  bool skipped = false; ///< The loss or the gradient was not finite, so nothing was applied.
+};
+
+struct evaluation {
+  double loss = 0;
+  std::optional<double> accuracy; ///< For a classifier.
+};
+
+/// One worker's copy of a job's model, optimizer and data. One thread makes all calls.
+///
+/// The calls that take a communicator throw `interrupted` or `communication_error` when their
+/// generation ends; call `park` once that communicator is closed. Anything else fails the job.
+class trainer {
+public:
+  /// Maps and checks the data, and builds the model from the seed. Throws `input_error`.
+  explicit trainer(const trainer_options& options);
+  ~trainer();
+
+  int64_t total_steps() const;
+
+  /// The step that this member holds; none until its first `sync` has finished.
+  std::optional<int64_t> held_step() const;
+
+  /// Brings this member level with the source. If it throws, the member is as it was.
+  void sync(communicator& world, const sync_plan& plan);
+
+  /// Runs and commits one step. Throws after `job.max-skipped` skipped steps in a row.
+  step_result step(communicator& world, const std::stop_token& stop);
+
+  /// Scores the held-out data, if there is any, a share on each rank. `alive` is called after
+  /// each batch.
+  std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
+                                     const std::function<void()>& alive);
+
+  /// Drains the device, and undoes whatever an unfinished step has changed.
+  void park();
+
+  /// The bytes of `model.safetensors`.
+  std::string export_model() const;
+
+private:
+  struct impl;
+  std::unique_ptr<impl> impl_;
+};
+
+} // namespace troupe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace troupe {
+
+/// A host, by name or address, and a TCP port.
+struct endpoint {
+  std::string host;
+  uint16_t port = 0;
+};
+
+/// Reads `HOST:PORT` or `[IPV6]:PORT`. Throws `input_error`.
+endpoint parse_endpoint(std::string_view text);
+
+/// The form that `parse_endpoint` reads.
+std::string to_string(const endpoint& where);
+
+} // namespace troupe

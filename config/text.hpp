@@ -10,6 +10,9 @@ namespace troupe {
 /// `text` made safe for one line of a terminal: control characters and bad UTF-8 become escapes.
 std::string printable(std::string_view text);
 
+/// `text` made printable, cut short if it is long, and put in double quotes.
+std::string in_quotes(std::string_view text);
+
 /// `; did you mean "x"?` for the candidate nearest to `word`, or nothing if none is near.
 std::string did_you_mean(std::string_view word, std::span<const std::string> candidates);
 

@@ -1,0 +1,174 @@
+#include "config/job_settings.hpp"
+
+#include "config/errors.hpp"
+#include "config/key_table.hpp"
+#include "config/text.hpp"
+#include "config/values.hpp"
+
+#include <cmath>
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Far beyond any real job, and far enough from the end of 64 bits to add and round safely.
+constexpr int64_t max_steps = 1'000'000'000'000'000;
+constexpr int64_t max_epochs = 1'000'000'000;
+constexpr int64_t max_batch = 1'000'000'000;
+
+int as_count(const setting& given, int max) {
+  return static_cast<int>(as_integer(given, 1, max));
+}
+
+std::optional<int> as_count_or_auto(const setting& given, int max) {
+  return is_word(given, "auto") ? std::nullopt : std::optional(as_count(given, max));
+}
+
+milli as_milli(const setting& given) {
+  const double amount = as_number(given, 0, 4096);
+  if (amount > 0 && amount < 0.001)
+    refuse_value(given, "0 or at least 0.001");
+  // Rounding down lets three workers of 0.3333 share one device.
+  return static_cast<milli>(std::floor(amount * 1000 + 1e-6));
+}
+
+std::optional<milli> as_gpus(const setting& given) {
+  if (is_word(given, "auto"))
+    return std::nullopt;
+  const milli amount = as_milli(given);
+  if (amount > 1000 && amount % 1000 != 0)
+    refuse_value(given, "a fraction of one GPU or a whole number of them");
+  return amount;
+}
+
+double as_below_one(const setting& given) {
+  const double number = as_number(given, 0, 1);
+  if (number == 1)
+    refuse_value(given, "less than 1");
+  return number;
+}
+
+double as_positive(const setting& given) {
+  const double number = as_number(given, 0, any_finite);
+  if (number == 0)
+    refuse_value(given, "more than 0");
+  return number;
+}
+
+/// `words` are in the order of the enumerators.
+template <class Enum>
+Enum as_enum(const setting& given, const std::vector<std::string>& words) {
+  return static_cast<Enum>(as_choice(given, words));
+}
+
+std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
+  using in = const setting&;
+  return {
+      {"job.model", [&](in s) { job.model = s.value; }},
+      {"job.program", [&](in s) { job.program = as_path(s); }},
+      {"job.workers", [&](in s) { job.workers = as_count_or_auto(s, max_workers); }},
+      {"job.min-workers", [&](in s) { job.min_workers = as_count(s, max_workers); }},
+      {"job.cpus", [&](in s) { job.cpus = as_milli(s); }},
+      {"job.gpus", [&](in s) { job.gpus = as_gpus(s); }},
+      {"job.device", [&](in s) { job.device = as_enum<device_kind>(s, {"auto", "cpu", "cuda"}); }},
+      {"job.threads", [&](in s) { job.threads = as_count_or_auto(s, 1024); }},
+      {"job.steps", [&](in s) { job.steps = as_integer(s, 1, max_steps); }},
+      {"job.epochs", [&](in s) { job.epochs = as_integer(s, 1, max_epochs); }},
+      {"job.batch", [&](in s) { job.batch = as_integer(s, 1, max_batch); }},
+      {"job.micro-batch", [&](in s) { job.micro_batch = as_integer(s, 1, max_batch); }},
+      {"job.seed", [&](in s) { job.seed = as_unsigned(s); }},
+      {"job.shuffle", [&](in s) { job.shuffle = as_boolean(s); }},
+      {"job.step-timeout", [&](in s) { job.step_timeout = as_duration(s, 1ms); }},
+      {"job.prepare-timeout", [&](in s) { job.prepare_timeout = as_duration(s, 1ms); }},
+      {"job.cancel-grace", [&](in s) { job.cancel_grace = as_duration(s, 0ms); }},
+      {"job.max-tries", [&](in s) { job.max_tries = as_count(s, 1'000'000); }},
+      {"job.max-skipped", [&](in s) { job.max_skipped = as_count(s, 1'000'000); }},
+      {"job.log-every", [&](in s) { job.log_every = as_integer(s, 1, max_steps); }},
+      {"model.*", [&](in s) { options.push_back(s); }},
+      {"optimizer.name",
+       [&](in s) { job.optimizer.name = as_enum<optimizer_kind>(s, {"sgd", "adamw"}); }},
+      {"optimizer.lr", [&](in s) { job.optimizer.lr = as_number(s, 0, any_finite); }},
+      {"optimizer.schedule",
+       [&](in s) { job.optimizer.schedule = as_enum<schedule_kind>(s, {"constant", "cosine"}); }},
+      {"optimizer.warmup-steps",
+       [&](in s) { job.optimizer.warmup_steps = as_integer(s, 0, max_steps); }},
+      {"optimizer.min-lr", [&](in s) { job.optimizer.min_lr = as_number(s, 0, any_finite); }},
+      {"optimizer.weight-decay",
+       [&](in s) { job.optimizer.weight_decay = as_number(s, 0, any_finite); }},
+      {"optimizer.momentum", [&](in s) { job.optimizer.momentum = as_below_one(s); }},
+      {"optimizer.beta1", [&](in s) { job.optimizer.beta1 = as_below_one(s); }},
+      {"optimizer.beta2", [&](in s) { job.optimizer.beta2 = as_below_one(s); }},
+      {"optimizer.eps", [&](in s) { job.optimizer.eps = as_positive(s); }},
+      {"optimizer.clip", [&](in s) { job.optimizer.clip = as_number(s, 0, any_finite); }},
+      {"data.train", [&](in s) { job.data.train = as_path(s); }},
+      {"data.train-labels", [&](in s) { job.data.train_labels = as_path(s); }},
+      {"data.test", [&](in s) { job.data.test = as_path(s); }},
+      {"data.test-labels", [&](in s) { job.data.test_labels = as_path(s); }},
+  };
+}
+
+void refuse_cluster_keys(const setting_list& settings) {
+  for (const auto& given : settings) {
+    for (const std::string section : {"supervisor", "middleman", "scheduler", "logger"}) {
+      if (given.key.starts_with(section + "."))
+        refuse_setting(given, "[" + section +
+                                  "] describes a cluster, not a job; put it in a file of its own "
+                                  "and name that with --config-file");
+    }
+  }
+}
+
+void require_model(const job_settings& job, const setting_list& settings) {
+  if (!job.model.empty())
+    return;
+  // The first setting comes from the job file, if that has any.
+  const auto origin = settings.empty() ? "" : settings.front().origin;
+  const auto colon = origin.rfind(':');
+  throw input_error((colon == origin.npos ? "" : printable(origin.substr(0, colon)) + ": ") +
+                    "job.model is missing; put a line such as \"model = mlp\" under [job]");
+}
+
+void require_both(const setting_list& settings, const std::string& samples_key) {
+  const auto labels_key = samples_key + "-labels";
+  const auto* samples = find_setting(settings, samples_key);
+  const auto* labels = find_setting(settings, labels_key);
+  const bool has_samples = samples != nullptr && !samples->value.empty();
+  const bool has_labels = labels != nullptr && !labels->value.empty();
+  if (has_samples && !has_labels)
+    refuse_setting(*samples, samples_key + " has no labels; name their file in " + labels_key);
+  if (has_labels && !has_samples)
+    refuse_setting(*labels, labels_key + " has no samples; name their file in " + samples_key);
+}
+
+/// Each contradiction needs a value other than the default, so the blamed key is there.
+void refuse_contradictions(const job_settings& job, const setting_list& settings) {
+  const auto blame = [&](const char* key, const std::string& expected) {
+    refuse_value(*find_setting(settings, key), expected);
+  };
+  if (job.workers && job.min_workers > *job.workers)
+    blame("job.min-workers", "at most job.workers (" + std::to_string(*job.workers) + ")");
+  if (job.device == device_kind::cpu && job.gpus.value_or(0) > 0)
+    blame("job.gpus", "0 when job.device is cpu");
+  if (job.device == device_kind::cuda && job.gpus == 0)
+    blame("job.gpus", "more than 0 when job.device is cuda");
+  if (job.optimizer.min_lr > job.optimizer.lr)
+    blame("optimizer.min-lr", "at most optimizer.lr");
+}
+
+} // namespace
+
+job_settings parse_job(const setting_list& settings) {
+  job_settings job;
+  setting_list options;
+  refuse_cluster_keys(settings);
+  apply_rules(settings, job_rules(job, options));
+  job.options = model_options(std::move(options));
+  require_model(job, settings);
+  require_both(settings, "data.train");
+  require_both(settings, "data.test");
+  refuse_contradictions(job, settings);
+  return job;
+}
+
+} // namespace troupe

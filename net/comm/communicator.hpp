@@ -4,6 +4,7 @@
 #include "net/comm/rendezvous.hpp"
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -52,6 +53,8 @@ struct communicator_options {
 ///
 /// All members start the same operations in the same order, on contiguous tensors. A tensor is the
 /// communicator's until `wait` returns or, if `wait` throws, until `close` returns.
+/// Starting throws only `std::invalid_argument`; any other failure is kept for `wait`. So a
+/// gradient hook may start an operation, on any thread, while the owner is blocked in backward.
 class communicator {
 public:
   explicit communicator(const communicator_options& options)
@@ -95,8 +98,14 @@ protected:
   virtual void do_abort() = 0;
 
 private:
+  template <class Call>
+  void attempt(const Call& call);
+  void throw_unless_healthy() const;
+
   int rank_;
   int size_;
+  bool connected_ = false;
+  std::exception_ptr failure_;
   std::atomic<bool> fenced_ = false;
 };
 

@@ -1,0 +1,86 @@
+#include "net/comm/communicator.hpp"
+
+#include "config/errors.hpp"
+
+#include <ATen/core/Tensor.h>
+
+#include <system_error>
+
+namespace troupe {
+namespace {
+
+void require_dense(const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.layout() != at::kStrided || !tensor.is_contiguous())
+    throw std::invalid_argument("a collective needs a dense, contiguous tensor");
+}
+
+void require_reducible(at::ScalarType type) {
+  for (const auto known :
+       {at::kFloat, at::kDouble, at::kBFloat16, at::kHalf, at::kLong, at::kInt, at::kByte})
+    if (type == known)
+      return;
+  throw std::invalid_argument(std::string("all_reduce cannot combine tensors of type ") +
+                              c10::toString(type) +
+                              "; use float32, float64, bfloat16, float16, int64, int32 or uint8");
+}
+
+} // namespace
+
+// After one failure the members are out of step, so nothing more reaches the back end.
+template <class Call>
+void communicator::attempt(const Call& call) {
+  if (failure_ || fenced())
+    return;
+  try {
+    call();
+  } catch (const interrupted&) {
+    failure_ = std::current_exception();
+  } catch (const communication_error&) {
+    failure_ = std::current_exception();
+  } catch (const std::system_error& error) {
+    failure_ = std::make_exception_ptr(communication_error(error.what()));
+  }
+}
+
+// The fence comes first: once it is set, an error is only an echo of some member's abort.
+void communicator::throw_unless_healthy() const {
+  if (fenced())
+    throw interrupted();
+  if (failure_)
+    std::rethrow_exception(failure_);
+}
+
+void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
+  invariant(!connected_, "a communicator connects once");
+  connected_ = true;
+  attempt([&] { do_connect(keys); });
+  throw_unless_healthy();
+}
+
+void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
+  invariant(connected_ || size_ == 1, "connect comes before any operation");
+  require_dense(tensor);
+  require_reducible(tensor.scalar_type());
+  attempt([&] { do_all_reduce(tensor, how); });
+}
+
+void communicator::start_broadcast(const at::Tensor& tensor, int root) {
+  invariant(connected_ || size_ == 1, "connect comes before any operation");
+  require_dense(tensor);
+  if (root < 0 || root >= size_)
+    throw std::invalid_argument("cannot broadcast from rank " + std::to_string(root) +
+                                " in a world of " + std::to_string(size_));
+  attempt([&] { do_broadcast(tensor, root); });
+}
+
+void communicator::wait() {
+  attempt([&] { do_wait(); });
+  throw_unless_healthy();
+}
+
+void communicator::abort() {
+  fence();
+  do_abort();
+}
+
+} // namespace troupe

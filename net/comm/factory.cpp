@@ -1,0 +1,34 @@
+#include "config/errors.hpp"
+#include "net/comm/back_ends.hpp"
+
+namespace troupe {
+namespace {
+
+/// A world of one, where every result is already in place.
+class lone_communicator final : public communicator {
+public:
+  using communicator::communicator;
+
+  bool overlaps() const override { return false; }
+  void close() override {}
+
+private:
+  void do_connect(const std::shared_ptr<rendezvous>&) override {}
+  void do_all_reduce(const at::Tensor&, reduction) override {}
+  void do_broadcast(const at::Tensor&, int) override {}
+  void do_wait() override {}
+  void do_abort() override {}
+};
+
+} // namespace
+
+std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
+  invariant(options.rank >= 0 && options.rank < options.size, "ranks are 0 to size - 1");
+  if (options.size == 1)
+    return std::make_shared<lone_communicator>(options);
+  if (options.kind != backend::shared_memory)
+    throw std::invalid_argument(std::string("no back end named ") + name_of(options.kind));
+  return make_shared_memory_communicator(options);
+}
+
+} // namespace troupe

@@ -1,5 +1,10 @@
 troupe_library(troupe_posix SOURCES unique_fd.cpp)
 
+troupe_library(troupe_net
+  SOURCES endpoint.cpp gate.cpp gate_link.cpp home.cpp host_probe.cpp supervisor_record.cpp tcp.cpp
+          tls.cpp
+  LINK troupe_posix Boost::headers OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
+
 if(TROUPE_WORKER)
   add_subdirectory(comm)
 endif()

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace troupe {
@@ -23,5 +26,14 @@ int probe_cpus();
 gpu_probe probe_gpus();
 
 std::string host_name();
+
+/// Those of `all` that a value of `CUDA_VISIBLE_DEVICES` names, in its order. As in CUDA, the list
+/// ends at its first bad entry. A `MIG-` entry is a device whose index is its place in the list.
+std::vector<gpu_device> visible_gpus(const std::vector<gpu_device>& all, std::string_view list);
+
+/// The tightest CPU quota, rounded up to whole cores, of a process's cgroups and their parents.
+/// `membership` is the text of its `/proc/PID/cgroup`, and `root` is where cgroups are mounted.
+std::optional<int> cgroup_cpu_quota(const std::string& membership,
+                                    const std::filesystem::path& root);
 
 } // namespace troupe

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "net/endpoint.hpp"
+#include "net/unique_fd.hpp"
+
+#include <chrono>
+
+// The gate's TCP sockets. They are made here because Asio cannot make them close-on-exec at once,
+// and an agent forks at any moment. All are non-blocking.
+
+namespace troupe {
+
+/// A listening socket. Throws `input_error`.
+unique_fd tcp_listen(const endpoint& where);
+
+/// A connection to the first address of `where` that takes it. Throws `gate_error`.
+unique_fd tcp_connect(const endpoint& where, std::chrono::steady_clock::time_point deadline);
+
+/// The next waiting connection; or none, with `errno` set.
+unique_fd tcp_accept(int listener);
+
+/// This end of a socket, as a numeric address.
+endpoint local_endpoint(int socket);
+
+} // namespace troupe

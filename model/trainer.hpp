@@ -9,6 +9,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 namespace troupe {
 
@@ -73,6 +74,13 @@ public:
 
   /// The bytes of `model.safetensors`.
   std::string export_model() const;
+
+  /// All that `sync` would send, as the bytes of a safetensors file. Only for a holder.
+  std::string export_state() const;
+
+  /// Makes this member a holder of the step that `export_state` saved. Throws `input_error` if the
+  /// bytes are damaged or belong to another job, and then the member is as it was.
+  void import_state(std::string_view bytes);
 
 private:
   struct impl;

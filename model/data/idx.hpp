@@ -1,0 +1,16 @@
+#pragma once
+
+#include "model/data/byte_reader.hpp"
+#include "net/unique_fd.hpp"
+
+#include <string_view>
+
+namespace troupe {
+
+/// Whether a file that starts with `head` is in the IDX format, that of MNIST.
+bool is_idx(std::string_view head);
+
+/// Decodes a file for which `is_idx` holds.
+unique_fd decode_idx(byte_reader& file);
+
+} // namespace troupe

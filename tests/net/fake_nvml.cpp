@@ -1,0 +1,41 @@
+// A test double of NVML with three GPUs. FAKE_NVML_INIT is the error with which it fails to start.
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace {
+const char* const uuids[] = {"GPU-aa11", "GPU-bb22", "GPU-bb33"};
+} // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
+extern "C" {
+
+int nvmlInit_v2() {
+  const char* error = std::getenv("FAKE_NVML_INIT");
+  return error != nullptr ? std::atoi(error) : 0;
+}
+
+int nvmlShutdown() {
+  return 0;
+}
+
+const char* nvmlErrorString(int /*error*/) {
+  return "version mismatch";
+}
+
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = 3;
+  return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
+  *device = const_cast<char*>(uuids[index]);
+  return 0;
+}
+
+int nvmlDeviceGetUUID(void* device, char* uuid, unsigned room) {
+  std::snprintf(uuid, room, "%s", static_cast<const char*>(device));
+  return 0;
+}
+}
+// NOLINTEND(readability-identifier-naming)

@@ -15,6 +15,7 @@ function(troupe_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(config)
 add_subdirectory(net)
 add_subdirectory(comm)

@@ -3,7 +3,6 @@
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "config/text_file.hpp"
-#include "config/values.hpp"
 
 #include <algorithm>
 #include <array>

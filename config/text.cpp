@@ -88,6 +88,17 @@ std::string in_quotes(std::string_view text) {
   return '"' + printable(text.substr(0, most_shown)) + (text.size() > most_shown ? "...\"" : "\"");
 }
 
+std::string canonical_name(std::string_view name) {
+  std::string result(name);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z')
+      c = static_cast<char>(c - 'A' + 'a');
+    else if (c == '_')
+      c = '-';
+  }
+  return result;
+}
+
 std::string did_you_mean(std::string_view word, std::span<const std::string> candidates) {
   const size_t most_edits = std::clamp<size_t>(word.size() / 3, 1, 3);
   const std::string* nearest = nullptr;
@@ -95,7 +106,7 @@ std::string did_you_mean(std::string_view word, std::span<const std::string> can
   for (const auto& candidate : candidates) {
     if (word.size() > 4 * candidate.size())
       continue;
-    const size_t distance = edit_distance(word, candidate);
+    const size_t distance = edit_distance(canonical_name(word), canonical_name(candidate));
     const bool one_extends_the_other = std::min(word.size(), candidate.size()) >= 3 &&
                                        (word.starts_with(candidate) || candidate.starts_with(word));
     if ((distance <= most_edits || one_extends_the_other) && distance < least) {

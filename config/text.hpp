@@ -13,6 +13,9 @@ std::string printable(std::string_view text);
 /// `text` made printable, cut short if it is long, and put in double quotes.
 std::string in_quotes(std::string_view text);
 
+/// `name` as keys and choices are compared: in lower case, with dashes for underscores.
+std::string canonical_name(std::string_view name);
+
 /// `; did you mean "x"?` for the candidate nearest to `word`, or nothing if none is near.
 std::string did_you_mean(std::string_view word, std::span<const std::string> candidates);
 

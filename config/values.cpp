@@ -96,17 +96,6 @@ std::string shortest(double number) {
 
 } // namespace
 
-std::string canonical_name(std::string_view name) {
-  std::string result(name);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z')
-      c = static_cast<char>(c - 'A' + 'a');
-    else if (c == '_')
-      c = '-';
-  }
-  return result;
-}
-
 void refuse_value(const setting& given, const std::string& expected) {
   throw input_error(printable(given.origin + ": " + given.key) + " must be " + expected + ", not " +
                     (given.value.empty() ? "empty" : in_quotes(given.value)));

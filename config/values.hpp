@@ -16,9 +16,6 @@ namespace troupe {
 /// The upper limit of a number that need only be finite.
 inline constexpr double any_finite = std::numeric_limits<double>::max();
 
-/// `name` as keys and choices are compared: in lower case, with dashes for underscores.
-std::string canonical_name(std::string_view name);
-
 /// Throws `origin: key must be <expected>, not "value"`.
 [[noreturn]] void refuse_value(const setting& given, const std::string& expected);
 

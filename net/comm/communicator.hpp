@@ -53,8 +53,8 @@ struct communicator_options {
 ///
 /// All members start the same operations in the same order, on contiguous tensors. A tensor is the
 /// communicator's until `wait` returns or, if `wait` throws, until `close` returns.
-/// Starting throws only `std::invalid_argument`; any other failure is kept for `wait`. So a
-/// gradient hook may start an operation, on any thread, while the owner is blocked in backward.
+/// Only `connect` and `wait` throw `interrupted` or `communication_error`. So a gradient hook may
+/// start an operation, on any thread, while the owner is blocked in backward.
 class communicator {
 public:
   explicit communicator(const communicator_options& options)

@@ -24,10 +24,12 @@ private:
 
 std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
   invariant(options.rank >= 0 && options.rank < options.size, "ranks are 0 to size - 1");
+  if (options.kind == backend::nccl)
+    return make_nccl_communicator(options);
   if (options.size == 1)
     return std::make_shared<lone_communicator>(options);
-  if (options.kind != backend::shared_memory)
-    throw std::invalid_argument(std::string("no back end named ") + name_of(options.kind));
+  if (options.kind == backend::gloo)
+    return make_gloo_communicator(options);
   return make_shared_memory_communicator(options);
 }
 

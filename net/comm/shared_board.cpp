@@ -1,6 +1,6 @@
 #include "net/comm/shared_board.hpp"
 
-#include "net/comm/communicator.hpp"
+#include "net/comm/host_operation.hpp"
 #include "net/unique_fd.hpp"
 
 #include <array>
@@ -131,9 +131,7 @@ void shared_board::exchange(uint64_t signature) {
     throw interrupted();
   for (int member = 0; member < size_; ++member)
     if (state(member).signatures[round_ % 2] != signature)
-      throw communication_error("ranks " + std::to_string(rank_) + " and " +
-                                std::to_string(member) +
-                                " disagree on the kind, type or size of a collective");
+      throw disagreement(rank_, member);
 }
 
 void shared_board::interrupt() {

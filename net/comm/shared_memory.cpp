@@ -1,48 +1,16 @@
 #include "net/comm/back_ends.hpp"
 #include "net/comm/fold.hpp"
+#include "net/comm/host_operation.hpp"
 #include "net/comm/memory_handover.hpp"
 #include "net/comm/shared_board.hpp"
 
-#include <ATen/core/Tensor.h>
-
 #include <algorithm>
 #include <mutex>
-#include <span>
 #include <sys/eventfd.h>
 #include <vector>
 
 namespace troupe {
 namespace {
-
-using byte_span = std::span<std::byte>;
-
-// Below this, reading every member's whole tensor costs less than a second barrier.
-constexpr size_t small_exchange_bytes = size_t{128} << 10;
-
-constexpr size_t segment_alignment = 128;
-
-byte_span host_bytes(const at::Tensor& tensor) {
-  if (!tensor.is_cpu())
-    throw std::invalid_argument("the shared-memory back end takes CPU tensors only");
-  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
-}
-
-/// The part of `all` that lies in the `index`th stretch of `length` bytes; it may be empty.
-byte_span stretch(byte_span all, size_t index, size_t length) {
-  const auto start = std::min(index * length, all.size());
-  return all.subspan(start, std::min(length, all.size() - start));
-}
-
-/// How many stretches cover `all`. An empty tensor takes one too, so that a mismatch shows.
-size_t stretches(byte_span all, size_t length) {
-  return std::max<size_t>(1, (all.size() + length - 1) / length);
-}
-
-/// Everything that members must agree on. `operation` is 0 or 1 to reduce, and 2 + a root.
-uint64_t signature_of(const at::Tensor& tensor, int operation) {
-  return (uint64_t{tensor.nbytes()} << 20) ^ (static_cast<uint64_t>(operation) << 8) ^
-         static_cast<uint64_t>(tensor.scalar_type());
-}
 
 /// Does each operation at once, on the calling thread, through a `shared_board`.
 class shared_memory_communicator final : public communicator {
@@ -88,58 +56,48 @@ private:
   }
 
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
-    const auto data = host_bytes(tensor);
-    const auto signature = signature_of(tensor, static_cast<int>(how));
-    const fold_task task{.type = tensor.scalar_type(), .how = how, .inputs = inputs_};
-    if (size() == 2 || data.size() * inputs_.size() <= small_exchange_bytes)
-      reduce_everywhere(data, task, signature);
+    const auto operation = host_operation::all_reduce(tensor, how);
+    if (operation.pays_to_split(size()))
+      reduce_in_segments(operation);
     else
-      reduce_in_segments(data, task, signature);
+      reduce_everywhere(operation);
   }
 
   /// Every member combines everything, in the order of ranks: one barrier for each chunk.
-  void reduce_everywhere(byte_span data, const fold_task& task, uint64_t signature) {
-    for (size_t index = 0; index < stretches(data, shared_board::box_bytes); ++index) {
-      const auto chunk = stretch(data, index, shared_board::box_bytes);
-      std::ranges::copy(chunk, board_->outbox());
-      board_->exchange(signature);
-      fold_inboxes(task, chunk, 0, nullptr);
+  void reduce_everywhere(const host_operation& operation) {
+    const chunks cuts(operation.data, shared_board::box_bytes);
+    for (size_t index = 0; index < cuts.count(); ++index) {
+      std::ranges::copy(cuts.chunk(index), board_->outbox());
+      board_->exchange(operation.signature());
+      fold_inboxes(operation, cuts.chunk(index), 0, nullptr);
     }
   }
 
   /// Each member combines one segment of a chunk, and the others copy it. A box has a lane for each
   /// member. The owner's lane carries its result for the chunk before, and the others carry its
   /// input for this one, so that N chunks take N + 1 barriers.
-  void reduce_in_segments(byte_span data, const fold_task& task, uint64_t signature) {
-    const auto members = inputs_.size();
-    const auto self = static_cast<size_t>(rank());
-    const auto lane = shared_board::box_bytes / members / segment_alignment * segment_alignment;
-    const auto segment = [&](size_t index, size_t member) {
-      const auto chunk = stretch(data, index, lane * members);
-      return stretch(chunk, member,
-                     stretches(chunk, members * segment_alignment) * segment_alignment);
-    };
-    const auto chunks = stretches(data, lane * members);
-    for (size_t index = 0; index <= chunks; ++index) {
-      for (size_t member = 0; member < members; ++member)
-        if (member != self)
-          std::ranges::copy(segment(index, member), board_->outbox() + member * lane);
-      board_->exchange(signature);
-      fold_inboxes(task, segment(index, self), self * lane, board_->outbox() + self * lane);
-      for (size_t member = 0; index > 0 && member < members; ++member)
-        if (member != self)
-          receive(segment(index - 1, member), static_cast<int>(member), member * lane);
+  void reduce_in_segments(const host_operation& operation) {
+    const chunks cuts(operation.data, shared_board::box_bytes, size());
+    const auto lane = [&](int member) { return static_cast<size_t>(member) * cuts.lane(); };
+    for (size_t index = 0; index <= cuts.count(); ++index) {
+      for (int member = 0; member < size(); ++member)
+        if (member != rank())
+          std::ranges::copy(cuts.segment(index, member), board_->outbox() + lane(member));
+      board_->exchange(operation.signature());
+      fold_inboxes(operation, cuts.segment(index, rank()), lane(rank()),
+                   board_->outbox() + lane(rank()));
+      for (int member = 0; index > 0 && member < size(); ++member)
+        if (member != rank())
+          receive(cuts.segment(index - 1, member), member, lane(member));
     }
   }
 
   /// Combines `own` with what lies at `offset` in the other members' inboxes.
-  void fold_inboxes(fold_task task, byte_span own, size_t offset, std::byte* copy) {
+  void fold_inboxes(const host_operation& operation, byte_span own, size_t offset,
+                    std::byte* copy) {
     for (int member = 0; member < size(); ++member)
       inputs_[member] = member == rank() ? own.data() : board_->inbox(member) + offset;
-    task.output = own.data();
-    task.copy = copy;
-    task.bytes = own.size();
-    fold(task);
+    fold({operation.type, operation.how, inputs_, own.data(), copy, own.size()});
   }
 
   void receive(byte_span target, int member, size_t offset) {
@@ -147,14 +105,14 @@ private:
   }
 
   void do_broadcast(const at::Tensor& tensor, int root) override {
-    const auto data = host_bytes(tensor);
-    for (size_t index = 0; index < stretches(data, shared_board::box_bytes); ++index) {
-      const auto chunk = stretch(data, index, shared_board::box_bytes);
+    const auto operation = host_operation::broadcast(tensor, root);
+    const chunks cuts(operation.data, shared_board::box_bytes);
+    for (size_t index = 0; index < cuts.count(); ++index) {
       if (rank() == root)
-        std::ranges::copy(chunk, board_->outbox());
-      board_->exchange(signature_of(tensor, 2 + root));
+        std::ranges::copy(cuts.chunk(index), board_->outbox());
+      board_->exchange(operation.signature());
       if (rank() != root)
-        receive(chunk, root, 0);
+        receive(cuts.chunk(index), root, 0);
     }
   }
 

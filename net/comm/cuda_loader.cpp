@@ -1,0 +1,68 @@
+#include "net/comm/cuda_loader.hpp"
+
+#include "config/errors.hpp"
+#include "net/comm/back_ends.hpp"
+#include "net/comm/cuda_module.hpp"
+
+#include <dlfcn.h>
+#include <mutex>
+#include <string_view>
+
+namespace troupe {
+namespace {
+
+std::atomic<const cuda_module*> loaded_module = nullptr;
+
+const cuda_module& the_module() {
+  const auto* module = loaded_module.load();
+  invariant(module != nullptr, "load_cuda comes before any use of a GPU");
+  return *module;
+}
+
+[[noreturn]] void refuse_gpus(const std::string& why) {
+  throw input_error("cannot use a GPU: " + why + ", or train on CPUs with job.device=cpu");
+}
+
+const cuda_module* open_module(const std::filesystem::path& file) {
+  if (!std::filesystem::exists(file)) {
+    const std::string_view left_out = TROUPE_CUDA_LEFT_OUT;
+    refuse_gpus(left_out.empty() ? file.string() + " is missing; build the target troupe_cuda"
+                                 : "troupe was built without its CUDA module, because " +
+                                       std::string(left_out) + " and build again");
+  }
+  // It is never unloaded: libtorch's CUDA half registers itself for good.
+  void* library = ::dlopen(std::filesystem::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    refuse_gpus("the CUDA module does not load (" + std::string(::dlerror()) +
+                "); install the CUDA libraries that libtorch depends on and build again");
+  void* entry = ::dlsym(library, "troupe_cuda_module_1");
+  if (entry == nullptr)
+    refuse_gpus(file.string() + " is not the CUDA module of this version of troupe; build again");
+  return reinterpret_cast<decltype(&troupe_cuda_module_1)>(entry)();
+}
+
+} // namespace
+
+void load_cuda(const std::filesystem::path& module) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (loaded_module.load() != nullptr)
+    return;
+  const auto* opened = open_module(module);
+  try {
+    opened->prepare();
+  } catch (const input_error& error) {
+    refuse_gpus(error.what());
+  }
+  loaded_module = opened;
+}
+
+void drain_device(int device) {
+  the_module().drain_device(device);
+}
+
+std::shared_ptr<communicator> make_nccl_communicator(const communicator_options& options) {
+  return the_module().make_communicator(options);
+}
+
+} // namespace troupe

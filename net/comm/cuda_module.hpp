@@ -1,0 +1,19 @@
+#pragma once
+
+#include "net/comm/communicator.hpp"
+
+namespace troupe {
+
+/// What the CUDA module offers to the program that loads it.
+struct cuda_module {
+  /// Throws `input_error` unless NCCL and a GPU can be used.
+  void (*prepare)();
+  std::shared_ptr<communicator> (*make_communicator)(const communicator_options& options);
+  void (*drain_device)(int device);
+};
+
+} // namespace troupe
+
+/// The module's one entry point. Its number changes with the layout of `cuda_module` or
+/// `communicator`, so that a module from another build is refused.
+extern "C" const troupe::cuda_module* troupe_cuda_module_1();

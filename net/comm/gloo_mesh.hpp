@@ -1,0 +1,47 @@
+#pragma once
+
+#include "net/comm/chunks.hpp"
+#include "net/comm/communicator.hpp"
+
+#include <memory>
+
+namespace troupe {
+
+/// Gloo's connections from one member to all the others, as sends and receives of bytes.
+///
+/// Gloo's own collectives are not used, because they cannot always be stopped: failing a connection
+/// does not wake a transfer that is half done. A single send or receive can always be woken, and it
+/// knows its peer.
+///
+/// One thread makes every call but `interrupt`. It must have SIGPIPE blocked.
+class gloo_mesh {
+public:
+  explicit gloo_mesh(const communicator_options& options);
+  ~gloo_mesh();
+
+  /// Waits for every member. `interrupt` may take up to ten seconds to end this, so it holds
+  /// `keys` weakly.
+  void connect(const std::weak_ptr<rendezvous>& keys);
+
+  /// Transfers between two members with one tag pair up in order. Empty ones are left out.
+  void send(int peer, int tag, byte_span bytes);
+  void receive(int peer, int tag, byte_span bytes);
+
+  /// Waits for the `count` oldest transfers, or for all.
+  void finish(size_t count = SIZE_MAX);
+
+  /// Makes `finish` throw `interrupted`, now and later. Any thread.
+  void interrupt();
+
+  /// Drops unfinished transfers; their bytes are not touched after this.
+  void abandon();
+
+  /// Closes the connections and ends Gloo's thread, which takes some tens of milliseconds.
+  void disconnect();
+
+private:
+  struct state;
+  std::unique_ptr<state> state_;
+};
+
+} // namespace troupe

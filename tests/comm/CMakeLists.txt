@@ -1,0 +1,36 @@
+if(NOT TROUPE_WORKER)
+  return()
+endif()
+
+add_executable(comm_rank rank_main.cpp scenarios.cpp)
+target_link_libraries(comm_rank PRIVATE troupe_comm)
+
+troupe_test(comm_lifecycle_test SOURCES lifecycle_test.cpp LINK troupe_comm)
+target_compile_definitions(comm_lifecycle_test
+  PRIVATE TROUPE_LIBTORCH_CUDA="${TORCH_ROOT}/lib/libtorch_cuda.so")
+
+# Run as it is, the suite tests shared memory.
+troupe_test(comm_conformance_test SOURCES conformance_test.cpp process_world.cpp
+  LINK troupe_test_support)
+add_dependencies(comm_conformance_test comm_rank)
+set(other_back_ends gloo nccl)
+
+if(TARGET troupe_cuda)
+  troupe_library(troupe_nccl_double SOURCES nccl_double.cpp LINK troupe_nccl troupe_comm)
+  troupe_test(comm_nccl_test SOURCES nccl_test.cpp LINK troupe_nccl_double troupe_test_support)
+  target_link_libraries(comm_rank PRIVATE troupe_nccl_double)
+  target_compile_definitions(comm_rank PRIVATE TROUPE_NCCL_DOUBLE)
+  add_dependencies(comm_rank troupe_cuda)
+  add_dependencies(comm_lifecycle_test troupe_cuda)
+  list(APPEND other_back_ends nccl-double)
+else()
+  # The double is written against NCCL's own header, so it is left out with the module.
+  add_test(NAME comm_nccl_test COMMAND ${CMAKE_COMMAND} -E echo "skipped: no CUDA module")
+  set_tests_properties(comm_nccl_test PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endif()
+
+foreach(back_end IN LISTS other_back_ends)
+  add_test(NAME comm_conformance_test_${back_end}
+    COMMAND comm_conformance_test --report_level=short -- ${back_end})
+  set_tests_properties(comm_conformance_test_${back_end} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,135 @@
+// One rank of the conformance suite: comm_rank BACK_END. Like a worker, it takes orders on its main
+// thread and computes on another, and serves one generation after another.
+//
+// Orders: "begin GENERATION RANK SIZE SCENARIO FOLDER", "fence", "abort".
+// Reports: "ready", "unusable WHY", and "<GENERATION> WHAT" as a generation goes on.
+
+#include "config/errors.hpp"
+#include "net/comm/cuda_loader.hpp"
+#include "tests/comm/folder_rendezvous.hpp"
+#include "tests/comm/scenarios.hpp"
+#ifdef TROUPE_NCCL_DOUBLE
+#include "tests/comm/nccl_double.hpp"
+#endif
+
+#include <future>
+#include <iostream>
+#include <mutex>
+
+namespace troupe::testing {
+namespace {
+
+void say(const std::string& line) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  std::cout << line << '\n' << std::flush;
+}
+
+std::shared_ptr<communicator> make_for(const std::string& back_end, communicator_options options) {
+#ifdef TROUPE_NCCL_DOUBLE
+  if (back_end == "nccl-double")
+    return nccl_double::make(options);
+#endif
+  for (const auto kind : {backend::shared_memory, backend::gloo, backend::nccl})
+    if (back_end == name_of(kind)) {
+      options.kind = kind;
+      return make_communicator(options);
+    }
+  throw std::invalid_argument("no back end is named " + back_end);
+}
+
+class membership {
+public:
+  membership(const std::string& back_end, std::istream& order) : on_gpu_(back_end == "nccl") {
+    communicator_options options{.device = 0};
+    std::string folder;
+    order >> number_ >> options.rank >> options.size >> scenario_ >> std::ws;
+    std::getline(order, folder);
+    options.spare_cores = number_ % 2 == 0;
+    keys_ = std::make_shared<folder_rendezvous>(folder);
+    comm_ = make_for(back_end, options);
+    compute_ = std::jthread([this] { compute(); });
+  }
+
+  void fence() {
+    comm_->fence();
+    report("fenced");
+  }
+
+  void abort() {
+    keys_->abort();
+    comm_->abort();
+    abort_order_.set_value();
+  }
+
+private:
+  void report(const std::string& what) const { say("<" + std::to_string(number_) + "> " + what); }
+
+  std::string outcome() {
+    try {
+      comm_->connect(keys_);
+      report("connected");
+      play(scenario_, {*comm_, *keys_, on_gpu_, [this](const auto& what) { report(what); }});
+      return "ok";
+    } catch (const interrupted&) {
+      return "interrupted";
+    } catch (const communication_error& error) {
+      return "error, suspect " + std::to_string(error.suspect()) + ": " + error.what();
+    } catch (const std::exception& error) {
+      return std::string("wrong: ") + error.what();
+    }
+  }
+
+  void compute() {
+    report("outcome " + outcome());
+    aborted_.wait();
+    comm_->close();
+    if (on_gpu_)
+      drain_device(0);
+    std::string state = "cleanly";
+#ifdef TROUPE_NCCL_DOUBLE
+    for (const auto& rule : nccl_double::take_violations())
+      state = "against the rule that " + rule;
+#endif
+    report("closed " + state);
+  }
+
+  bool on_gpu_;
+  int number_ = 0;
+  std::string scenario_;
+  std::shared_ptr<folder_rendezvous> keys_;
+  std::shared_ptr<communicator> comm_;
+  std::promise<void> abort_order_;
+  std::future<void> aborted_ = abort_order_.get_future();
+  std::jthread compute_;
+};
+
+int serve(const std::string& back_end) {
+  try {
+    if (back_end == "nccl")
+      load_cuda(std::filesystem::read_symlink("/proc/self/exe").parent_path() /
+                "../lib/libtroupe_cuda.so");
+  } catch (const input_error& error) {
+    say(std::string("unusable ") + error.what());
+    return 2;
+  }
+  say("ready");
+  std::unique_ptr<membership> current;
+  for (std::string order; std::cin >> order;) {
+    if (order == "begin")
+      current = std::make_unique<membership>(back_end, std::cin);
+    else if (order == "fence")
+      current->fence();
+    else if (order == "abort")
+      current->abort();
+  }
+  return 0;
+}
+
+} // namespace
+} // namespace troupe::testing
+
+int main(int argc, char** argv) {
+  std::cin.tie(nullptr); // Or reading an order would flush what another thread is writing.
+  return troupe::testing::serve(argc > 1 ? argv[1] : "");
+}

@@ -1,0 +1,221 @@
+#include "tests/comm/scenarios.hpp"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/randn.h>
+
+#include <future>
+#include <map>
+
+namespace troupe::testing {
+namespace {
+
+void expect(bool holds, const std::string& what) {
+  if (!holds)
+    throw std::logic_error(what);
+}
+
+at::Tensor placed(const stage& on, const at::Tensor& tensor) {
+  return on.on_gpu ? tensor.cuda() : tensor.clone();
+}
+
+/// Rank `rank`'s input, which every rank can work out. Its sums are exact in every type.
+at::Tensor input_of(int rank, int64_t length, at::ScalarType type) {
+  const auto generator = at::detail::createCPUGenerator(length * 64 + rank);
+  const int64_t low = type == at::kByte ? 0 : -20;
+  auto input = at::randint(low, 20, {length}, generator, at::kLong);
+  return type == at::kLong ? input.mul((int64_t{1} << 55) + 1) : input.to(type);
+}
+
+/// Operations that are all in flight at once, and what each must yield.
+class batch {
+public:
+  explicit batch(const stage& on) : on_(on) {}
+
+  void all_reduce(int64_t length, at::ScalarType type, reduction how) {
+    auto wanted = input_of(0, length, type);
+    for (int rank = 1; rank < on_.comm.size(); ++rank) {
+      const auto next = input_of(rank, length, type);
+      wanted = how == reduction::sum ? wanted.add(next) : wanted.maximum(next);
+    }
+    on_.comm.start_all_reduce(add(wanted), how);
+  }
+
+  void broadcast(int64_t length, at::ScalarType type, int root) {
+    on_.comm.start_broadcast(add(input_of(root, length, type)), root);
+  }
+
+  void check() {
+    on_.comm.wait();
+    for (const auto& [result, wanted] : pairs_)
+      expect(result.cpu().equal(wanted), "a wrong result for " + std::to_string(wanted.numel()) +
+                                             " of " + c10::toString(wanted.scalar_type()));
+    pairs_.clear();
+  }
+
+private:
+  at::Tensor add(const at::Tensor& wanted) {
+    const auto own = input_of(on_.comm.rank(), wanted.numel(), wanted.scalar_type());
+    return pairs_.emplace_back(placed(on_, own), wanted).first;
+  }
+
+  const stage& on_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> pairs_;
+};
+
+void once(const stage& on) {
+  batch work(on);
+  work.all_reduce(1000, at::kFloat, reduction::sum);
+  work.check();
+}
+
+void types(const stage& on) {
+  batch work(on);
+  for (const auto type :
+       {at::kFloat, at::kDouble, at::kBFloat16, at::kHalf, at::kLong, at::kInt, at::kByte})
+    for (const auto how : {reduction::sum, reduction::max})
+      for (const int64_t length : {0, 131, 50'021})
+        work.all_reduce(length, type, how);
+  work.check();
+}
+
+// On both sides of where the CPU back ends change method, and of their chunks' ends.
+void lengths(const stage& on) {
+  batch work(on);
+  for (const int64_t length : {1, 2, 33, 8192, 8193, 262'144, 262'145, 1'048'576, 2'100'001})
+    work.all_reduce(length, at::kFloat, reduction::sum);
+  work.check();
+}
+
+void broadcasts(const stage& on) {
+  batch work(on);
+  for (int root = 0; root < on.comm.size(); ++root)
+    for (const auto type : {at::kBool, at::kShort, at::kComplexDouble})
+      for (const int64_t length : {0, 1, 50'021})
+        work.broadcast(length, type, root);
+  work.broadcast(1'100'001, at::kLong, on.comm.size() - 1);
+  work.check();
+}
+
+// Rounding makes these sums depend on the order of their terms.
+void rounding(const stage& on) {
+  std::string bytes;
+  for (const int64_t length : {1001, 300'001}) {
+    const auto noise = [&](int rank) {
+      return at::randn({length}, at::detail::createCPUGenerator(rank));
+    };
+    auto wanted = noise(0).to(at::kDouble);
+    for (int rank = 1; rank < on.comm.size(); ++rank)
+      wanted.add_(noise(rank));
+    const auto sum = placed(on, noise(on.comm.rank()));
+    on.comm.start_all_reduce(sum);
+    on.comm.wait();
+    const auto result = sum.cpu();
+    expect(result.to(at::kDouble).allclose(wanted, 0, 1e-5), "a sum is off");
+    bytes.append(static_cast<const char*>(result.data_ptr()), result.nbytes());
+  }
+  on.report("digest " + std::to_string(std::hash<std::string>()(bytes)));
+}
+
+void from_hook(const stage& on) {
+  batch work(on);
+  std::async(std::launch::async, [&] { work.all_reduce(1000, at::kFloat, reduction::sum); }).get();
+  work.all_reduce(10, at::kLong, reduction::max);
+  work.check();
+}
+
+void host_tensors(const stage& on) {
+  once({on.comm, on.keys, false, on.report});
+}
+
+// It spends nearly all its time inside collectives, and checks every one that succeeds.
+void endless(const stage& on) {
+  const int size = on.comm.size();
+  const auto small = placed(on, at::full({100}, 0, at::kInt));
+  const auto large = placed(on, at::full({1'500'000}, 0, at::kInt));
+  for (int step = 0;; ++step) {
+    const int root = step % size;
+    small.fill_(step + on.comm.rank());
+    large.fill_(step + on.comm.rank());
+    on.comm.start_all_reduce(large);
+    on.comm.start_broadcast(small, root);
+    on.comm.wait();
+    const auto [low, high] = large.aminmax();
+    const int sum = step * size + size * (size - 1) / 2;
+    expect(low.item<int>() == sum && high.item<int>() == sum &&
+               small.eq(step + root).all().item<bool>(),
+           "junk counted as success");
+    if (step == 0)
+      on.report("looping");
+  }
+}
+
+// Rank 0 calls `wait` only when the test says so.
+void late_wait(const stage& on) {
+  batch work(on);
+  work.all_reduce(1000, at::kFloat, reduction::sum);
+  if (on.comm.rank() == 0)
+    on.keys.get("go");
+  work.check();
+}
+
+// Rank 0 starts only when the test says so.
+void late_start(const stage& on) {
+  on.report("starting");
+  if (on.comm.rank() == 0)
+    on.keys.get("go");
+  once(on);
+}
+
+void other_length(const stage& on) {
+  on.comm.start_all_reduce(at::full({on.comm.rank() == 0 ? 2000 : 1000}, 1, at::kFloat));
+  on.comm.wait();
+}
+
+void other_type(const stage& on) {
+  on.comm.start_all_reduce(at::full({1000}, 1, on.comm.rank() == 0 ? at::kInt : at::kFloat));
+  on.comm.wait();
+}
+
+void bad_arguments(const stage& on) {
+  const auto refuses = [](const std::string& cause, const std::function<void()>& call) {
+    std::string message;
+    try {
+      call();
+    } catch (const std::invalid_argument& error) {
+      message = error.what();
+    }
+    expect(message.find(cause) != std::string::npos, "no refusal that says " + cause);
+  };
+  const auto square = placed(on, at::full({4, 4}, 1, at::kFloat));
+  refuses("contiguous", [&] { on.comm.start_all_reduce(square.t()); });
+  refuses("contiguous", [&] { on.comm.start_broadcast(at::Tensor(), 0); });
+  refuses("Bool", [&] { on.comm.start_all_reduce(square.to(at::kBool)); });
+  refuses("rank -1", [&] { on.comm.start_broadcast(square, -1); });
+  refuses("world of", [&] { on.comm.start_broadcast(square, on.comm.size()); });
+  once(on);
+}
+
+} // namespace
+
+void play(const std::string& name, const stage& on) {
+  static const std::map<std::string, void (*)(const stage&)> scenarios{
+      {"once", once},
+      {"types", types},
+      {"lengths", lengths},
+      {"broadcasts", broadcasts},
+      {"rounding", rounding},
+      {"from_hook", from_hook},
+      {"host_tensors", host_tensors},
+      {"endless", endless},
+      {"late_wait", late_wait},
+      {"late_start", late_start},
+      {"other_length", other_length},
+      {"other_type", other_type},
+      {"bad_arguments", bad_arguments}};
+  scenarios.at(name)(on);
+}
+
+} // namespace troupe::testing

@@ -79,6 +79,8 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.micro-batch", [&](in s) { job.micro_batch = as_integer(s, 1, max_batch); }},
       {"job.seed", [&](in s) { job.seed = as_unsigned(s); }},
       {"job.shuffle", [&](in s) { job.shuffle = as_boolean(s); }},
+      {"job.exact", [&](in s) { job.exact = as_boolean(s); }},
+      {"job.shards", [&](in s) { job.shards = as_count(s, max_workers); }},
       {"job.step-timeout", [&](in s) { job.step_timeout = as_duration(s, 1ms); }},
       {"job.prepare-timeout", [&](in s) { job.prepare_timeout = as_duration(s, 1ms); }},
       {"job.cancel-grace", [&](in s) { job.cancel_grace = as_duration(s, 0ms); }},

@@ -62,6 +62,9 @@ struct job_settings {
   std::optional<int64_t> micro_batch;
   uint64_t seed = 0;
   bool shuffle = true; ///< Whether each epoch visits the samples in a new order.
+  /// Whether the result must be the same bits for any number of workers.
+  bool exact = false;
+  int shards = 8; ///< The pieces that exact mode cuts a batch into.
   /// Training that gains no step for this long has a hung worker.
   std::chrono::milliseconds step_timeout = std::chrono::minutes(10);
   /// How long a new worker may take to start and build its model.

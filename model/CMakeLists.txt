@@ -2,3 +2,23 @@ troupe_library(troupe_data
   SOURCES data/array_writer.cpp data/byte_reader.cpp data/data_set.cpp data/decoded_file.cpp
           data/idx.cpp data/mapped_array.cpp data/sample_order.cpp
   LINK troupe_config troupe_posix ZLIB::ZLIB)
+
+troupe_library(troupe_safetensors
+  SOURCES safetensors.cpp
+  LINK troupe_config nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+if(TROUPE_WORKER)
+  troupe_library(troupe_kernels SOURCES kernels.cpp)
+  # Fusing a product with a sum, where a processor can, would change the bits.
+  target_compile_options(troupe_kernels PRIVATE -O3 -ffp-contract=off)
+
+  troupe_library(troupe_model
+    SOURCES batch_loader.cpp identity.cpp optimizer.cpp reducer.cpp registry.cpp runtime.cpp
+            saved_state.cpp state_sync.cpp summation.cpp tensor_file.cpp trainer.cpp
+            training_state.cpp
+    LINK troupe_comm troupe_data troupe_kernels troupe_safetensors troupe::torch)
+  # Parsing libtorch's headers is most of the work, so it is done once.
+  set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+  troupe_library(troupe_builtin_models SOURCES builtin_models.cpp LINK troupe_model)
+endif()

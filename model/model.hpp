@@ -18,7 +18,6 @@ class Module;
 namespace troupe {
 
 /// The samples of one forward pass, on the model's device. There is at least one.
-/// The tensors' memory is used again for the next batch.
 struct batch {
   at::Tensor inputs;    ///< [samples, sample_shape...], of the type of the model's first parameter.
   at::Tensor targets;   ///< [samples]: int64 for whole numbers; undefined without a labels file.

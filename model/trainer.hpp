@@ -20,6 +20,8 @@ struct trainer_options {
   int full_size = 1;    ///< The job's number of workers at its start, which bounds a micro-batch.
   int device = -1;      ///< The CUDA device's index, or -1 for the CPU.
   std::stop_token stop; ///< Offered to the model's factory.
+  /// How much gradient is gathered before its reduction starts, where that can overlap backward.
+  int64_t bucket_bytes = int64_t{8} << 20;
 };
 
 /// What every member of a new generation is told.

@@ -16,8 +16,7 @@ constexpr const char* writing = "cannot keep the decoded data in memory";
 
 } // namespace
 
-array_writer::array_writer()
-    : fd_(::memfd_create("troupe-data", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
+array_writer::array_writer() : fd_(::memfd_create("troupe-data", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
   if (!fd_ || ::lseek(fd_.get(), array_header::elements_offset, SEEK_SET) < 0)
     throw_errno(writing);
 }
@@ -34,7 +33,8 @@ unique_fd array_writer::finish(element_type type, std::span<const int64_t> sizes
   header_.dimensions = static_cast<uint32_t>(sizes.size());
   std::ranges::copy(sizes, header_.sizes.begin());
   if (::pwrite(fd_.get(), &header_, sizeof header_, 0) != sizeof header_ ||
-      ::fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
+      ::fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) !=
+          0)
     throw_errno(writing);
   return std::move(fd_);
 }

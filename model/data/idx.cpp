@@ -96,9 +96,10 @@ unique_fd decode_idx(byte_reader& file) {
     const auto count = file.read(chunk);
     done += count;
     if (count < chunk.size())
-      file.fail(fmt::format("the file is truncated: it holds {} of the {} bytes that its IDX header "
-                            "announces; fetch it again",
-                            done, total));
+      file.fail(
+          fmt::format("the file is truncated: it holds {} of the {} bytes that its IDX header "
+                      "announces; fetch it again",
+                      done, total));
     from_big_endian(chunk, size_of(type));
     array.append({chunk.data(), chunk.size()});
   }

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "model/data/data_set.hpp"
+
+#include <ATen/core/Tensor.h>
+
+#include <span>
+
+namespace troupe {
+
+/// How a model wants its batches.
+struct batch_format {
+  at::Device device = at::kCPU;
+  at::ScalarType real_type = at::kFloat; ///< Of the inputs, and of targets that have fractions.
+  bool classifier = false;
+};
+
+/// The inputs of `samples`. Unsigned bytes are scaled to lie between 0 and 1.
+at::Tensor load_inputs(const sample_set& set, std::span<const int64_t> samples,
+                       const batch_format& format);
+
+/// The labels of `samples`; undefined if the set has none.
+at::Tensor load_targets(const sample_set& set, std::span<const int64_t> samples,
+                        const batch_format& format);
+
+} // namespace troupe

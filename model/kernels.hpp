@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+/// Loops over gradients whose results are the same bits on any x86-64 or ARM processor and with any
+/// number of threads, which libtorch's reductions do not promise. `T` is `float` or `double`.
+namespace troupe::kernels {
+
+/// A fixed-point number counts units of 2^-40.
+inline constexpr double fixed_point_scale = 0x1p40;
+
+/// A fixed-point sum is safe while the magnitudes of its terms add up to less than this.
+inline constexpr double fixed_point_range = 0x1p22;
+
+/// Not finite if any value is not.
+template <class T>
+double sum_of_squares(std::span<const T> values);
+
+/// Rounds `values` to fixed point and adds them to `sums`, or if `first` overwrites those.
+/// Returns false, leaving junk, unless every magnitude is under `limit`.
+template <class T>
+bool add_fixed_point(std::span<const T> values, double limit, bool first, int64_t* sums);
+
+template <class T>
+void from_fixed_point(const int64_t* sums, std::span<T> values);
+
+} // namespace troupe::kernels

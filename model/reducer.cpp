@@ -1,0 +1,178 @@
+#include "model/reducer.hpp"
+
+#include <ATen/ATen.h>
+#include <c10/core/AutogradState.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace troupe {
+
+/// Takes a parameter's gradient away from autograd just before that would store it.
+class reducer::hook final : public torch::autograd::FunctionPreHook {
+public:
+  hook(reducer& owner, size_t slot) : owner_(owner), slot_(slot) {}
+
+  std::vector<at::Tensor> operator()(const std::vector<at::Tensor>& gradients) override {
+    if (!owner_.in_backward_)
+      return gradients;
+    // An exception would leave the engine's queue holding half a graph, so it waits for the end.
+    try {
+      if (gradients[0].defined() && !owner_.failure_)
+        owner_.take(slot_, gradients[0]);
+    } catch (...) {
+      owner_.failure_ = std::current_exception();
+    }
+    return {at::Tensor()};
+  }
+
+private:
+  reducer& owner_;
+  size_t slot_;
+};
+
+reducer::reducer(const training_state& state, const job_settings& job, int64_t bucket_bytes)
+    : state_(state), summation_(make_summation(job.exact)),
+      // A fixed-point sum is always finite.
+      measures_norm_(!job.exact || job.optimizer.clip > 0) {
+  const int64_t shards = job.exact ? job.shards : 1;
+  const auto slots = std::ssize(state.slots());
+  for (const auto& group : state.groups()) {
+    const auto tail = &group == &state.groups().back() ? shards + slots : 0;
+    const auto type = summation_->sum_type(group.type);
+    sums_.push_back(at::zeros({group.size + tail}, group.values.options().dtype(type)));
+    gradient_sums_.push_back(sums_.back().narrow(0, 0, group.size));
+    gradients_.push_back(type == group.type ? gradient_sums_.back() : at::empty_like(group.values));
+  }
+  losses_ = summation_->losses_in(sums_.back().narrow(0, state.groups().back().size, shards));
+  used_ = sums_.back().slice(0, -slots);
+  used_here_ = at::zeros({slots}, at::kByte);
+  result_.used.resize(state.slots().size());
+
+  for (const auto& slot : state.slots()) {
+    auto node = torch::autograd::impl::grad_accumulator(slot.tensor);
+    node->add_pre_hook(std::make_unique<hook>(*this, inlets_.size()));
+    inlets_.push_back({slot.in(sums_[slot.group]), std::make_shared<decltype(node)>(node)});
+  }
+  small_buckets_ = plan_buckets(bucket_bytes);
+  whole_buckets_ = plan_buckets(std::numeric_limits<int64_t>::max());
+}
+
+std::vector<reducer::bucket> reducer::plan_buckets(int64_t bucket_bytes) const {
+  const auto& slots = state_.slots();
+  std::vector<bucket> buckets;
+  size_t next = 0;
+  for (size_t group = 0; group < sums_.size(); ++group) {
+    const auto& sums = sums_[group];
+    int64_t begin = 0;
+    for (const auto first = next; next < slots.size() && slots[next].group == group; ++next) {
+      if (next > first && (slots[next].begin - begin) * sums.element_size() >= bucket_bytes) {
+        buckets.push_back({sums.slice(0, begin, slots[next].begin), next});
+        begin = slots[next].begin;
+      }
+    }
+    buckets.push_back({sums.slice(0, begin), next});
+  }
+  return buckets;
+}
+
+// A step overwrites everything but the padding, where an aborted collective may have put junk.
+void reducer::clear() {
+  for (const auto& sums : sums_)
+    sums.zero_();
+}
+
+void reducer::begin(communicator& world) {
+  world_ = &world;
+  buckets_ = world.overlaps() ? &small_buckets_ : &whole_buckets_;
+  started_buckets_ = 0;
+  failure_ = nullptr;
+  for (auto& entry : inlets_)
+    entry.filled = false;
+  losses_.zero_();
+}
+
+void reducer::backward(const at::Tensor& loss, const contribution& part) {
+  part_ = part;
+  shard_loss_ = losses_[part.shard];
+  shard_loss_.add_(loss.detach().reshape({}), part.weight);
+  if (!loss.requires_grad())
+    return;
+  for (auto& entry : inlets_)
+    entry.arrived = false;
+  arrived_slots_ = 0;
+
+  // Otherwise a GPU's hooks would run on another thread, and only this one may use the world.
+  auto& autograd = c10::AutogradState::get_tls_state();
+  const bool threaded = autograd.get_multithreading_enabled();
+  autograd.set_multithreading_enabled(false);
+  in_backward_ = true;
+  try {
+    loss.backward(at::full_like(loss, part.weight));
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  in_backward_ = false;
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(threaded);
+  if (failure_)
+    std::rethrow_exception(failure_);
+}
+
+void reducer::take(size_t slot, const at::Tensor& gradient) {
+  auto& entry = inlets_[slot];
+  if (std::exchange(entry.arrived, true))
+    throw std::runtime_error("the parameter " + state_.slots()[slot].name +
+                             " got a gradient twice in one backward pass; nested backward passes "
+                             "must not share a parameter");
+  if (world_->fenced())
+    throw interrupted();
+  summation_->add(gradient, part_.weight, !std::exchange(entry.filled, true), entry.sum,
+                  shard_loss_);
+  if (!part_.last || !world_->overlaps())
+    return;
+  // Buckets leave in one order on all ranks, so one that holds an unused parameter keeps back the
+  // rest. The last has the tail, which is not known until the pass is over.
+  while (arrived_slots_ < inlets_.size() && inlets_[arrived_slots_].arrived)
+    ++arrived_slots_;
+  while (started_buckets_ + 1 < buckets_->size() &&
+         (*buckets_)[started_buckets_].end_slot <= arrived_slots_)
+    start_bucket();
+}
+
+void reducer::start_bucket() {
+  const auto first = started_buckets_ == 0 ? 0 : (*buckets_)[started_buckets_ - 1].end_slot;
+  const auto& next = (*buckets_)[started_buckets_++];
+  for (auto slot = first; slot < next.end_slot; ++slot)
+    if (!inlets_[slot].filled)
+      inlets_[slot].sum.zero_();
+  world_->start_all_reduce(next.sums);
+}
+
+void reducer::start_rest() {
+  std::ranges::transform(inlets_, used_here_.data_ptr<uint8_t>(), &inlet::filled);
+  used_.copy_(used_here_, /*non_blocking=*/true);
+  while (started_buckets_ < buckets_->size())
+    start_bucket();
+}
+
+const reduced_step& reducer::result() {
+  std::vector<at::Tensor> pieces = {losses_.to(at::kDouble), used_.to(at::kDouble)};
+  for (size_t group = 0; group < sums_.size(); ++group) {
+    summation_->finish(gradient_sums_[group], gradients_[group]);
+    if (measures_norm_)
+      pieces.push_back(sum_of_squares(gradients_[group]).view({1}));
+  }
+  const auto report = at::cat(pieces).cpu();
+  const auto* losses = report.const_data_ptr<double>();
+  const auto* used = losses + losses_.numel();
+  const auto* squares = used + used_.numel();
+  result_.loss = std::accumulate(losses, used, 0.0);
+  std::transform(used, squares, result_.used.begin(), [](double ranks) { return ranks > 0; });
+  result_.gradient_norm = std::sqrt(std::accumulate(squares, losses + report.numel(), 0.0));
+  return result_;
+}
+
+} // namespace troupe

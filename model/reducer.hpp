@@ -1,0 +1,97 @@
+#pragma once
+
+#include "model/summation.hpp"
+#include "model/training_state.hpp"
+#include "net/comm/communicator.hpp"
+
+#include <exception>
+#include <memory>
+#include <vector>
+
+namespace troupe {
+
+/// What a step's exchange has found. Every member gets the same bits.
+struct reduced_step {
+  double loss = 0;
+  double gradient_norm = 0; ///< In exact mode, measured only if the job clips.
+  std::vector<bool> used;   ///< For each slot, whether any rank had a gradient for it.
+};
+
+/// One micro-batch's place in a step.
+struct contribution {
+  double weight = 1; ///< Its share of the global batch.
+  int shard = 0;     ///< Always 0 outside exact mode.
+  bool last = true;  ///< Whether it is this rank's last, so that buckets may leave early.
+};
+
+/// Collects gradients from autograd into flat tensors, and sums them over all ranks.
+/// A step is `begin`, any number of `backward`, `start_rest`, the world's `wait`, and `result`.
+class reducer {
+public:
+  reducer(const training_state& state, const job_settings& job, int64_t bucket_bytes);
+  reducer(const reducer&) = delete;
+  reducer& operator=(const reducer&) = delete;
+
+  /// Wipes out what an interrupted exchange has left behind, once its world is closed.
+  void clear();
+
+  /// Forgets the last step.
+  void begin(communicator& world);
+
+  /// Adds a micro-batch's mean `loss` and its gradient.
+  void backward(const at::Tensor& loss, const contribution& part);
+
+  /// Starts to reduce all that `backward` has not.
+  void start_rest();
+
+  /// Waits for the device, once.
+  const reduced_step& result();
+
+  /// For each group, the mean gradient of the global batch. Valid after `result`.
+  const std::vector<at::Tensor>& gradients() const { return gradients_; }
+
+private:
+  class hook;
+
+  struct inlet {
+    at::Tensor sum;                  ///< The slot's part of its group's sums.
+    std::shared_ptr<void> hook_site; ///< Autograd itself holds a parameter's node only weakly.
+    bool filled = false;             ///< In this step.
+    bool arrived = false;            ///< In this backward pass.
+  };
+
+  /// Consecutive slots that are reduced in one operation.
+  struct bucket {
+    at::Tensor sums;
+    size_t end_slot = 0;
+  };
+
+  std::vector<bucket> plan_buckets(int64_t bucket_bytes) const;
+  void take(size_t slot, const at::Tensor& gradient);
+  void start_bucket();
+
+  const training_state& state_;
+  std::unique_ptr<summation> summation_;
+  bool measures_norm_;
+  std::vector<at::Tensor> sums_; ///< By group; the last ends with the loss and the used-flags.
+  std::vector<at::Tensor> gradient_sums_; ///< The same without that tail.
+  std::vector<at::Tensor> gradients_;
+  at::Tensor losses_;    ///< [shards], in the tail.
+  at::Tensor used_;      ///< [slots], in the tail.
+  at::Tensor used_here_; ///< [slots], on the host.
+  std::vector<inlet> inlets_;
+  std::vector<bucket> small_buckets_; ///< For a world that overlaps.
+  std::vector<bucket> whole_buckets_; ///< For one that does not: one for each group.
+  reduced_step result_;
+
+  communicator* world_ = nullptr;
+  const std::vector<bucket>* buckets_ = nullptr;
+  size_t started_buckets_ = 0;
+  size_t arrived_slots_ = 0; ///< All slots before this one have arrived in this backward pass.
+  bool in_backward_ = false;
+  contribution part_;
+  at::Tensor shard_loss_;
+  std::exception_ptr failure_;
+};
+
+} // namespace troupe

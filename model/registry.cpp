@@ -1,0 +1,61 @@
+#include "model/registry.hpp"
+
+#include "config/errors.hpp"
+#include "config/text.hpp"
+#include "model/runtime.hpp"
+
+#include <c10/util/StringUtil.h>
+
+#include <map>
+#include <mutex>
+
+namespace troupe {
+namespace {
+
+struct model_table {
+  std::mutex mutex;
+  std::map<std::string, model_factory> factories;
+};
+
+model_table& registered_models() {
+  static model_table table;
+  return table;
+}
+
+model_factory find_factory(const std::string& name) {
+  auto& table = registered_models();
+  const std::lock_guard lock(table.mutex);
+  if (const auto found = table.factories.find(name); found != table.factories.end())
+    return found->second;
+  std::vector<std::string> names;
+  names.reserve(table.factories.size());
+  for (const auto& entry : table.factories)
+    names.push_back(entry.first);
+  throw input_error(
+      "job.model: unknown model \"" + printable(name) + "\" (the worker program has " +
+      (names.empty() ? "none" : c10::Join(", ", names)) + ")" + did_you_mean(name, names));
+}
+
+} // namespace
+
+void register_model(const std::string& name, model_factory factory) {
+  auto& table = registered_models();
+  const std::lock_guard lock(table.mutex);
+  if (!table.factories.emplace(name, std::move(factory)).second)
+    throw std::invalid_argument("two models are registered as \"" + printable(name) + "\"");
+}
+
+model build_model(const job_settings& job, std::vector<int64_t> sample_shape,
+                  const std::stop_token& stop) {
+  const auto factory = find_factory(job.model);
+  auto options = job.options;
+  const random_stream stream(job.seed, at::kCPU);
+  auto built = factory({.options = options, .sample_shape = std::move(sample_shape), .stop = stop});
+  options.refuse_unread(job.model);
+  if (!built.module || !built.forward)
+    throw input_error("the factory of the model \"" + printable(job.model) +
+                      "\" must return both a module and a forward function");
+  return built;
+}
+
+} // namespace troupe

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+#include "model/model.hpp"
+
+namespace troupe {
+
+/// Runs the factory that `job.model` names, from `job.seed`. Throws `input_error`.
+model build_model(const job_settings& job, std::vector<int64_t> sample_shape,
+                  const std::stop_token& stop);
+
+} // namespace troupe

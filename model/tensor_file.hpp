@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/safetensors.hpp"
+#include "model/training_state.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe {
+
+/// The name that safetensors has for an element type. Throws `input_error` if it has none.
+std::string safetensors_type(at::ScalarType type);
+
+/// The bytes of a safetensors file. Equal arguments give equal bytes.
+std::string write_tensors(std::vector<named_tensor> tensors, const text_map& metadata);
+
+/// Fills contiguous `tensors` from `file`, which `index` describes. If one is missing or of another
+/// shape, it fills none and throws `input_error` with `subject` as the start of the message.
+void read_tensors(std::string_view file, const safetensors_index& index,
+                  const std::vector<named_tensor>& tensors, const std::string& subject);
+
+} // namespace troupe

@@ -1,0 +1,176 @@
+#include "model/training_state.hpp"
+
+#include "config/errors.hpp"
+
+#include <ATen/ATen.h>
+#include <torch/nn/module.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace troupe {
+namespace {
+
+// Kernels may round differently on unaligned data, and in the scalar loop that ends a vector one.
+constexpr int64_t line_bytes = 64;
+
+int64_t padded_bytes(const at::Tensor& tensor) {
+  return (tensor.numel() * tensor.element_size() + line_bytes - 1) / line_bytes * line_bytes;
+}
+
+/// PyTorch's names for what the optimizer keeps of each element.
+std::vector<std::string> names_of_moments(const optimizer_settings& optimizer) {
+  if (optimizer.name == optimizer_kind::adamw)
+    return {"exp_avg", "exp_avg_sq"};
+  if (optimizer.momentum != 0)
+    return {"momentum_buffer"};
+  return {};
+}
+
+} // namespace
+
+training_state::training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
+                               at::Device device)
+    : moment_names_(names_of_moments(optimizer)) {
+  const at::NoGradGuard no_grad;
+  enroll(module);
+  assign_slots();
+  allocate(device);
+  for (auto* bindings : {&parameters_, &buffers_}) {
+    for (auto& bound : *bindings) {
+      bound.home.copy_(bound.tensor);
+      bound.tensor.set_data(bound.home);
+      bound.version = bound.tensor._version();
+    }
+  }
+  counters.updates.resize(slots_.size());
+}
+
+void training_state::enroll(const torch::nn::Module& module) {
+  std::unordered_set<const void*> seen;
+  std::unordered_map<const void*, std::string> owners;
+  const auto add = [&](const std::string& name, const at::Tensor& tensor, bool parameter) {
+    if (!tensor.defined())
+      return;
+    state_dict_.push_back({name, tensor});
+    if (!seen.insert(tensor.unsafeGetTensorImpl()).second)
+      return;
+    if (tensor.layout() != at::kStrided || tensor.is_complex() || tensor.is_quantized())
+      throw input_error("the model's " + name +
+                        " is sparse, complex or quantized; only dense real tensors are supported");
+    // Moving such tensors into the block would silently untie them.
+    if (parameter && tensor.numel() > 0 && !owners.emplace(tensor.data_ptr(), name).second)
+      throw input_error("the model's " + name + " and " + owners[tensor.data_ptr()] +
+                        " are two tensors on one memory; to tie them, register one tensor twice");
+    (parameter ? parameters_ : buffers_)
+        .push_back({.name = name, .tensor = tensor, .trainable = tensor.requires_grad()});
+  };
+  for (const auto& item : module.named_parameters())
+    add(item.key(), item.value(), true);
+  for (const auto& item : module.named_buffers())
+    add(item.key(), item.value(), false);
+}
+
+void training_state::assign_slots() {
+  // The widest type comes last, since the last group's exchange also carries the loss.
+  for (const auto type : {at::kBFloat16, at::kHalf, at::kFloat, at::kDouble}) {
+    int64_t size = 0;
+    const auto first = slots_.size();
+    for (auto bound = parameters_.rbegin(); bound != parameters_.rend(); ++bound) {
+      if (!bound->trainable || bound->tensor.scalar_type() != type)
+        continue;
+      const auto end = size + padded_bytes(bound->tensor) / bound->tensor.element_size();
+      slots_.push_back({bound->name, bound->tensor, groups_.size(), size, end});
+      size = end;
+    }
+    if (slots_.size() > first)
+      groups_.push_back({.type = type, .size = size});
+  }
+  if (groups_.empty())
+    throw input_error("the model has nothing to train; register a parameter that needs a gradient");
+  if (c10::elementSize(groups_.back().type) < sizeof(float))
+    groups_.push_back({.type = at::kFloat});
+}
+
+void training_state::allocate(at::Device device) {
+  const auto copies = 1 + std::ssize(moment_names_);
+  int64_t total = 0;
+  for (const auto& bound : parameters_)
+    total += padded_bytes(bound.tensor) * (bound.trainable ? copies : 1);
+  for (const auto& bound : buffers_)
+    total += padded_bytes(bound.tensor);
+  block_ = at::zeros({total}, at::device(device).dtype(at::kByte));
+
+  int64_t taken = 0;
+  const auto take = [&](int64_t bytes, at::ScalarType type) {
+    return block_.narrow(0, std::exchange(taken, taken + bytes), bytes).view(type);
+  };
+  const auto take_like = [&](const at::Tensor& tensor) {
+    return take(padded_bytes(tensor), tensor.scalar_type())
+        .narrow(0, 0, tensor.numel())
+        .view(tensor.sizes());
+  };
+  for (auto& group : groups_) {
+    const auto bytes = group.size * static_cast<int64_t>(c10::elementSize(group.type));
+    group.values = take(bytes, group.type);
+    while (group.moments.size() < moment_names_.size())
+      group.moments.push_back(take(bytes, group.type));
+  }
+  std::unordered_map<std::string, at::Tensor> homes;
+  for (const auto& slot : slots_)
+    homes[slot.name] = slot.in(groups_[slot.group].values);
+  for (auto& bound : parameters_)
+    bound.home = bound.trainable ? homes.at(bound.name) : take_like(bound.tensor);
+  buffer_bytes_ = block_.slice(0, taken);
+  saved_buffers_ = at::empty_like(buffer_bytes_);
+  for (auto& bound : buffers_)
+    bound.home = take_like(bound.tensor);
+}
+
+std::vector<named_tensor> training_state::contents() const {
+  std::vector<named_tensor> all;
+  for (const auto* bindings : {&parameters_, &buffers_})
+    for (const auto& bound : *bindings)
+      all.push_back({"model." + bound.name, bound.home});
+  for (size_t moment = 0; moment < moment_names_.size(); ++moment)
+    for (const auto& slot : slots_)
+      all.push_back({"optimizer." + moment_names_[moment] + "." + slot.name,
+                     slot.in(groups_[slot.group].moments[moment])});
+  return all;
+}
+
+void training_state::save_buffers() {
+  if (!buffers_.empty())
+    saved_buffers_.copy_(buffer_bytes_);
+}
+
+void training_state::restore_buffers() {
+  if (buffers_.empty())
+    return;
+  buffer_bytes_.copy_(saved_buffers_);
+  for (const auto& bound : buffers_)
+    if (bound.tensor.const_data_ptr() != bound.home.const_data_ptr())
+      bound.tensor.set_data(bound.home);
+}
+
+void training_state::audit() {
+  for (const auto& bound : parameters_) {
+    if (bound.tensor._version() != bound.version ||
+        bound.tensor.const_data_ptr() != bound.home.const_data_ptr())
+      throw std::runtime_error("the model changed its parameter " + bound.name +
+                               ", which only the optimizer may do; keep such state in a buffer");
+    if (!bound.trainable && bound.tensor.requires_grad())
+      throw std::runtime_error("the model unfroze its parameter " + bound.name +
+                               "; build it unfrozen, and freeze it for the steps that need that");
+  }
+  for (const auto& bound : buffers_) {
+    if (bound.tensor.sizes() != bound.home.sizes() || bound.tensor.dtype() != bound.home.dtype())
+      throw std::runtime_error("the model changed the shape or type of its buffer " + bound.name);
+    if (bound.tensor.const_data_ptr() != bound.home.const_data_ptr()) {
+      bound.home.copy_(bound.tensor.detach());
+      bound.tensor.set_data(bound.home);
+    }
+  }
+}
+
+} // namespace troupe

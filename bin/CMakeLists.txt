@@ -1,0 +1,32 @@
+# What turns facts into text, and text into words. It needs no cluster, so it has unit tests.
+troupe_library(troupe_display
+  SOURCES display/layout.cpp display/narrator.cpp display/progress.cpp display/screen.cpp
+          display/status_report.cpp shell_words.cpp
+  LINK troupe_config nlohmann_json::nlohmann_json)
+
+# The overview is a file of its own, because the troupe script prints it before anything is built.
+file(READ help.txt help_text)
+file(CONFIGURE OUTPUT help_text.inc CONTENT "R\"help(@help_text@)help\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
+
+troupe_library(troupe_commands
+  SOURCES command.cpp connection.cpp detach.cpp discovery.cpp hosting.cpp interrupts.cpp
+          job_follower.cpp last_job.cpp line_reader.cpp session.cpp
+          commands/agent.cpp commands/cancel.cpp commands/console.cpp commands/resize.cpp
+          commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
+          commands/wait.cpp
+  LINK troupe_display troupe_net $<TARGET_NAME_IF_EXISTS:troupe_actors> CLI11::CLI11)
+target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+if(TARGET troupe_actors)
+add_executable(troupe_command troupe_main.cpp)
+set_target_properties(troupe_command PROPERTIES OUTPUT_NAME troupe)
+target_link_libraries(troupe_command PRIVATE troupe_commands)
+endif()
+
+if(TARGET troupe_worker AND TARGET troupe_builtin_models)
+  add_executable(troupe_worker_program worker_main.cpp)
+  set_target_properties(troupe_worker_program PROPERTIES OUTPUT_NAME troupe-worker)
+  target_link_libraries(troupe_worker_program PRIVATE troupe_builtin_models troupe_worker)
+endif()

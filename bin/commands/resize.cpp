@@ -1,0 +1,44 @@
+#include "bin/commands/table.hpp"
+#include "bin/display/layout.hpp"
+#include "bin/session.hpp"
+
+namespace troupe {
+namespace {
+
+int perform_scale(session& context, const invocation& given) {
+  const auto workers = static_cast<int>(given.integer("N", 1, max_workers));
+  const auto cluster = context.connect(given);
+  const auto job = context.choose_job(*cluster, given);
+  cluster->calls().scale(job, workers);
+  context.out.line("job " + std::to_string(job) + " is scaling to " + count_of(workers, "worker"));
+  return exit_done;
+}
+
+int perform_drain(session& context, const invocation& given) {
+  const auto rank = static_cast<int>(given.integer("RANK", 0, max_workers - 1));
+  const auto cluster = context.connect(given);
+  const auto job = context.choose_job(*cluster, given);
+  cluster->calls().drain(job, rank);
+  context.out.line("job " + std::to_string(job) + " is draining rank " + std::to_string(rank));
+  return exit_done;
+}
+
+} // namespace
+
+command scale_command() {
+  return {"scale",
+          "Sets a job's number of workers, without losing a step.",
+          "scale 1 6",
+          {job_operand(), {"N", "", "the number of workers to keep up"}},
+          perform_scale};
+}
+
+command drain_command() {
+  return {"drain",
+          "Takes one worker out of a job, and does not replace it.",
+          "drain 1 0",
+          {job_operand(), {"RANK", "", "the worker's rank, as status shows it"}},
+          perform_drain};
+}
+
+} // namespace troupe

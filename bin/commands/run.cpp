@@ -1,0 +1,123 @@
+#include "bin/commands/table.hpp"
+#include "bin/detach.hpp"
+#include "bin/session.hpp"
+#include "bin/shell_words.hpp"
+#include "config/errors.hpp"
+#include "net/home.hpp"
+
+#include <cstdlib>
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A job whose settings have been checked.
+struct job_request {
+  explicit job_request(const invocation& given)
+      : settings(read_settings(given.text("JOB.ini"))), new_folder(!given.has("--out")) {
+    for (const auto& assignment : given.all("--set"))
+      settings.push_back(parse_override(assignment));
+    if (given.has("--workers"))
+      settings.push_back({"job.workers", given.text("--workers"), "--workers", fs::current_path()});
+    parse_job(settings);
+    if (!new_folder && given.text("--out").empty())
+      throw input_error("--out is empty; name a folder, or leave it out to get a new one in runs/");
+    out = fs::absolute(new_folder ? "runs" : given.text("--out"));
+  }
+
+  job_id operator()(client& calls) const { return calls.submit(settings, out, new_folder); }
+
+  setting_list settings;
+  bool new_folder;
+  fs::path out;
+};
+
+/// Makes a `scale` command that works as typed: in a console, or in a shell like this one.
+std::function<std::string(int)> scale_hint(const connection& cluster, job_id job, bool in_console) {
+  std::string before = "try: ";
+  std::string after;
+  if (!in_console) {
+    const char* name = std::getenv("TROUPE_COMMAND");
+    before = "try in another terminal: " + quote_word(name != nullptr ? name : "troupe") + " ";
+    if (!cluster.is_hosted() || live_supervisors(troupe_home()).size() != 1)
+      after = " --supervisor " + quote_word(to_string(cluster.address()));
+  }
+  return [=](int workers) {
+    return before + "scale " + std::to_string(job) + " " +
+           std::to_string(std::min(workers + 2, max_workers)) + after;
+  };
+}
+
+std::unique_ptr<job_follower> announce_and_follow(session& context, connection& cluster,
+                                                  job_id job) {
+  const auto name = "job " + std::to_string(job);
+  context.out.line(name + " writes to " + cluster.calls().status(job).out);
+  const bool in_console = context.console != nullptr;
+  return std::make_unique<job_follower>(
+      cluster.calls(), job, context.out,
+      follow_options{.from_start = true,
+                     .prefix = in_console ? name + ": " : "",
+                     .hint = scale_hint(cluster, job, in_console)});
+}
+
+int run_in_console(session& context, const invocation& given, const job_request& submit) {
+  const auto cluster = context.connect(given);
+  const auto job = submit(cluster->calls());
+  if (given.has("--detach")) {
+    context.out.line(std::to_string(job));
+    return exit_done;
+  }
+  auto& follower = context.console->followers[job] = announce_and_follow(context, *cluster, job);
+  if (context.console->interactive)
+    return exit_done;
+  follower->wait_until_started(context.signals.token());
+  return follower->exit_status().value_or(exit_done);
+}
+
+int run_in_foreground(session& context, const cluster_choice& choice, const job_request& submit) {
+  const auto stop = context.signals.token();
+  auto cluster = choice.supervisor ? connection(*choice.supervisor, choice.settings)
+                                   : connection(choice.settings, context.out, stop);
+  if (stop.stop_requested())
+    return exit_cancelled;
+  const auto job = submit(cluster.calls());
+  const auto follower = announce_and_follow(context, cluster, job);
+  if (!follower->wait(stop)) {
+    context.out.notice("cancelling job " + std::to_string(job) + "; Ctrl-C again leaves at once");
+    cluster.calls().cancel(job);
+  }
+  const int status = *follower->wait({});
+  cluster.outlast_hosted_jobs(context.out, stop);
+  return status;
+}
+
+int perform_run(session& context, const invocation& given) {
+  const job_request submit(given);
+  if (context.console != nullptr)
+    return run_in_console(context, given, submit);
+  const auto choice = read_cluster_choice(given);
+  if (!given.has("--detach"))
+    return run_in_foreground(context, choice, submit);
+  const auto job = choice.supervisor
+                       ? submit(connection(*choice.supervisor, choice.settings).calls())
+                       : host_in_background(context, choice.settings, submit);
+  context.out.line(std::to_string(job));
+  return exit_done;
+}
+
+} // namespace
+
+command run_command() {
+  return {"run",
+          "Trains on the named cluster, or else on this machine.",
+          "run config/fashion-mnist.ini --workers 2 --set optimizer.lr=3e-4",
+          {{"JOB.ini", "", "the job's settings"},
+           {"--workers", "N", "the number of workers, or auto; wins over job.workers"},
+           {"--set", "SECTION.KEY=VALUE", "wins over the file; can be repeated"},
+           {"--out", "DIR", "where the results go (default: a new folder in runs/)"},
+           {"--detach", "", "print the job's number and return"}},
+          perform_run};
+}
+
+} // namespace troupe

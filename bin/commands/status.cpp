@@ -1,0 +1,32 @@
+#include "bin/commands/table.hpp"
+#include "bin/display/status_report.hpp"
+#include "bin/session.hpp"
+
+namespace troupe {
+namespace {
+
+int perform_status(session& context, const invocation& given) {
+  const auto cluster = context.connect(given);
+  const auto print = [&](const auto& status) {
+    context.out.lines(given.has("--json") ? status_json(status) : status_text(status));
+  };
+  if (given.has("JOB"))
+    print(cluster->calls().status(context.choose_job(*cluster, given)));
+  else
+    print(cluster->calls().status());
+  context.out.require_written();
+  return exit_done;
+}
+
+} // namespace
+
+command status_command() {
+  return {"status",
+          "Shows nodes and jobs, or one job's ranks, step and why it waits.",
+          "status 1 --json",
+          {{"JOB", "", "the job's number; without it, the whole cluster", true},
+           {"--json", "", "print one line of JSON"}},
+          perform_status};
+}
+
+} // namespace troupe

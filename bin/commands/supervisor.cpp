@@ -1,0 +1,35 @@
+#include "bin/commands/table.hpp"
+#include "bin/session.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr const char* default_address = "127.0.0.1:7447";
+
+int perform_supervisor(session& context, const invocation& given) {
+  // TROUPE_SUPERVISOR may name a cluster on another host, so it does not say where to listen.
+  const auto choice = read_cluster_choice(given, false);
+  const auto listen = given.has("--listen")
+                          ? read_endpoint("--listen", given.text("--listen"))
+                          : choice.supervisor.value_or(parse_endpoint(default_address));
+  const auto stop = context.signals.token();
+  const hosted_supervisor supervisor(listen, choice.settings,
+                                     [&](const std::string& text) { context.out.notice(text); });
+  context.out.line("listening on " + to_string(supervisor.address()));
+  wait_for_stop(stop);
+  return exit_done;
+}
+
+} // namespace
+
+command supervisor_command() {
+  return {.name = "supervisor",
+          .summary = "Runs a cluster's supervisor. Ctrl-C cancels its jobs and ends it.",
+          .example = "supervisor --listen 0.0.0.0:7447",
+          .parameters = {{"--listen", "HOST:PORT",
+                          std::string("default: ") + default_address + "; port 0 picks one"}},
+          .perform = perform_supervisor,
+          .in_console = false};
+}
+
+} // namespace troupe

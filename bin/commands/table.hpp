@@ -1,0 +1,19 @@
+#pragma once
+
+#include "bin/command.hpp"
+
+// The rows of the table of commands.
+
+namespace troupe {
+
+command run_command();
+command status_command();
+command scale_command();
+command drain_command();
+command cancel_command();
+command wait_command();
+command console_command();
+command supervisor_command();
+command agent_command();
+
+} // namespace troupe

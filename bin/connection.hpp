@@ -1,0 +1,37 @@
+#pragma once
+
+#include "actors/client.hpp"
+#include "bin/discovery.hpp"
+#include "bin/hosting.hpp"
+
+namespace troupe {
+
+/// A command's way to a cluster: someone else's, or one that this process hosts.
+class connection {
+public:
+  connection(const endpoint& supervisor, const cluster_settings& settings);
+
+  /// Hosts a supervisor on loopback and an agent. On `stop` it does not wait for the agent.
+  connection(const cluster_settings& settings, screen& out, const std::stop_token& stop);
+
+  /// A hosted cluster's jobs are cancelled, and its processes end.
+  ~connection();
+
+  client& calls() { return *client_; }
+  const endpoint& address() const { return address_; }
+  bool is_hosted() const { return supervisor_.has_value(); }
+
+  std::vector<job_id> running_jobs();
+
+  /// Waits until a hosted cluster has no job running, since leaving would cancel it.
+  /// Returns false on `stop`.
+  bool outlast_hosted_jobs(screen& out, const std::stop_token& stop);
+
+private:
+  std::optional<hosted_supervisor> supervisor_;
+  endpoint address_;
+  std::optional<hosted_agent> agent_;
+  std::optional<client> client_;
+};
+
+} // namespace troupe

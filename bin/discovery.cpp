@@ -1,0 +1,54 @@
+#include "bin/discovery.hpp"
+
+#include "config/errors.hpp"
+#include "net/home.hpp"
+#include "net/supervisor_record.hpp"
+
+#include <cstdlib>
+
+namespace troupe {
+
+cluster_choice read_cluster_choice(const invocation& given, bool use_environment) {
+  cluster_choice choice;
+  if (given.has("--config-file"))
+    choice.settings = parse_cluster(read_settings(given.text("--config-file")));
+  const char* variable = use_environment ? std::getenv("TROUPE_SUPERVISOR") : nullptr;
+  if (given.has("--supervisor"))
+    choice.supervisor = read_endpoint("--supervisor", given.text("--supervisor"));
+  else if (!choice.settings.supervisor.empty())
+    choice.supervisor = read_endpoint("supervisor.address", choice.settings.supervisor);
+  else if (variable != nullptr && *variable != '\0')
+    choice.supervisor = read_endpoint("TROUPE_SUPERVISOR", variable);
+  return choice;
+}
+
+endpoint read_endpoint(const std::string& origin, const std::string& text) {
+  try {
+    return parse_endpoint(text);
+  } catch (const input_error& error) {
+    throw input_error(origin + ": " + error.what());
+  }
+}
+
+std::optional<endpoint> look_for_supervisor(const cluster_choice& choice) {
+  if (choice.supervisor)
+    return choice.supervisor;
+  const auto live = live_supervisors(troupe_home());
+  if (live.size() <= 1)
+    return live.empty() ? std::nullopt : std::optional(live.front().address);
+  std::string list;
+  for (const auto& one : live)
+    list += (list.empty() ? "" : ", ") + to_string(one.address) + " (pid " +
+            std::to_string(one.pid) + " on " + one.host + ")";
+  throw input_error("several supervisors are running, so name one with --supervisor: " + list);
+}
+
+endpoint find_supervisor(const cluster_choice& choice) {
+  if (auto found = look_for_supervisor(choice))
+    return *found;
+  throw std::runtime_error("no supervisor is running (none is recorded in " +
+                           troupe_home().string() +
+                           "); start a job or a supervisor, or name one with --supervisor");
+}
+
+} // namespace troupe

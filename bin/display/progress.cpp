@@ -1,0 +1,87 @@
+#include "bin/display/progress.hpp"
+
+#include "config/text.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+std::string rate_text(double rate) {
+  if (rate < 10)
+    return fmt::format("{:.2g}", rate);
+  auto digits = fmt::format("{:.0f}", rate);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3)
+    digits.insert(static_cast<size_t>(at), ",");
+  return digits;
+}
+
+std::string time_text(double seconds) {
+  constexpr double day = 86'400;
+  if (seconds >= 1000 * day)
+    return "years";
+  if (seconds >= 3 * day)
+    return fmt::format("{:.1f} days", seconds / day);
+  return spell(std::chrono::seconds(static_cast<int64_t>(std::ceil(seconds))));
+}
+
+std::vector<std::string> figures_of(const job_progress& progress) {
+  std::vector<std::string> figures{"step " + step_text(progress)};
+  if (progress.step > 0)
+    figures.push_back("loss " + loss_text(progress.loss.value()));
+  if (const double rate = progress.samples_per_second.value(); rate > 0 && std::isfinite(rate))
+    figures.push_back(rate_text(rate) + " samples/s");
+  const auto left = static_cast<double>(progress.total_steps - progress.step);
+  if (const double rate = progress.steps_per_second.value(); rate > 0 && left > 0)
+    figures.push_back(time_text(left / rate) + " left");
+  return figures;
+}
+
+std::string spaced(const std::vector<std::string>& figures) {
+  return fmt::format("{}", fmt::join(figures, "  "));
+}
+
+} // namespace
+
+std::string step_text(const job_progress& progress) {
+  return progress.total_steps > 0 ? fmt::format("{}/{}", progress.step, progress.total_steps)
+                                  : std::to_string(progress.step);
+}
+
+std::string loss_text(double loss) {
+  const bool ordinary = std::abs(loss) >= 0.001 && std::abs(loss) < 1000;
+  return ordinary ? fmt::format("{:.4f}", loss) : fmt::format("{:.4g}", loss);
+}
+
+std::string progress_line(const job_progress& progress) {
+  return spaced(figures_of(progress));
+}
+
+std::string progress_bar(const job_progress& progress, size_t width) {
+  auto figures = figures_of(progress);
+  std::string bar;
+  if (progress.total_steps > 0) {
+    const double done = std::clamp(
+        static_cast<double>(progress.step) / static_cast<double>(progress.total_steps), 0.0, 1.0);
+    // Its length depends on the width alone, so that it does not jump as the figures change.
+    constexpr size_t room_for_figures = 64;
+    const size_t cells = std::min<size_t>(40, width - std::min(width, room_for_figures));
+    const std::string filled(static_cast<size_t>(done * static_cast<double>(cells)), '#');
+    bar = fmt::format("{:3}%  ", static_cast<int>(done * 100));
+    if (cells >= 8)
+      bar.insert(0, fmt::format("[{:.<{}}] ", filled, cells));
+  }
+  // The step says much the same as the bar, so it is the first to go; then the rate.
+  const auto too_wide = [&] { return bar.size() + spaced(figures).size() >= width; };
+  if (too_wide() && !bar.empty())
+    figures.erase(figures.begin());
+  if (too_wide() && figures.size() > 2)
+    figures.erase(figures.end() - 2);
+  while (too_wide() && !figures.empty())
+    figures.pop_back();
+  return (bar + spaced(figures)).substr(0, std::max<size_t>(width, 1) - 1);
+}
+
+} // namespace troupe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "actors/state/status.hpp"
+
+#include <string>
+
+namespace troupe {
+
+/// `step 420/1000  loss 0.3121  52,000 samples/s  12 s left`, without what is not known yet.
+std::string progress_line(const job_progress& progress);
+
+/// The same behind a bar, in fewer than `width` columns: what does not fit is left out.
+std::string progress_bar(const job_progress& progress, size_t width);
+
+/// `420/1000`, or `420` while the length is not known.
+std::string step_text(const job_progress& progress);
+
+/// A loss to four digits.
+std::string loss_text(double loss);
+
+} // namespace troupe

@@ -1,0 +1,166 @@
+#include "bin/display/status_report.hpp"
+
+#include "bin/display/layout.hpp"
+#include "bin/display/progress.hpp"
+#include "config/text.hpp"
+
+#include <algorithm>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace troupe {
+namespace {
+
+using ordered_json = nlohmann::ordered_json;
+using rows = std::vector<std::vector<std::string>>;
+
+constexpr int status_version = 1;
+
+double units(milli amount) {
+  return static_cast<double>(amount) / 1000;
+}
+
+milli gpus_of(const node_status& node) {
+  return std::ssize(node.gpus) * 1000;
+}
+
+std::string or_dash(const std::string& text) {
+  return text.empty() ? "-" : text;
+}
+
+std::string number_from(int least, int number) {
+  return number >= least ? std::to_string(number) : "-";
+}
+
+std::string node_table(const std::vector<node_status>& nodes) {
+  rows all{{"NODE", "ADDRESS", "STATE", "FREE CPUS", "FREE GPUS", "WORKERS", "RESOURCES"}};
+  for (const auto& node : nodes) {
+    std::string resources;
+    for (const auto& [name, amount] : node.resources)
+      resources += fmt::format("{}={} ", name, units(amount));
+    all.push_back({node.name, node.address, node.silent ? "silent" : "up",
+                   fmt::format("{}/{}", units(node.free_cpus), units(node.cpus)),
+                   fmt::format("{}/{}", units(node.free_gpus), units(gpus_of(node))),
+                   fmt::format("{} busy, {} idle", node.busy_workers, node.idle_pids.size()),
+                   or_dash(resources)});
+  }
+  return table(all);
+}
+
+std::string job_table(const std::vector<job_status>& jobs) {
+  rows all{{"JOB", "MODEL", "STATE", "WORKERS", "STEP", "LOSS", "REASON"}};
+  for (const auto& job : jobs)
+    all.push_back(
+        {std::to_string(job.id), job.model, name_of(job.state),
+         has_ended(job.state) ? "-" : fmt::format("{}/{}", job.world_size, job.wanted_workers),
+         step_text(job.progress),
+         job.progress.step > 0 ? loss_text(job.progress.loss.value()) : "-", or_dash(job.reason)});
+  return table(all);
+}
+
+std::string member_table(const std::vector<member_status>& members) {
+  rows all{{"RANK", "WORKER", "PID", "NODE", "NODE RANK", "LOCAL RANK", "GPUS", "STATE"}};
+  for (const auto& member : members)
+    all.push_back({number_from(0, member.rank), std::to_string(member.worker),
+                   number_from(1, member.pid), member.node, number_from(0, member.node_rank),
+                   number_from(0, member.local_rank), or_dash(list_of(member.gpus)), member.state});
+  return table(all);
+}
+
+ordered_json json_of(const job_status& job) {
+  auto workers = ordered_json::array();
+  for (const auto& member : job.members)
+    workers.push_back({{"worker", member.worker},
+                       {"pid", member.pid},
+                       {"node", member.node},
+                       {"state", member.state},
+                       {"rank", member.rank},
+                       {"node_rank", member.node_rank},
+                       {"local_rank", member.local_rank},
+                       {"local_world_size", member.local_world_size},
+                       {"gpus", member.gpus}});
+  const auto& progress = job.progress;
+  return {{"id", job.id},
+          {"model", job.model},
+          {"out", job.out},
+          {"state", name_of(job.state)},
+          {"reason", job.reason},
+          {"generation", job.generation},
+          {"backend", job.backend},
+          {"wanted_workers", job.wanted_workers},
+          {"world_size", job.world_size},
+          {"step", progress.step},
+          {"total_steps", progress.total_steps},
+          {"loss", progress.step > 0 ? ordered_json(progress.loss.value()) : ordered_json()},
+          {"samples_per_second", progress.samples_per_second.value()},
+          {"steps_per_second", progress.steps_per_second.value()},
+          {"workers", workers}};
+}
+
+ordered_json json_of(const node_status& node) {
+  auto resources = ordered_json::object();
+  for (const auto& [name, amount] : node.resources)
+    resources[name] = units(amount);
+  return {{"name", node.name},
+          {"address", node.address},
+          {"silent", node.silent},
+          {"cpus", units(node.cpus)},
+          {"free_cpus", units(node.free_cpus)},
+          {"gpus", node.gpus},
+          {"free_gpus", units(node.free_gpus)},
+          {"resources", resources},
+          {"busy_workers", node.busy_workers},
+          {"idle_pids", node.idle_pids}};
+}
+
+/// The library writes a number that is not finite as null.
+std::string with_version(const ordered_json& fields) {
+  ordered_json all{{"version", status_version}};
+  all.update(fields);
+  return all.dump(-1, ' ', true, ordered_json::error_handler_t::replace);
+}
+
+} // namespace
+
+std::string status_text(const cluster_status& cluster) {
+  auto text = "supervisor " + printable(cluster.supervisor) + "\n\n";
+  text += cluster.nodes.empty() ? "No node has joined: start one with `troupe agent`.\n"
+                                : node_table(cluster.nodes);
+  text += "\n" + (cluster.jobs.empty() ? "No jobs.\n" : job_table(cluster.jobs));
+  const auto running = [](const job_status& job) { return !has_ended(job.state); };
+  if (std::ranges::count_if(cluster.jobs, running) == 1)
+    if (const auto& job = *std::ranges::find_if(cluster.jobs, running); !job.members.empty())
+      text += "\n" + member_table(job.members);
+  return text;
+}
+
+std::string status_text(const job_status& job) {
+  rows facts{{"job", fmt::format("{} ({})", job.id, job.model)},
+             {"state", name_of(job.state) + (job.reason.empty() ? "" : ": " + job.reason)}};
+  auto progress = job.progress;
+  if (job.state != job_state::training)
+    progress.samples_per_second = progress.steps_per_second = real::of(0);
+  facts.push_back({"progress", progress_line(progress)});
+  if (!has_ended(job.state))
+    facts.push_back({"workers", fmt::format("{} of {}", job.world_size, job.wanted_workers)});
+  if (!job.backend.empty())
+    facts.push_back({"generation", fmt::format("{}, over {}", job.generation, job.backend)});
+  facts.push_back({"output", job.out});
+  return table(facts) + (job.members.empty() ? "" : "\n" + member_table(job.members));
+}
+
+std::string status_json(const cluster_status& cluster) {
+  auto nodes = ordered_json::array();
+  for (const auto& node : cluster.nodes)
+    nodes.push_back(json_of(node));
+  auto jobs = ordered_json::array();
+  for (const auto& job : cluster.jobs)
+    jobs.push_back(json_of(job));
+  return with_version({{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}});
+}
+
+std::string status_json(const job_status& job) {
+  return with_version(json_of(job));
+}
+
+} // namespace troupe

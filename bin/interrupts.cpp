@@ -1,0 +1,62 @@
+#include "bin/interrupts.hpp"
+
+#include "bin/command.hpp"
+
+#include <condition_variable>
+#include <csignal>
+#include <unistd.h>
+
+namespace troupe {
+
+interrupts::~interrupts() {
+  if (thread_.request_stop())
+    ::pthread_kill(thread_.native_handle(), SIGINT);
+}
+
+std::stop_token interrupts::token() {
+  const std::lock_guard lock(mutex_);
+  if (thread_.joinable())
+    return source_.get_token();
+  sigset_t watched;
+  ::sigemptyset(&watched);
+  ::sigaddset(&watched, SIGINT);
+  ::sigaddset(&watched, SIGTERM);
+  // Under nohup it is ignored, and waiting for it would undo that.
+  struct sigaction hangup{};
+  if (::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+    ::sigaddset(&watched, SIGHUP);
+  ::pthread_sigmask(SIG_BLOCK, &watched, nullptr);
+  thread_ = std::jthread([this, watched](const std::stop_token& done) {
+    for (int number = 0; ::sigwait(&watched, &number) == 0 && !done.stop_requested();)
+      on_signal(number);
+  });
+  return source_.get_token();
+}
+
+void interrupts::set_forgiving(bool forgiving) {
+  const std::lock_guard lock(mutex_);
+  forgiving_ = forgiving;
+}
+
+bool interrupts::forget_ctrl_c() {
+  const std::lock_guard lock(mutex_);
+  if (!terminated_ && source_.stop_requested())
+    source_ = {};
+  return !terminated_;
+}
+
+void interrupts::on_signal(int number) {
+  const std::lock_guard lock(mutex_);
+  if (number == SIGINT && source_.stop_requested() && !forgiving_)
+    ::_exit(exit_cancelled); // The kernel kills this process's workers.
+  terminated_ = terminated_ || number != SIGINT;
+  source_.request_stop();
+}
+
+void wait_for_stop(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait(lock, stop, [] { return false; });
+}
+
+} // namespace troupe

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+namespace troupe {
+
+/// Turns SIGINT, SIGTERM and SIGHUP into a request to stop. A second Ctrl-C ends the process.
+class interrupts {
+public:
+  ~interrupts();
+
+  /// The token that the next signal stops. Until the first call, signals do what they always do.
+  /// That call must come before any other thread starts, which would take them instead.
+  std::stop_token token();
+
+  /// While set, Ctrl-C never ends the process, however often it is pressed.
+  void set_forgiving(bool forgiving);
+
+  /// Forgets Ctrl-C. Returns false if another signal came, which cannot be forgotten.
+  bool forget_ctrl_c();
+
+private:
+  void on_signal(int number);
+
+  std::mutex mutex_;
+  std::stop_source source_;
+  bool forgiving_ = false;
+  bool terminated_ = false;
+  std::jthread thread_;
+};
+
+/// Blocks until `stop` is requested.
+void wait_for_stop(const std::stop_token& stop);
+
+} // namespace troupe

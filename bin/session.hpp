@@ -1,0 +1,40 @@
+#pragma once
+
+#include "bin/command.hpp"
+#include "bin/connection.hpp"
+#include "bin/display/screen.hpp"
+#include "bin/interrupts.hpp"
+#include "bin/job_follower.hpp"
+
+#include <map>
+#include <memory>
+
+namespace troupe {
+
+/// What a console keeps from one command to the next.
+struct console_state {
+  std::shared_ptr<connection> cluster;
+  bool interactive = false;
+  std::map<job_id, std::unique_ptr<job_follower>> followers; ///< Of the jobs started in it.
+};
+
+/// What every command works with.
+struct session {
+  /// The console's cluster; else the one that the command names; else the only live one.
+  std::shared_ptr<connection> connect(const invocation& given) const;
+
+  /// The job that the command names; else the only one that runs, or the only one at all.
+  job_id choose_job(connection& cluster, const invocation& given) const;
+
+  /// What already prints this job's events in the console, if anything does.
+  job_follower* follower_of(job_id job) const;
+
+  screen out;
+  interrupts signals;
+  console_state* console = nullptr; ///< Set for commands that are given to a console.
+};
+
+/// The optional operand that `choose_job` reads.
+parameter job_operand();
+
+} // namespace troupe

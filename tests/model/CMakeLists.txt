@@ -1,0 +1,13 @@
+troupe_test(data_test
+  SOURCES data_set_test.cpp decoded_file_test.cpp sample_order_test.cpp
+  LINK troupe_data)
+
+if(TROUPE_WORKER)
+  troupe_test(model_test
+    SOURCES bad_model_test.cpp exact_test.cpp kernels_test.cpp recovery_test.cpp
+            saved_state_test.cpp toy_models.cpp training_test.cpp
+    LINK troupe_builtin_models nlohmann_json::nlohmann_json)
+  set_target_properties(model_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # The time goes into libtorch, so optimizing the tests would only slow the build.
+  target_compile_options(model_test PRIVATE -O0)
+endif()

@@ -3,8 +3,10 @@ project(troupe VERSION 0.1.0 LANGUAGES CXX)
 
 option(TROUPE_WORKER "Build the worker program, which needs libtorch" ON)
 option(TROUPE_TESTS "Build the tests" OFF)
+set(TROUPE_SANITIZE "" CACHE STRING "The value of -fsanitize, if any")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Ccache)
 include(Targets)
 include(Dependencies)
 if(TROUPE_WORKER)

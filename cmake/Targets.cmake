@@ -14,6 +14,13 @@ target_compile_options(troupe_options INTERFACE -Wall -Wextra -Werror
   # Designated initializers leave the other members at their defaults on purpose.
   -Wno-missing-field-initializers)
 target_compile_definitions(troupe_options INTERFACE FMT_HEADER_ONLY=1)
+if(TROUPE_SANITIZE)
+  target_compile_options(troupe_options INTERFACE
+    -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(troupe_options INTERFACE -fsanitize=${TROUPE_SANITIZE})
+  # Instrumented code sets off false warnings in GCC; the plain build keeps them all.
+  target_compile_options(troupe_options INTERFACE -Wno-error)
+endif()
 
 # troupe_library(NAME SOURCES file... [LINK target...]): a static library.
 function(troupe_library name)

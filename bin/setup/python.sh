@@ -1,0 +1,75 @@
+# The Python environment in build/venv. Wheels come in groups, and a finished group leaves a mark.
+
+venv=$root/build/venv
+groups=() # those still to install
+
+test_wheels=(numpy safetensors)
+lint_wheels=(ruff==0.14.0 mypy==1.18.2)
+
+has_venv() {
+  [[ -e $venv/marks/venv ]] && "$venv/bin/python" -c 'import pip' 2>/dev/null
+}
+
+lacks_venv() {
+  [[ ${#groups[@]} != 0 ]] && ! has_venv
+}
+
+find_base_python() {
+  for base_python in python3 /usr/bin/python3; do
+    "$base_python" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null && return
+  done
+  return 1
+}
+
+# want_group NAME WORDS: plans install_NAME, unless it was done.
+want_group() {
+  [[ -e $venv/marks/$1 ]] && has_venv && return
+  groups+=("$1")
+  plan+=("download into build/venv: $2")
+}
+
+plan_tools() {
+  if wants tests; then want_group test_tools "${test_wheels[*]} (20 MB)"; fi
+  if wants lint; then want_group lint_tools "${lint_wheels[*]} (30 MB)"; fi
+}
+
+install_test_tools() {
+  pip_install "${test_wheels[@]}"
+}
+
+install_lint_tools() {
+  pip_install "${lint_wheels[@]}"
+}
+
+# Wheels are unpacked beside the build: /tmp is often small, and a killed pip leaves them behind.
+pip_install() {
+  mkdir -p "$state/tmp"
+  TMPDIR=$state/tmp quietly "$venv/bin/python" -I -m pip install --disable-pip-version-check \
+    --no-input --no-user --only-binary :all: "$@"
+}
+
+# pip takes a package for installed once its metadata is there, but writes INSTALLER only at the end.
+forget_half_installed() {
+  local metadata
+  for metadata in "$venv"/lib/python*/site-packages/*.dist-info; do
+    [[ -e $metadata/INSTALLER ]] || rm -rf "$metadata"
+  done
+  rm -rf "$state/tmp"
+}
+
+install_groups() {
+  local group
+  [[ ${#groups[@]} != 0 ]] || return 0
+  if ! has_venv; then
+    find_base_python || die "found no Python 3.10 or later with its venv module"
+    quietly "$base_python" -I -m venv --clear "$venv" || die "could not make a Python environment in $venv"
+    mkdir "$venv/marks"
+    touch "$venv/marks/venv"
+  fi
+  forget_half_installed
+  for group in "${groups[@]}"; do
+    say "downloading ${group//_/ }"
+    "install_$group" || die "pip failed; check the network and the free disk space, and run the command again"
+    touch "$venv/marks/$group"
+  done
+}

@@ -1,0 +1,1 @@
+"""Benchmarks of troupe against its peers. Start them with bench/run."""

@@ -1,0 +1,93 @@
+"""Runs the measures in rounds and prints their table."""
+
+import argparse
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from bench import timing
+from bench.contenders import CONTENDERS, Contender
+from bench.memory import memory
+from bench.process import BenchmarkError
+from bench.report import Results, Sample, number, table
+
+Trials = dict[str, Callable[[Path], Sample]]
+"""One measure, by the name of each contender that takes part."""
+
+
+def for_all(measure: Callable[[Contender, Path], Sample]) -> Trials:
+    return {name: partial(measure, contender) for name, contender in CONTENDERS.items()}
+
+
+MEASURES: dict[str, Trials] = {
+    "speed": for_all(timing.speed),
+    "recovery": for_all(timing.recovery),
+    "start": for_all(timing.start),
+    "memory": {"troupe": memory},
+}
+
+
+def run_trial(trial: Callable[[Path], Sample]) -> Sample:
+    with tempfile.TemporaryDirectory(prefix="troupe-bench-") as folder:
+        return trial(Path(folder))
+
+
+def measure(names: list[str], rounds: int) -> Results:
+    # Unmeasured, so that nobody pays for reading libraries and data from disk.
+    for trial in MEASURES["start"].values():
+        run_trial(trial)
+    results: Results = {}
+    for name in names:
+        for index in range(rounds):
+            # Turns are swapped each round, so that a drifting machine favours nobody.
+            for contender, trial in list(MEASURES[name].items())[:: -1 if index % 2 else 1]:
+                sample = run_trial(trial)
+                shown = ", ".join(map(number, sample.values()))
+                print(f"{name} {index + 1}/{rounds}, {contender}: {shown}", file=sys.stderr)
+                for figure, value in sample.items():
+                    results.setdefault(figure, {}).setdefault(contender, []).append(value)
+    return results
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}, "
+        f"torch {version('torch')}, load {os.getloadavg()[0]:.1f} before the first round"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", add_help=False)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("measures", nargs="*", default=list(MEASURES))
+    options = parser.parse_args()
+    if options.rounds < 1 or set(options.measures) - set(MEASURES):
+        parser.error(f"give 1 round or more, and measures among {', '.join(MEASURES)}")
+    # The table of routes has only its heading when nothing but loopback is up.
+    if Path("/proc/net/route").read_text().count("\n") > 1:
+        parser.error("this is not a network namespace with loopback alone; use bench/run")
+    os.environ.pop("TROUPE_SUPERVISOR", None)
+    # Contenders are stopped with SIGINT, which they would ignore if this process did.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+
+    machine = describe_machine()
+    try:
+        results = measure(options.measures, options.rounds)
+    except (BenchmarkError, subprocess.SubprocessError) as error:
+        sys.exit(f"bench/run: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(f"{table(results, list(CONTENDERS))}\n\n{options.rounds} rounds on {machine}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""The memory of troupe's processes, while a job changes its size again and again."""
+
+import os
+import re
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from bench.contenders import private_home, troupe
+from bench.events import Events
+from bench.job import TROUPE, Job
+from bench.process import DEADLINE_S, BenchmarkError, resident_mb, running
+from bench.report import Figure, Sample
+
+SUPERVISOR = Figure("Supervisor, resident (MB)", under=50)
+AGENT = Figure("Agent, resident (MB)", under=50)
+WORKER = Figure("Worker, resident (MB)")
+GROWTH = Figure("Its growth over 100 generations (%)", under=1)
+
+
+def regroup(events: Events, times: int, address: str, folder: Path) -> list[int]:
+    """Scales to 3 and 2 workers in turn, and returns the pids of the last generation."""
+    for index in range(times):
+        size = 2 if index % 2 else 3
+        previous = events.all("step")[-1]["generation"]
+        subprocess.run(
+            [TROUPE, "scale", str(size), "--supervisor", address],
+            env={**os.environ, **private_home(folder)},
+            stdout=subprocess.DEVNULL,
+            timeout=DEADLINE_S,
+            check=True,
+        )
+        generation = trained_at(events, size, after=previous)
+    return events.pids(generation)
+
+
+def trained_at(events: Events, size: int, after: int) -> int:
+    """Waits for a step of a later generation that has `size` workers, and returns its number."""
+    step = events.first_step(
+        f"a step on {size} workers", lambda e: e["generation"] > after and e["world_size"] == size
+    )
+    return int(step["generation"])
+
+
+def memory(folder: Path) -> Sample:
+    home = private_home(folder)
+    with ExitStack() as stack:
+        command = [TROUPE, "supervisor", "--listen", "127.0.0.1:0"]
+        supervisor = stack.enter_context(running(command, folder / "supervisor.log", home))
+        address = supervisor.wait_for(
+            "listening", lambda: re.search(r"listening on (\S+)\n", supervisor.log.read_text())
+        )[1]
+        command = [TROUPE, "agent", "--supervisor", address]
+        agent = stack.enter_context(running(command, folder / "agent.log", home))
+        events = stack.enter_context(
+            troupe(Job(workers=2), folder, "--supervisor", address, "--set", "job.steps=1e12")
+        )
+        # A worker's resident set takes in the shared data as it first reads each page of it.
+        events.first_step("a whole epoch", lambda e: e["step"] >= 1000 and e["world_size"] == 2)
+        before = {pid: resident_mb(pid) for pid in regroup(events, 10, address, folder)}
+        survivors = [pid for pid in regroup(events, 100, address, folder) if pid in before]
+        if not survivors:
+            raise BenchmarkError("no worker lived through all 100 generations")
+        after = resident_mb(survivors[0])
+        return {
+            SUPERVISOR: resident_mb(supervisor.popen.pid),
+            AGENT: resident_mb(agent.popen.pid),
+            WORKER: after,
+            GROWTH: 100 * (after / before[survivors[0]] - 1),
+        }

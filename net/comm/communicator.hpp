@@ -10,7 +10,7 @@
 #include <string>
 
 namespace at {
-class Tensor;
+class Tensor; // NOLINT(readability-identifier-naming)
 }
 
 namespace troupe {

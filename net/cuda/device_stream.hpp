@@ -1,10 +1,7 @@
 #pragma once
 
+#include <ATen/core/ATen_fwd.h>
 #include <nccl.h>
-
-namespace at {
-class Tensor;
-}
 
 namespace troupe {
 

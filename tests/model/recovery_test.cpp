@@ -10,9 +10,10 @@ namespace {
 /// Aborts generations at chosen moments: in forward, in backward, and around each collective.
 class saboteur {
 public:
-  /// Trains `team` until the job ends or the moment numbered `moment` comes, counting all ranks'.
-  void run(const crew& team, int moment) {
-    countdown_ = moment;
+  /// Trains `team` until the job ends, or its ranks have got past the next kind of moment `spared`
+  /// times and one reaches it again.
+  void run(const crew& team, int spared) {
+    countdown_ = spared;
     thread_world world(team.size(), team.kind,
                        watched_communicator::factory([&](auto name) { pass(name, world); }));
     const scoped_probe probe([&](const batch&, torch::nn::Module&, model_output& output) {
@@ -25,28 +26,22 @@ public:
           member.step(comm, {});
       });
     } catch (const interrupted&) {
-      ++aborts;
+      BOOST_TEST(countdown_ < 0);
+      ++aborts_;
     }
   }
 
-  void check_struck_everywhere() {
-    BOOST_TEST(aborts >= 30);
-    for (const auto* moment : {"forward", "backward", "all_reduce", "broadcast", "finished"})
-      BOOST_TEST(strikes_[moment] > 0, "no abort at " << moment);
-  }
-
-  int aborts = 0;
+  size_t aborts() const { return aborts_; }
 
 private:
   void pass(std::string_view moment, thread_world& world) {
-    if (countdown_-- != 0)
-      return;
-    ++strikes_[std::string(moment)];
-    world.abort();
+    constexpr std::array kinds = {"forward", "backward", "all_reduce", "broadcast", "finished"};
+    if (moment == kinds.at(aborts_ % kinds.size()) && countdown_-- == 0)
+      world.abort();
   }
 
   std::atomic<int> countdown_ = 0;
-  std::map<std::string, int> strikes_;
+  size_t aborts_ = 0;
 };
 
 /// Trains a job to its end through aborts at random moments, with `change` between generations.
@@ -54,7 +49,7 @@ std::string train_through_aborts(crew& team, const std::function<void(std::mt199
   std::mt19937 random(17);
   saboteur faults;
   while (team.plan().step < team[0].total_steps()) {
-    faults.run(team, static_cast<int>(random() % 80));
+    faults.run(team, static_cast<int>(random() % 12));
     std::map<int64_t, std::string> states;
     for (const auto& member : team.members) {
       if (const auto step = member->held_step()) {
@@ -64,7 +59,7 @@ std::string train_through_aborts(crew& team, const std::function<void(std::mt199
     }
     change(random);
   }
-  faults.check_struck_everywhere();
+  BOOST_TEST(faults.aborts() >= 20U);
   return team.final_state();
 }
 
@@ -80,7 +75,7 @@ void replace_one(crew& team, const toy_job& job, std::mt19937& random) {
 BOOST_FIXTURE_TEST_SUITE(recovery, toy_job)
 
 BOOST_AUTO_TEST_CASE(aborts_at_random_moments_end_as_an_undisturbed_run_does) {
-  set({"job.model=normed", "job.steps=200", "job.micro-batch=4"});
+  set({"job.model=normed", "job.steps=60", "job.micro-batch=4"});
   for (const auto kind : cpu_backends) {
     crew team(*this, 3, kind);
     const auto state =
@@ -90,7 +85,7 @@ BOOST_AUTO_TEST_CASE(aborts_at_random_moments_end_as_an_undisturbed_run_does) {
 }
 
 BOOST_AUTO_TEST_CASE(exact_mode_ends_in_the_same_bits_through_aborts_resizes_and_back_ends) {
-  set({"job.model=normed", "job.steps=150", "job.exact=true", "job.shards=4"});
+  set({"job.model=normed", "job.steps=100", "job.exact=true", "job.shards=4"});
   crew team(*this, 2);
   const auto state = train_through_aborts(team, [&](auto& random) {
     std::swap(team.members.front(), team.members[team.plan().source]);

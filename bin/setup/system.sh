@@ -50,7 +50,6 @@ find_missing_for_building() {
     compiles CLI/Version.hpp "CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 201"
   need "fmt 9 or later" "libfmt-dev (>= 9)" compiles fmt/core.h "FMT_VERSION >= 90000"
   need "inih 55 or later, with Debian's run-time switches" "libinih-dev (>= 55)" has_headers ini.h
-  need "libedit" libedit-dev has_headers editline/readline.h
 }
 
 find_missing_for_tests() {
@@ -91,7 +90,7 @@ plan_system() {
   choose_privilege || refuse_missing
   # Building works without ccache, so it only comes along with others.
   need ccache ccache has_program ccache
-  plan+=("install with ${as_root[*]}${as_root[*]:+ }apt (up to 300 MB, 1 to 3 minutes):$(printf '\n      %s' "${missing[@]}")")
+  plan+=("install with ${as_root[*]}${as_root[*]:+ }apt (up to about 200 MB, 1 to 3 minutes):$(printf '\n      %s' "${missing[@]}")")
 }
 
 has_ip() {

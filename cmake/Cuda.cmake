@@ -23,8 +23,8 @@ function(troupe_find_cuda problem)
   string(REGEX MATCH "[0-9]+$" major "${runtime_name}")
   cmake_path(SET wheels NORMALIZE "${TORCH_ROOT}/../nvidia")
   set(roots "${TORCH_ROOT}" "${wheels}/cu${major}" "${wheels}/cuda_runtime" "${wheels}/cuda_nvcc"
-    "${wheels}/nccl" ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_ROOT} $ENV{CUDAToolkit_ROOT}
-    $ENV{CUDA_HOME} $ENV{CUDA_PATH})
+    "${wheels}/cuda_cccl" "${wheels}/nccl" ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_ROOT}
+    $ENV{CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
   find_program(nvcc nvcc NO_CACHE)
   if(nvcc)
     file(REAL_PATH "${nvcc}" nvcc)
@@ -36,16 +36,17 @@ function(troupe_find_cuda problem)
   find_library(runtime NAMES ${runtime_name} HINTS ${roots} PATH_SUFFIXES lib lib64 NO_CACHE)
   find_library(nccl NAMES libnccl.so.2 HINTS ${roots} PATH_SUFFIXES lib lib64 NO_CACHE)
   find_path(nccl_include nccl.h HINTS ${roots} PATH_SUFFIXES include NO_CACHE)
-  # The runtime's wheel has its headers, but not the crt/ ones that they include.
+  # The runtime's wheel has its headers, but not the crt/ and nv/ ones that they include.
   find_path(runtime_include cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include NO_CACHE)
   find_path(crt_include crt/host_defines.h HINTS ${roots} PATH_SUFFIXES include NO_CACHE)
+  find_path(cccl_include nv/target HINTS ${roots} PATH_SUFFIXES include include/cccl NO_CACHE)
 
   set(runtime_major "")
   if(runtime_include)
     file(STRINGS "${runtime_include}/cuda_runtime_api.h" line REGEX "^#define CUDART_VERSION ")
     string(REGEX REPLACE "^[^0-9]*([0-9]+)[0-9][0-9][0-9].*" "\\1" runtime_major "${line}")
   endif()
-  if(NOT runtime OR NOT crt_include OR NOT runtime_major STREQUAL major)
+  if(NOT runtime OR NOT crt_include OR NOT cccl_include OR NOT runtime_major STREQUAL major)
     set(${problem} "the CUDA ${major} toolkit was not found: install it, or name it in CUDA_HOME,"
       PARENT_SCOPE)
     return()
@@ -65,7 +66,7 @@ function(troupe_find_cuda problem)
 
   add_library(troupe::nccl_headers INTERFACE IMPORTED GLOBAL)
   target_include_directories(troupe::nccl_headers INTERFACE
-    "${nccl_include}" "${runtime_include}" "${crt_include}")
+    "${nccl_include}" "${runtime_include}" "${crt_include}" "${cccl_include}")
   add_library(troupe::torch_cuda INTERFACE IMPORTED GLOBAL)
   target_link_libraries(troupe::torch_cuda INTERFACE "${TORCH_ROOT}/lib/libtorch_cuda.so"
     "${TORCH_ROOT}/lib/libc10_cuda.so" "${runtime}" "${nccl}")

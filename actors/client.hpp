@@ -14,10 +14,12 @@
 
 namespace troupe {
 
-/// What to tell someone who follows a job. Both run on the following thread.
+/// What to tell someone who follows a job. They run on the following thread.
 struct job_observer {
-  std::function<void(const std::string& json)> on_event; ///< A line of `events.jsonl`.
+  std::function<void(const std::string& json)> on_event; ///< A line of `events.jsonl`, but no `step`.
   std::function<void(const job_progress&)> on_progress;  ///< About ten times a second.
+  /// A supervisor that keeps state is gone, and following goes on when it is back.
+  std::function<void(const std::string& why)> on_detached;
 };
 
 /// Commands a supervisor. Calls block, and several threads may make them at once.
@@ -31,8 +33,8 @@ public:
   ~client();
 
   /// Starts a job that writes to the absolute path `out`, which must not hold a run. With
-  /// `new_folder`, it makes a new folder inside `out` instead.
-  job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder);
+  /// `new_folder`, it makes a new folder inside `out` instead. With `resume`, it goes on from the newest checkpoint there, if there is one.
+  job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder, bool resume = false);
 
   cluster_status status();
   job_status status(job_id job);
@@ -41,11 +43,14 @@ public:
   void scale(job_id job, int workers);
   void drain(job_id job, int rank);
 
+  /// Returns the folder of a new checkpoint, once that is on disk.
+  std::filesystem::path checkpoint(job_id job);
+
   /// Returns when the job's workers are idle or killed, or at once if it had ended.
-  job_status cancel(job_id job);
+  job_status cancel(job_id job, bool checkpoint_first = false);
 
   /// Reports until the job has ended, or returns nothing on `stop`. With `replay` it begins with
-  /// the job's latest events but for `step`, so that a submitter misses none.
+  /// the job's latest events, so that a submitter misses none.
   std::optional<job_status> follow(job_id job, bool replay, const job_observer& observer,
                                    const std::stop_token& stop);
 

@@ -4,6 +4,7 @@
 #include "config/job_settings.hpp"
 #include "net/endpoint.hpp"
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -16,13 +17,16 @@ namespace troupe {
 /// Takes a line for the operator, such as "node b joined". Called from any thread.
 using notice_sink = std::function<void(const std::string&)>;
 
+/// How long a service takes at most to get its jobs to safety: schedulers kill 30 s after SIGTERM.
+inline constexpr std::chrono::seconds shutdown_patience{25};
+
 /// A supervisor in this process.
 class supervisor_service {
 public:
-  /// Returns when it is listening. Throws `input_error` if it cannot.
-  supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice);
+  /// Returns when it is listening. Throws `input_error` if it cannot. With a `state` folder it adopts the jobs of the supervisor that had it before, and for port 0 takes its port.
+  supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice, const std::filesystem::path& state = {});
 
-  /// Cancels the jobs that are still running, and waits for them.
+  /// Takes a checkpoint of each running job and, unless it keeps state, cancels it.
   ~supervisor_service();
 
   /// Where it listens, with the real port.
@@ -55,7 +59,7 @@ public:
   agent_service(const endpoint& supervisor, const agent_options& options,
                 const cluster_settings& settings, callbacks tell);
 
-  /// Kills its workers and reaps them.
+  /// Has its workers drained, then kills and reaps what is left.
   ~agent_service();
 
 private:

@@ -1,0 +1,167 @@
+#include "actors/agent/agent.hpp"
+
+#include "config/errors.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr size_t most_remembered_exits = 256;
+
+} // namespace
+
+agent::agent(caf::actor_config& config, const agent_setup& setup)
+    : basic_actor(config), setup_(setup), offer_(setup.node.offer()) {}
+
+agent::behavior_type agent::make_behavior() {
+  using child_id = process_keeper::child_id;
+  const auto post = own_poster();
+  keeper_.emplace(process_keeper::callbacks{
+      .has_output =
+          [this, post](child_id child) {
+            post([this, child] {
+              if (const auto known = children_.find(child); known != children_.end())
+                forward_output(known->second);
+            });
+          },
+      .exited =
+          [this, post](child_id child, const std::string& cause, const std::string& output) {
+            post([=, this] { on_child_exit(child, cause, output); });
+          }});
+  return {
+      [](local_task& task) { task.run(); },
+      [this](const ping&) { tell_supervisor(pong{}); },
+      [this](const dismissal& message) {
+        disconnected();
+        setup_.tell.refused(message.why);
+      },
+      [this](const agent_welcome& message) {
+        offer_.name = message.name;
+        setup_.may_rename = false;
+        setup_.tell.joined(message.name);
+      },
+      [this](const start_worker& message) { start(message); },
+      [this](const kill_worker& message) {
+        if (const auto known = workers_.find(message.worker); known != workers_.end())
+          keeper_->kill(known->second.child);
+        else
+          tell_supervisor(worker_exit{message.worker, "had ended already"});
+      },
+      [this](const open_data& message) { open(message); },
+      [this](const close_data& message) { data_.erase(message.job); },
+      [this](const output_taken& message) {
+        if (const auto known = workers_.find(message.worker); known != workers_.end()) {
+          known->second.output_in_flight = false;
+          forward_output(message.worker);
+        }
+      },
+  };
+}
+
+void agent::on_exit() {
+  keeper_.reset();
+  data_.clear();
+  supervisor_ = nullptr;
+}
+
+void agent::connected(const contact& link) {
+  if (std::exchange(cluster_, link.welcome.cluster) != link.welcome.cluster) {
+    // This supervisor knows nothing of the earlier one's jobs, and will use their ids again.
+    for (const auto& [id, each] : std::exchange(workers_, {}))
+      keeper_->kill(each.child);
+    children_.clear();
+    exits_.clear();
+    data_.clear();
+  }
+  supervisor_ = link.supervisor;
+  if (setup_.node.offer().address.empty() && workers_.empty())
+    offer_.address = link.local_address;
+  agent_hello hello{
+      .offer = offer_, .may_rename = setup_.may_rename, .exits = {exits_.begin(), exits_.end()}};
+  for (const auto& [id, each] : workers_)
+    hello.workers.push_back(id);
+  tell_supervisor(hello);
+  for (auto& [id, each] : workers_) {
+    each.output_in_flight = false;
+    forward_output(id);
+  }
+}
+
+void agent::disconnected() {
+  supervisor_ = nullptr;
+  check_departure();
+}
+
+void agent::leave(std::function<void()> done) {
+  on_left_ = std::move(done);
+  tell_supervisor(leaving{});
+  check_departure();
+}
+
+void agent::check_departure() {
+  if (on_left_ && (workers_.empty() || !supervisor_))
+    std::exchange(on_left_, {})();
+}
+
+void agent::start(const start_worker& message) {
+  const worker_identity identity{.supervisor = to_string(setup_.supervisor),
+                                 .cluster = cluster_,
+                                 .worker = message.worker,
+                                 .node = offer_.name,
+                                 .address = offer_.address};
+  const auto child = keeper_->start(setup_.node.worker_process(identity, message.kind));
+  workers_[message.worker] = {child};
+  children_[child] = message.worker;
+}
+
+void agent::open(const open_data& message) {
+  if (const auto known = data_.find(message.job); known != data_.end()) {
+    if (known->second.result)
+      tell_supervisor(*known->second.result);
+    return;
+  }
+  try {
+    setup_.node.check_program(message.program);
+  } catch (const input_error& error) {
+    return tell_supervisor(data_opened{.job = message.job, .error = error.what()});
+  }
+  const auto keep = [this](const data_opened& result) {
+    const auto known = data_.find(result.job);
+    if (known == data_.end())
+      return;
+    known->second.result = result;
+    if (!result.error.empty())
+      data_.erase(known);
+    tell_supervisor(result);
+  };
+  data_[message.job].data = std::make_unique<job_data>(
+      message,
+      [keep, post = own_poster()](const data_opened& result) { post([=] { keep(result); }); });
+}
+
+void agent::forward_output(worker_id id) {
+  auto& from = workers_.at(id);
+  if (from.output_in_flight || !supervisor_)
+    return;
+  auto text = keeper_->take_output(from.child);
+  from.output_in_flight = !text.empty();
+  if (from.output_in_flight)
+    tell_supervisor(worker_output{id, std::move(text)});
+}
+
+void agent::on_child_exit(process_keeper::child_id child, const std::string& cause,
+                          const std::string& output) {
+  const auto known = children_.extract(child);
+  if (!known)
+    return;
+  const auto id = known.mapped();
+  workers_.erase(id);
+  if (!output.empty())
+    tell_supervisor(worker_output{id, output});
+  exits_.push_back({id, cause});
+  tell_supervisor(exits_.back());
+  if (exits_.size() > most_remembered_exits)
+    exits_.pop_front();
+  check_departure();
+}
+
+} // namespace troupe

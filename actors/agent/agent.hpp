@@ -1,0 +1,71 @@
+#pragma once
+
+#include "actors/agent/job_data.hpp"
+#include "actors/agent/node_setup.hpp"
+#include "actors/wire/basic_actor.hpp"
+#include "actors/wire/runtime.hpp"
+
+#include <deque>
+#include <memory>
+
+namespace troupe {
+
+struct agent_setup {
+  endpoint supervisor;
+  node_setup node;
+  bool may_rename = false;
+  agent_service::callbacks tell;
+};
+
+/// One node: starts, watches and kills its workers, and keeps their data.
+/// Without a supervisor it lets them work on.
+class agent final : public basic_actor<agent_actor> {
+public:
+  agent(caf::actor_config& config, const agent_setup& setup);
+
+  behavior_type make_behavior() override;
+  void on_exit() override;
+
+  void connected(const contact& link);
+  void disconnected();
+
+  /// Has the workers drained, and calls `done` when none is left or nobody can drain them.
+  void leave(std::function<void()> done);
+
+private:
+  struct worker {
+    process_keeper::child_id child = 0;
+    bool output_in_flight = false;
+  };
+
+  struct data_entry {
+    std::unique_ptr<job_data> data;
+    std::optional<data_opened> result;
+  };
+
+  void start(const start_worker& message);
+  void open(const open_data& message);
+  void forward_output(worker_id id);
+  void on_child_exit(process_keeper::child_id child, const std::string& cause,
+                     const std::string& output);
+  void check_departure();
+
+  template <class Message>
+  void tell_supervisor(Message&& message) {
+    if (supervisor_)
+      send(supervisor_, std::forward<Message>(message));
+  }
+
+  agent_setup setup_;
+  node_offer offer_;
+  std::string cluster_;
+  supervisor_actor supervisor_;
+  std::optional<process_keeper> keeper_;
+  std::map<worker_id, worker> workers_;
+  std::map<process_keeper::child_id, worker_id> children_;
+  std::deque<worker_exit> exits_;
+  std::map<job_id, data_entry> data_;
+  std::function<void()> on_left_;
+};
+
+} // namespace troupe

@@ -1,0 +1,95 @@
+#include "actors/agent/node_setup.hpp"
+
+#include "config/errors.hpp"
+#include "config/text.hpp"
+#include "net/home.hpp"
+#include "net/host_probe.hpp"
+
+#include <fmt/format.h>
+
+#include <arpa/inet.h>
+#include <cstring>
+#include <set>
+#include <unistd.h>
+
+namespace troupe {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr size_t longest_name = 255;
+
+void check_options(const agent_options& options) {
+  if (options.name.size() > longest_name)
+    throw input_error(fmt::format("--name can have {} bytes at most", longest_name));
+  in6_addr parsed{};
+  const char* address = options.address.c_str();
+  if (!options.address.empty() && ::inet_pton(AF_INET, address, &parsed) != 1 &&
+      ::inet_pton(AF_INET6, address, &parsed) != 1)
+    throw input_error(fmt::format("--address must be an IP address of this host, not \"{}\"",
+                                  printable(options.address)));
+}
+
+} // namespace
+
+node_setup::node_setup(const agent_options& options, const notice_sink& notice)
+    : offer_{.name = options.name.empty() ? host_name() : options.name,
+             .address = options.address,
+             .cpus = options.cpus.value_or(milli{1000} * probe_cpus()),
+             .resources = options.resources},
+      programs_(fs::read_symlink("/proc/self/exe").parent_path()),
+      cuda_module_(programs_.parent_path() / "lib" / "libtroupe_cuda.so") {
+  check_options(options);
+  auto probe = probe_gpus();
+  if (!options.gpus && !probe.devices.empty() && !fs::exists(cuda_module_))
+    probe = {.problem = "this build has no CUDA module; install the CUDA toolkit, use a libtorch "
+                        "built with CUDA, and build again"};
+  if (!options.gpus && !probe.problem.empty())
+    notice("GPUs cannot be used: " + probe.problem);
+
+  std::map<int, std::string> ids;
+  for (const auto& device : probe.devices)
+    ids[device.index] = device.id;
+  std::set<int> offered;
+  if (options.gpus)
+    offered.insert(options.gpus->begin(), options.gpus->end());
+  else
+    for (const auto& [index, id] : ids)
+      offered.insert(index);
+  for (const int index : offered) {
+    offer_.gpus.push_back(index);
+    gpu_ids_.push_back(ids.contains(index) ? ids[index] : std::to_string(index));
+  }
+}
+
+fs::path node_setup::resolve(const std::string& program) const {
+  return program.empty() ? programs_ / "troupe-worker" : fs::path(program);
+}
+
+void node_setup::check_program(const std::string& program) const {
+  const auto path = resolve(program);
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored))
+    errno = EISDIR;
+  else if (::access(path.c_str(), X_OK) == 0)
+    return;
+  throw input_error(
+      fmt::format("cannot run the worker program {}: {}", path.string(), std::strerror(errno)));
+}
+
+process_spec node_setup::worker_process(worker_identity identity, const worker_kind& kind) const {
+  process_spec spec{.command = {resolve(kind.program)},
+                    .environment = {{"TROUPE_HOME", troupe_home()}}};
+  identity.gpus = offer_.gpus;
+  if (kind.cuda) {
+    identity.cuda_module = cuda_module_;
+    // All of the node's, since CUDA reads this once and a warm worker may be given another GPU.
+    spec.environment["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(gpu_ids_, ","));
+    spec.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  }
+  if (kind.own_host_id)
+    spec.environment["NCCL_HOSTID"] = fmt::format("{}-{}", identity.cluster, identity.worker);
+  spec.environment[worker_variable] = to_text(identity);
+  return spec;
+}
+
+} // namespace troupe

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "actors/services.hpp"
+#include "actors/state/pool.hpp"
+#include "actors/wire/worker_identity.hpp"
+#include "net/process_keeper.hpp"
+
+#include <filesystem>
+
+namespace troupe {
+
+/// What this node has, and how a worker is started on it.
+class node_setup {
+public:
+  /// Probes what `options` leave open, and says what it finds amiss. Throws `input_error`.
+  node_setup(const agent_options& options, const notice_sink& notice);
+
+  /// Its address is empty unless one was declared.
+  const node_offer& offer() const { return offer_; }
+
+  /// Throws `input_error` unless this node can run `program`; empty means the built-in one.
+  void check_program(const std::string& program) const;
+
+  /// Fills in what `identity` says of GPUs.
+  process_spec worker_process(worker_identity identity, const worker_kind& kind) const;
+
+private:
+  std::filesystem::path resolve(const std::string& program) const;
+
+  node_offer offer_;
+  std::vector<std::string> gpu_ids_;
+  std::filesystem::path programs_;
+  std::filesystem::path cuda_module_;
+};
+
+} // namespace troupe

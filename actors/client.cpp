@@ -1,0 +1,198 @@
+#include "actors/client.hpp"
+
+#include "actors/wire/runtime.hpp"
+#include "config/errors.hpp"
+#include "config/text.hpp"
+
+#include <caf/scoped_actor.hpp>
+#include <caf/send.hpp>
+#include <fmt/format.h>
+
+#include <mutex>
+#include <thread>
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds answer_timeout = 30s;
+
+/// For a command that waits for workers. Their own deadlines end it long before.
+constexpr std::chrono::milliseconds work_timeout = 24h;
+
+class connection_lost : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+void throw_if(const refusal& refused) {
+  if (refused.bad_input)
+    throw input_error(refused.message);
+  if (!refused.message.empty())
+    throw std::runtime_error(refused.message);
+}
+
+} // namespace
+
+struct client::impl {
+  impl(const endpoint& supervisor, const cluster_settings& settings)
+      : address(supervisor), actors(settings, 1), link(actors.connect(supervisor)) {}
+
+  contact current() {
+    const std::scoped_lock lock(mutex);
+    return link;
+  }
+
+  void reconnect() {
+    auto again = actors.connect(address);
+    const std::scoped_lock lock(mutex);
+    if (again.welcome.cluster != link.welcome.cluster)
+      throw std::runtime_error(
+          fmt::format("the supervisor at {} was restarted without its jobs", to_string(address)));
+    link = std::move(again);
+  }
+
+  [[noreturn]] void lost() const {
+    throw connection_lost("lost the supervisor at " + to_string(address));
+  }
+
+  /// Sends and monitors, since a request would not notice that its receiver has died.
+  template <class Reply, class Handle, class Request>
+  Reply ask(const Handle& receiver, const Request& request,
+            std::chrono::milliseconds timeout = answer_timeout) {
+    Reply reply;
+    caf::scoped_actor self(actors.system());
+    self->monitor(receiver);
+    self->send(receiver, request);
+    self->receive([&](Reply& answer) { reply = std::move(answer); },
+                  [&](const caf::down_msg&) { lost(); }, [&](const caf::error&) { lost(); },
+                  caf::after(timeout) >>
+                      [&] {
+                        throw connection_lost(fmt::format("the supervisor at {} gave no answer in {}",
+                                                          to_string(address), spell(timeout)));
+                      });
+    self->demonitor(receiver);
+    return reply;
+  }
+
+  /// For a question that can be asked twice: it outlives a restart since the last call.
+  template <class Reply, class Request>
+  Reply inquire(const Request& request) {
+    try {
+      return ask<Reply>(current().supervisor, request);
+    } catch (const connection_lost&) {
+      if (!current().welcome.durable)
+        throw;
+      reconnect();
+      return ask<Reply>(current().supervisor, request);
+    }
+  }
+
+  job_actor find(job_id job) {
+    const auto found = inquire<job_found>(job_query{job});
+    throw_if(found.refused);
+    return caf::actor_cast<job_actor>(found.handle);
+  }
+
+  job_answer command(job_id job, const job_command& what,
+                     std::chrono::milliseconds timeout = answer_timeout) {
+    auto answer = ask<job_answer>(find(job), what, timeout);
+    throw_if(answer.refused);
+    return answer;
+  }
+
+  /// Follows until the end, `stop` or the loss of the connection.
+  std::optional<job_status> listen(job_id job, int64_t& last_event, const job_observer& observer,
+                                   const std::stop_token& stop) {
+    const auto handle = find(job);
+    caf::scoped_actor self(actors.system());
+    const std::stop_callback wake(
+        stop, [listener = caf::actor(self)] { caf::anon_send(listener, caf::close_atom_v); });
+    self->monitor(handle);
+    self->send(handle, follow_job{last_event});
+    std::optional<job_status> end;
+    while (!end && !stop.stop_requested())
+      self->receive(
+          [&](const job_event& event) {
+            last_event = event.number;
+            if (observer.on_event)
+              observer.on_event(event.json);
+          },
+          [&](const job_progress& progress) {
+            if (observer.on_progress)
+              observer.on_progress(progress);
+          },
+          [&](job_answer& answer) { end = std::move(answer.status); }, [](caf::close_atom) {},
+          [&](const caf::down_msg&) { lost(); });
+    return end;
+  }
+
+  endpoint address;
+  runtime actors;
+  std::mutex mutex;
+  contact link;
+};
+
+client::client(const endpoint& supervisor, const cluster_settings& settings)
+    : impl_(std::make_unique<impl>(supervisor, settings)) {}
+
+client::~client() = default;
+
+job_id client::submit(const setting_list& settings, const std::filesystem::path& out,
+                      bool new_folder, bool resume) {
+  const auto found = impl_->ask<job_found>(impl_->current().supervisor,
+                                           submission{settings, out, new_folder, resume});
+  throw_if(found.refused);
+  return found.job;
+}
+
+cluster_status client::status() {
+  auto found = impl_->inquire<cluster_found>(cluster_query{});
+  cluster_status result{to_string(impl_->address), std::move(found.nodes), {}};
+  for (const auto& job : found.jobs)
+    result.jobs.push_back(
+        impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}).status);
+  return result;
+}
+
+job_status client::status(job_id job) { return impl_->command(job, {}).status; }
+
+void client::scale(job_id job, int workers) {
+  impl_->command(job, {job_command::kind::scale, workers});
+}
+
+void client::drain(job_id job, int rank) { impl_->command(job, {job_command::kind::drain, rank}); }
+
+std::filesystem::path client::checkpoint(job_id job) {
+  return impl_->command(job, {job_command::kind::checkpoint}, work_timeout).path;
+}
+
+job_status client::cancel(job_id job, bool checkpoint_first) {
+  const auto what =
+      checkpoint_first ? job_command::kind::checkpoint_and_cancel : job_command::kind::cancel;
+  return impl_->command(job, {what}, work_timeout).status;
+}
+
+std::optional<job_status> client::follow(job_id job, bool replay, const job_observer& observer,
+                                         const std::stop_token& stop) {
+  int64_t last_event = replay ? 0 : -1;
+  bool told = false;
+  while (!stop.stop_requested()) {
+    const auto before = last_event;
+    try {
+      return impl_->listen(job, last_event, observer, stop);
+    } catch (const connection_lost& error) {
+      if (!impl_->current().welcome.durable)
+        throw;
+      told = told && before == last_event;
+      if (!std::exchange(told, true) && observer.on_detached)
+        observer.on_detached(error.what());
+    } catch (const gate_error&) {
+      std::this_thread::sleep_for(200ms);
+    }
+  }
+  return {};
+}
+
+} // namespace troupe

@@ -1,0 +1,121 @@
+#include "actors/disk/run_folder.hpp"
+
+#include "actors/disk/checkpoint_shelf.hpp"
+#include "actors/disk/staged_file.hpp"
+#include "config/errors.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <fcntl.h>
+#include <sstream>
+#include <unistd.h>
+
+namespace troupe {
+namespace fs = std::filesystem;
+namespace {
+
+/// A log past this size is moved aside, which bounds a worker that prints in every step.
+constexpr off_t most_log_bytes = off_t{256} << 20U;
+
+fs::path make_dated_folder(const fs::path& parent) {
+  fs::create_directories(parent);
+  const auto stamp = fmt::format("{:%Y-%m-%d_%H-%M-%S}", fmt::localtime(std::time(nullptr)));
+  for (int number = 1;; ++number) {
+    auto folder = parent / (number == 1 ? stamp : fmt::format("{}_{}", stamp, number));
+    if (fs::create_directory(folder))
+      return folder;
+  }
+}
+
+} // namespace
+
+run_folder::run_folder(const fs::path& out, mode how) : path_(out) {
+  try {
+    if (how == mode::new_folder)
+      path_ = make_dated_folder(out);
+    made_folder_ = fs::create_directories(path_) || how == mode::new_folder;
+    open_events(how);
+    read_past();
+  } catch (const std::system_error& error) {
+    throw input_error(fmt::format("cannot write to {}: {}; choose another --out", out.string(),
+                                  error.code().message()));
+  }
+}
+
+void run_folder::open_events(mode how) {
+  const bool fresh = how == mode::fresh || how == mode::new_folder;
+  const bool has_model = fs::exists(path_ / "model.safetensors");
+  const bool has_checkpoint = checkpoint_shelf::has_any(path_);
+  const auto taken = [&] {
+    return input_error(fmt::format("{} already holds a run; choose another --out{}", path_.string(),
+                                   has_checkpoint ? ", or go on with it by --resume" : ""));
+  };
+  if ((fresh && has_checkpoint) || (has_model && !has_checkpoint && how != mode::adopt))
+    throw taken();
+  const int flags = O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | (fresh ? O_EXCL : 0);
+  events_ = unique_fd(::open((path_ / "events.jsonl").c_str(), flags, 0666));
+  if (!events_ && errno == EEXIST)
+    throw taken();
+  if (!events_)
+    throw_errno("events.jsonl");
+  if (!try_lock(events_))
+    throw input_error(fmt::format("a running job writes to {}; cancel it first", path_.string()));
+}
+
+void run_folder::read_past() {
+  // The `ranked` event of the largest job fits several times.
+  constexpr off_t tail_bytes = off_t{4} << 20U;
+  const auto size = ::lseek(events_.get(), 0, SEEK_END);
+  std::string tail(static_cast<size_t>(std::clamp<off_t>(size, 0, tail_bytes)), '\0');
+  if (size < 0 || ::pread(events_.get(), tail.data(), tail.size(), size - std::ssize(tail)) < 0)
+    throw_errno("events.jsonl");
+  past_.bytes = event_bytes_ = size;
+  if (!tail.empty() && tail.back() != '\n') // A crash cut the last line short.
+    append_events("\n");
+
+  std::istringstream lines(tail);
+  for (std::string line; std::getline(lines, line);) {
+    const auto event = nlohmann::json::parse(line, nullptr, false);
+    const auto has_number = [&](const char* key) {
+      return event.contains(key) && event[key].is_number_integer();
+    };
+    if (!has_number("generation") || !has_number("step"))
+      continue;
+    past_.generation = std::max(past_.generation, event["generation"].get<int64_t>());
+    past_.step = event["step"].get<int64_t>();
+  }
+}
+
+void run_folder::append_events(std::string_view lines) {
+  try {
+    write_all(events_.get(), lines, "cannot write " + (path_ / "events.jsonl").string());
+    event_bytes_ += std::ssize(lines);
+  } catch (const std::system_error&) {
+    [[maybe_unused]] const int ignored = ::ftruncate(events_.get(), event_bytes_);
+    throw;
+  }
+}
+
+void run_folder::append_log(worker_id worker, std::string_view text) const {
+  std::error_code ignored;
+  const auto name = path_ / "logs" / fmt::format("worker-{}.log", worker);
+  fs::create_directories(name.parent_path(), ignored);
+  const unique_fd log(::open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (log && ::write(log.get(), text.data(), text.size()) > 0 &&
+      ::lseek(log.get(), 0, SEEK_CUR) > most_log_bytes)
+    fs::rename(name, name.string() + ".old", ignored);
+}
+
+void run_folder::discard() {
+  if (past_.bytes > 0 || checkpoint_shelf::has_any(path_))
+    return;
+  std::error_code ignored;
+  if (made_folder_)
+    fs::remove_all(path_, ignored);
+  else
+    fs::remove(path_ / "events.jsonl", ignored);
+}
+
+} // namespace troupe

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "actors/state/status.hpp"
+#include "net/unique_fd.hpp"
+
+#include <filesystem>
+#include <string_view>
+
+namespace troupe {
+
+/// A job's `--out`, locked for as long as the job runs, with its events and its logs.
+class run_folder {
+public:
+  enum class mode {
+    fresh,      ///< The folder must not hold a run.
+    new_folder, ///< Makes a folder inside the given one.
+    resume,     ///< Goes on with the run that is there, if any.
+    adopt,      ///< The run is ours from before a restart.
+  };
+
+  /// How far the events that were there already had come.
+  struct history {
+    int64_t generation = 0;
+    int64_t step = 0;
+    int64_t bytes = 0;
+  };
+
+  /// Throws `input_error`.
+  run_folder(const std::filesystem::path& out, mode how);
+
+  const std::filesystem::path& path() const { return path_; }
+  const history& past() const { return past_; }
+
+  /// Appends whole lines to `events.jsonl`, all or none. Throws `std::system_error`.
+  void append_events(std::string_view lines);
+
+  /// The length of `events.jsonl`.
+  int64_t event_bytes() const { return event_bytes_; }
+
+  /// Appends to a worker's log, as far as the disk allows.
+  void append_log(worker_id worker, std::string_view text) const;
+
+  /// Removes what a run that never trained has made, so that the same command can be tried again.
+  void discard();
+
+private:
+  void open_events(mode how);
+  void read_past();
+
+  std::filesystem::path path_;
+  bool made_folder_ = false;
+  unique_fd events_;
+  int64_t event_bytes_ = 0;
+  history past_;
+};
+
+} // namespace troupe

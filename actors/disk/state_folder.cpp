@@ -1,0 +1,98 @@
+#include "actors/disk/state_folder.hpp"
+
+#include "actors/disk/staged_file.hpp"
+#include "config/errors.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <fcntl.h>
+#include <fstream>
+
+namespace troupe {
+
+// The names of these fields are the stored format.
+NLOHMANN_JSON_SERIALIZE_ENUM(job_state, {{job_state::failed, "failed"},
+                                         {job_state::cancelled, "cancelled"},
+                                         {job_state::completed, "completed"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(setting, key, value, origin, folder)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(worker_kind, program, cuda, own_host_id)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(lease, worker, kind, node, address, gpus, device, gpu_share, cpus,
+                                   node_cpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(verdict, state, reason, bad_input)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record::entry, terms, pid, may_hold, leaving, released)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record, generation, wanted, intact, stopping, end,
+                                   members)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(job_record, id, settings, out, full_size, membership, ended,
+                                   last_step, total_steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(cluster_record, cluster, port, next_job, next_worker)
+
+namespace fs = std::filesystem;
+namespace {
+
+constexpr int state_version = 1;
+
+template <class Record>
+Record read_record(const fs::path& file) {
+  try {
+    const auto stored = nlohmann::json::parse(std::ifstream(file));
+    if (const int version = stored.at("version"); version != state_version)
+      throw input_error(fmt::format("{} has format version {}; it needs a later troupe",
+                                    file.string(), version));
+    return stored.get<Record>();
+  } catch (const nlohmann::json::exception& error) {
+    throw input_error(fmt::format("{} is damaged ({}); move it away to start without it",
+                                  file.string(), error.what()));
+  }
+}
+
+void write_record(const fs::path& file, nlohmann::json record) {
+  record["version"] = state_version;
+  write_durably(file, record.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+}
+
+} // namespace
+
+state_folder::state_folder(const fs::path& path) : path_(fs::absolute(path)) {
+  try {
+    fs::create_directories(path_ / "jobs");
+    lock_ = unique_fd(::open((path_ / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (!lock_)
+      throw_errno("lock");
+  } catch (const std::system_error& error) {
+    throw input_error(fmt::format("cannot keep state in {}: {}", path.string(), error.code().message()));
+  }
+  if (!try_lock(lock_))
+    throw input_error(fmt::format("another supervisor keeps its state in {}", path.string()));
+}
+
+std::optional<cluster_record> state_folder::read_cluster() const {
+  const auto file = path_ / "cluster.json";
+  return fs::exists(file) ? std::optional(read_record<cluster_record>(file)) : std::nullopt;
+}
+
+std::vector<job_record> state_folder::read_jobs() const {
+  std::vector<job_record> jobs;
+  for (const auto& entry : fs::directory_iterator(path_ / "jobs"))
+    if (entry.path().extension() == ".json")
+      jobs.push_back(read_record<job_record>(entry.path()));
+  std::ranges::sort(jobs, {}, &job_record::id);
+  return jobs;
+}
+
+void state_folder::store(const cluster_record& record) const {
+  write_record(path_ / "cluster.json", record);
+}
+
+void state_folder::store(const job_record& record) const { write_record(job_file(record.id), record); }
+
+void state_folder::remove(job_id job) const {
+  std::error_code ignored;
+  fs::remove(job_file(job), ignored);
+}
+
+fs::path state_folder::job_file(job_id job) const {
+  return path_ / "jobs" / fmt::format("{}.json", job);
+}
+
+} // namespace troupe

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "actors/state/membership_record.hpp"
+#include "config/setting.hpp"
+#include "net/unique_fd.hpp"
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+struct cluster_record {
+  std::string cluster;
+  uint16_t port = 0;
+  job_id next_job = 1;
+  worker_id next_worker = 1; ///< No worker has this id or a later one.
+};
+
+struct job_record {
+  job_id id = 0;
+  setting_list settings;
+  std::string out;
+  int full_size = 1;
+  membership_record membership;
+  bool ended = false;
+  int64_t last_step = 0; ///< Once it has ended, as is the next.
+  int64_t total_steps = 0;
+};
+
+/// A supervisor's `--state`, locked against a second one. Several threads may store at once, each
+/// its own record. Reading throws `input_error`, and storing `std::system_error`.
+class state_folder {
+public:
+  explicit state_folder(const std::filesystem::path& path);
+
+  std::optional<cluster_record> read_cluster() const;
+  std::vector<job_record> read_jobs() const;
+
+  void store(const cluster_record& record) const;
+  void store(const job_record& record) const;
+  void remove(job_id job) const;
+
+private:
+  std::filesystem::path job_file(job_id job) const;
+
+  std::filesystem::path path_;
+  unique_fd lock_;
+};
+
+} // namespace troupe

@@ -1,0 +1,147 @@
+#include "actors/job/event_log.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+
+namespace troupe {
+namespace {
+
+using json = nlohmann::ordered_json;
+
+constexpr size_t most_recent_events = 256;
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+} // namespace
+
+struct event_log::event {
+  const char* name;
+  json fields;
+  double time = unix_seconds();
+
+  std::string line(job_id job) const {
+    json whole = {{"time", time}, {"event", name}, {"job", job}};
+    whole.update(fields);
+    return whole.dump(-1, ' ', false, json::error_handler_t::replace);
+  }
+};
+
+event_log::event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish)
+    : job_(job), folder_(folder), publish_(std::move(publish)), logged_step_(folder.past().step) {}
+
+void event_log::started(const std::string& supervisor) {
+  emit({"started", {{"supervisor", supervisor}}});
+}
+
+void event_log::adopted(const std::string& supervisor) {
+  emit({"adopted", {{"supervisor", supervisor}}});
+}
+
+void event_log::ranked(const job_status& now, const std::string& reason, int64_t step) {
+  auto workers = json::array();
+  for (const auto& each : now.members)
+    if (each.rank >= 0)
+      workers.push_back({{"worker", each.worker},
+                         {"pid", each.pid},
+                         {"node", each.node},
+                         {"rank", each.rank},
+                         {"node_rank", each.node_rank},
+                         {"local_rank", each.local_rank},
+                         {"local_world_size", each.local_world_size},
+                         {"gpus", each.gpus}});
+  emit({"ranked",
+        {{"generation", now.generation},
+         {"reason", reason},
+         {"step", step},
+         {"backend", now.backend},
+         {"workers", workers}}});
+}
+
+void event_log::resumed(const job_status& now, int64_t step, std::optional<double> pause_ms) {
+  json fields = {{"generation", now.generation}, {"step", step}, {"world_size", now.world_size}};
+  if (pause_ms)
+    fields["pause_ms"] = std::round(*pause_ms * 10) / 10;
+  emit({"resumed", fields});
+}
+
+void event_log::lost(const member_status& who, const std::string& cause) {
+  emit({"lost",
+        {{"worker", who.worker},
+         {"pid", who.pid},
+         {"cause", cause},
+         {"rank", who.rank},
+         {"node", who.node}}});
+}
+
+void event_log::paused(const std::string& reason) { emit({"paused", {{"reason", reason}}}); }
+
+void event_log::notice(const std::string& message) { emit({"notice", {{"message", message}}}); }
+
+void event_log::checkpoint(int64_t step, const std::string& path) {
+  emit({"checkpoint", {{"step", step}, {"path", path}}});
+}
+
+void event_log::finished(const job_status& now) {
+  json fields = {{"state", name_of(now.state)}, {"step", now.progress.step}, {"reason", now.reason}};
+  if (now.state == job_state::completed)
+    fields["model"] = (folder_.path() / "model.safetensors").string();
+  emit({"finished", fields});
+}
+
+void event_log::steps(const std::vector<step_record>& records) {
+  std::string lines;
+  for (const auto& record : records) {
+    if (record.step <= logged_step_)
+      continue;
+    logged_step_ = record.step;
+    const event step{"step",
+                     {{"generation", record.generation},
+                      {"step", record.step},
+                      {"loss", record.loss.value()},
+                      {"world_size", record.world_size}},
+                     record.time.value()};
+    lines += step.line(job_) + '\n';
+  }
+  if (!lines.empty())
+    append(lines);
+}
+
+void event_log::evaluated(int64_t step, const score& result) {
+  if (!result.exists || std::exchange(evaluated_step_, step) == step)
+    return;
+  json fields = {{"step", step}, {"loss", result.loss.value()}};
+  if (result.has_accuracy)
+    fields["accuracy"] = result.accuracy.value();
+  emit({"evaluated", fields});
+}
+
+void event_log::emit(const event& what) {
+  const auto line = what.line(job_);
+  append(line + '\n');
+  announce(line);
+}
+
+void event_log::append(const std::string& lines) {
+  try {
+    folder_.append_events(lines);
+    disk_failing_ = false;
+  } catch (const std::system_error& error) {
+    const auto message = std::string(error.what()) + "; training goes on without its events";
+    if (!std::exchange(disk_failing_, true))
+      announce(event{"notice", {{"message", message}}}.line(job_));
+  }
+}
+
+void event_log::announce(const std::string& line) {
+  // Numbered by their place in the file, so that the numbers still grow after a restart.
+  last_number_ = std::max(last_number_ + 1, folder_.event_bytes());
+  recent_.push_back({last_number_, line});
+  if (recent_.size() > most_recent_events)
+    recent_.pop_front();
+  publish_(recent_.back());
+}
+
+} // namespace troupe

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "actors/disk/run_folder.hpp"
+#include "actors/wire/messages.hpp"
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+namespace troupe {
+
+/// Writes a job's `events.jsonl`, and passes all but the steps on to those who follow the job.
+class event_log {
+public:
+  event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish);
+
+  void started(const std::string& supervisor);
+  void adopted(const std::string& supervisor);
+  void ranked(const job_status& now, const std::string& reason, int64_t step);
+  void resumed(const job_status& now, int64_t step, std::optional<double> pause_ms);
+  void lost(const member_status& who, const std::string& cause);
+  void paused(const std::string& reason);
+  void notice(const std::string& message);
+  void checkpoint(int64_t step, const std::string& path);
+  void finished(const job_status& now);
+
+  /// Drops those that are written already, as does the next.
+  void steps(const std::vector<step_record>& records);
+  void evaluated(int64_t step, const score& result);
+
+  /// The steps after `step` will be run again.
+  void rewind(int64_t step) { logged_step_ = step; }
+  int64_t logged_step() const { return logged_step_; }
+
+  /// The latest events but for the steps.
+  const std::deque<job_event>& recent() const { return recent_; }
+
+private:
+  struct event;
+
+  void emit(const event& what);
+  void append(const std::string& lines);
+  void announce(const std::string& line);
+
+  job_id job_;
+  run_folder& folder_;
+  std::function<void(const job_event&)> publish_;
+  std::deque<job_event> recent_;
+  int64_t last_number_ = 0;
+  int64_t logged_step_;
+  int64_t evaluated_step_ = no_step;
+  bool disk_failing_ = false;
+};
+
+} // namespace troupe

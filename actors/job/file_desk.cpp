@@ -1,0 +1,75 @@
+#include "actors/job/file_desk.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+constexpr std::string_view upload_prefix = ".upload-";
+
+} // namespace
+
+file_desk::file_desk(const std::filesystem::path& out, int keep_checkpoints)
+    : out_(out), shelf_(out, keep_checkpoints) {
+  // What a supervisor that was killed had half received.
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(out_, ignored))
+    if (entry.path().filename().string().starts_with(upload_prefix))
+      std::filesystem::remove(entry.path(), ignored);
+}
+
+file_desk::receipt file_desk::take(const file_chunk& chunk) {
+  try {
+    return {.path = store(chunk)};
+  } catch (const std::runtime_error& error) {
+    abandon(chunk.worker);
+    return {.error = error.what()};
+  }
+}
+
+std::string file_desk::store(const file_chunk& chunk) {
+  if (chunk.offset == 0)
+    abandon(chunk.worker);
+  const auto temporary = out_ / fmt::format("{}{}", upload_prefix, chunk.worker);
+  auto& [file, digest] = uploads_.try_emplace(chunk.worker, temporary).first->second;
+  if (digest.bytes != chunk.offset)
+    throw std::runtime_error("a part of it was lost on the way");
+  file.append(chunk.bytes);
+  digest.add(chunk.bytes);
+  if (digest.bytes < chunk.total)
+    return {};
+
+  auto path = out_ / "model.safetensors";
+  if (chunk.kind == file_kind::model)
+    file.commit(path);
+  else
+    path = shelf_.commit(file, digest, chunk.step);
+  abandon(chunk.worker);
+  return path;
+}
+
+file_desk::delivery file_desk::fetch(const chunk_wanted& wanted) {
+  delivery result;
+  if (wanted.offset == 0 && (offered_ = shelf_.newest_sound(result.complaints)))
+    offered_state_ = std::ifstream(offered_->state, std::ios::binary);
+  if (!offered_ || wanted.offset > offered_->bytes)
+    return result;
+
+  std::string bytes(std::min<uint64_t>(chunk_bytes, offered_->bytes - wanted.offset), '\0');
+  offered_state_.seekg(static_cast<std::streamoff>(wanted.offset));
+  if (!offered_state_.read(bytes.data(), std::ssize(bytes))) {
+    result.complaints.push_back("cannot read " + offered_->state.string());
+    return result;
+  }
+  if (wanted.offset + bytes.size() == offered_->bytes)
+    offered_state_.close();
+  result.chunk = file_chunk{.worker = wanted.worker,
+                            .transfer = wanted.transfer,
+                            .step = offered_->step,
+                            .offset = wanted.offset,
+                            .total = offered_->bytes,
+                            .bytes = std::move(bytes)};
+  return result;
+}
+
+} // namespace troupe

@@ -1,0 +1,250 @@
+#include "actors/job/job.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto tick_interval = 100ms;
+
+membership start_membership(const job_setup& setup) {
+  const auto& settings = setup.settings;
+  return {{.job = setup.record.id,
+           .min_workers = settings.min_workers,
+           .max_tries = settings.max_tries,
+           .silence_timeout = setup.silence_timeout,
+           .step_timeout = settings.step_timeout,
+           .prepare_timeout = settings.prepare_timeout,
+           .holder_timeout = settings.holder_timeout,
+           .cancel_grace = settings.cancel_grace},
+          setup.record.membership,
+          checkpoint_shelf::has_any(setup.record.out)};
+}
+
+takes<>::behavior_type task_runner() {
+  return {[](local_task& task) { task.run(); }};
+}
+
+} // namespace
+
+job::job(caf::actor_config& config, const job_setup& setup)
+    : basic_actor(config), setup_(setup), members_(start_membership(setup)) {
+  set_down_handler([this](const caf::down_msg& down) { followers_.erase(down.source); });
+}
+
+job::behavior_type job::make_behavior() {
+  start();
+  return {
+      [](local_task& task) { task.run(); },
+      [this](const worker_granted& message) { on(message); },
+      [this](const workers_lacking& message) {
+        members_.lacking(message.reason);
+        settle_soon();
+      },
+      [this](const worker_online& message) { on(message); },
+      [this](const worker_news& message) { on(message); },
+      [this](const worker_output& message) {
+        if (events_)
+          setup_.folder->append_log(message.worker, message.text);
+      },
+      [this](const worker_report& message) { on(message); },
+      [this](const step_batch& message) { on(message); },
+      [this](const key_value& message) { on(message); },
+      [this](const key_wanted& message) { on(message); },
+      [this](file_chunk& message) { on(std::move(message)); },
+      [this](const chunk_wanted& message) { on(message); },
+      [this](const follow_job& message) { on(message); },
+      [this](const job_command& message) {
+        auto reply = make_response_promise<job_answer>();
+        on(message, reply);
+        return reply;
+      },
+  };
+}
+
+void job::on_exit() {
+  disk_thread_ = nullptr;
+  setup_.supervisor = nullptr;
+  workers_.clear();
+  followers_.clear();
+  awaiting_end_.clear();
+  awaiting_checkpoint_.clear();
+}
+
+void job::start() {
+  if (setup_.record.ended) {
+    progress_ = {.step = setup_.record.last_step, .total_steps = setup_.record.total_steps};
+    members_.settle();
+    return;
+  }
+  events_.emplace(setup_.record.id, *setup_.folder, [this](const job_event& event) {
+    for (const auto& [address, follower] : followers_)
+      send(follower, event);
+  });
+  desk_ = std::make_shared<file_desk>(setup_.record.out, setup_.settings.keep_checkpoints);
+  disk_thread_ = system().spawn<caf::detached>(task_runner);
+  if (setup_.adopted) {
+    ranked_ = has_trained_ = members_.generation() > 0;
+    progress_.step = events_->logged_step();
+    for (const auto& entry : setup_.record.membership.members)
+      workers_[entry.terms.worker].terms = entry.terms;
+    events_->adopted(setup_.supervisor_address);
+  } else {
+    events_->started(setup_.supervisor_address);
+  }
+  tick();
+}
+
+void job::tick() {
+  if (setup_.record.ended)
+    return;
+  // Time in which this process did not run must not count against the workers.
+  const auto now = clock::now();
+  const auto elapsed = std::chrono::round<std::chrono::milliseconds>(now - last_tick_);
+  members_.advance(std::min<std::chrono::milliseconds>(elapsed, 2 * tick_interval));
+  last_tick_ = now;
+
+  const auto interval = setup_.settings.checkpoint_interval;
+  if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
+    last_checkpoint_ = now;
+  if (std::exchange(progress_untold_, false))
+    for (const auto& [address, follower] : followers_)
+      send(follower, progress_);
+  settle();
+  later(tick_interval, [this] { tick(); });
+}
+
+void job::settle_soon() {
+  // Behind what is in the mailbox, so that a burst of news is settled and stored once.
+  if (!std::exchange(settle_pending_, true))
+    own_poster()([this] { settle(); });
+}
+
+void job::settle() {
+  settle_pending_ = false;
+  const auto to_do = members_.settle();
+  if (ranked_ && !stopped_training_ && members_.state() != job_state::training)
+    stopped_training_ = clock::now();
+  store_record();
+  for (const auto& each : to_do)
+    std::visit([this](const auto& what) { carry_out(what); }, each);
+}
+
+void job::store_record() {
+  if (!setup_.state || std::exchange(stored_revision_, members_.revision()) == members_.revision())
+    return;
+  auto record = members_.record();
+  if (record == setup_.record.membership && !setup_.record.ended && !state_failing_)
+    return;
+  setup_.record.membership = std::move(record);
+  try {
+    setup_.state->store(setup_.record);
+    state_failing_ = false;
+  } catch (const std::system_error& error) {
+    // A stale record could revive an evicted worker, so having none is better.
+    setup_.state->remove(setup_.record.id);
+    if (!std::exchange(state_failing_, true) && events_)
+      events_->notice(fmt::format("{}; a restarted supervisor would not know this job", error.what()));
+  }
+}
+
+void job::carry_out(const effect::send& what) {
+  if (what.given.kind != order_kind::prepare) {
+    auto given = what.given;
+    given.logged_step = events_->logged_step();
+    return tell(what.to, given);
+  }
+  if (!workers_.contains(what.to))
+    return;
+  const auto& link = workers_.at(what.to);
+  tell(what.to, prepare_order{.job = setup_.record.id,
+                              .settings = setup_.record.settings,
+                              .decoded = link.decoded,
+                              .full_size = setup_.record.full_size,
+                              .device = link.terms.device,
+                              .cpus = link.terms.cpus,
+                              .node_cpus = link.terms.node_cpus});
+}
+
+void job::carry_out(const effect::form& what) {
+  const auto step = what.orders.front().step;
+  if (!std::exchange(ranked_, true))
+    events_->rewind(step);
+  progress_.step = step;
+  keys_ = {};
+  for (auto given : what.orders) {
+    given.logged_step = events_->logged_step();
+    tell(given.place.worker, std::move(given));
+  }
+  events_->ranked(status(), what.reason, step);
+}
+
+void job::carry_out(const effect::want& what) {
+  send(setup_.supervisor, workers_wanted{setup_.record.id, what.total});
+}
+
+void job::carry_out(const effect::give_back& what) {
+  unlink(what.worker);
+  send(setup_.supervisor, worker_returned{what.worker});
+}
+
+void job::carry_out(const effect::kill& what) {
+  unlink(what.worker);
+  send(setup_.supervisor, worker_evicted{what.worker, what.replace});
+}
+
+void job::carry_out(const effect::lost& what) {
+  unlink(what.who.worker);
+  events_->lost(what.who, what.cause);
+}
+
+void job::carry_out(const effect::resumed& what) {
+  std::optional<double> pause_ms;
+  if (const auto since = std::exchange(stopped_training_, std::nullopt); since && has_trained_)
+    pause_ms = std::chrono::duration<double, std::milli>(clock::now() - *since).count();
+  has_trained_ = true;
+  events_->resumed(status(), what.step, pause_ms);
+}
+
+void job::carry_out(const effect::paused& what) { events_->paused(what.reason); }
+
+void job::carry_out(const effect::fell_back& what) {
+  if (what.step < progress_.step)
+    events_->notice(fmt::format(
+        "no worker holds step {} any more; going back to {}", progress_.step,
+        what.step > 0 ? fmt::format("the checkpoint of step {}", what.step) : "the start"));
+  events_->rewind(what.step);
+}
+
+void job::carry_out(const effect::ended&) {
+  const auto last = status();
+  events_->finished(last);
+  if (last.bad_input && !ranked_)
+    setup_.folder->discard();
+  setup_.record.ended = true;
+  setup_.record.last_step = progress_.step;
+  setup_.record.total_steps = progress_.total_steps;
+  stored_revision_ = -1;
+  store_record();
+
+  last_events_ = events_->recent();
+  events_.reset();
+  setup_.folder.reset();
+  disk_thread_ = nullptr;
+  desk_.reset();
+  // The supervisor hears first, so that whoever hears next finds the workers idle.
+  send(setup_.supervisor, job_ended{setup_.record.id});
+  answer_all(awaiting_end_, {.status = last});
+  answer_all(awaiting_checkpoint_, {.refused = {"the job ended before the checkpoint was written"}});
+  for (const auto& [address, follower] : std::exchange(followers_, {}))
+    send(follower, job_answer{.status = last});
+}
+
+void job::unlink(worker_id worker) {
+  if (workers_.erase(worker) > 0 && disk_thread_)
+    send(disk_thread_, local_task{[desk = desk_, worker] { desk->abandon(worker); }});
+}
+
+} // namespace troupe

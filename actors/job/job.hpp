@@ -1,0 +1,124 @@
+#pragma once
+
+#include "actors/disk/run_folder.hpp"
+#include "actors/disk/state_folder.hpp"
+#include "actors/job/event_log.hpp"
+#include "actors/job/file_desk.hpp"
+#include "actors/job/key_board.hpp"
+#include "actors/state/membership.hpp"
+#include "actors/wire/basic_actor.hpp"
+
+#include <caf/typed_response_promise.hpp>
+
+#include <memory>
+
+namespace troupe {
+
+/// What a job's actor starts from.
+struct job_setup {
+  job_record record;
+  job_settings settings;
+  std::shared_ptr<run_folder> folder;  ///< None if the job had ended before a restart.
+  std::shared_ptr<state_folder> state; ///< None without `--state`.
+  bool adopted = false;
+  supervisor_actor supervisor;
+  std::string supervisor_address;
+  std::chrono::milliseconds silence_timeout{};
+};
+
+/// One job: it feeds `membership`, carries out its effects, and keeps the job's `--out`.
+/// After the end it stays, to answer for the result.
+class job final : public basic_actor<job_actor> {
+public:
+  job(caf::actor_config& config, const job_setup& setup);
+
+  behavior_type make_behavior() override;
+  void on_exit() override;
+
+private:
+  using clock = std::chrono::steady_clock;
+  using promise = caf::typed_response_promise<job_answer>;
+
+  struct worker_link {
+    lease terms;
+    worker_actor handle;
+    data_settings decoded;
+  };
+
+  // job.cpp
+  void start();
+  void tick();
+  void settle_soon();
+  void settle();
+  void store_record();
+  void carry_out(const effect::send& what);
+  void carry_out(const effect::form& what);
+  void carry_out(const effect::want& what);
+  void carry_out(const effect::give_back& what);
+  void carry_out(const effect::kill& what);
+  void carry_out(const effect::lost& what);
+  void carry_out(const effect::resumed& what);
+  void carry_out(const effect::paused& what);
+  void carry_out(const effect::fell_back& what);
+  void carry_out(const effect::ended& what);
+  void unlink(worker_id worker);
+
+  // job_workers.cpp
+  void on(const worker_granted& message);
+  void on(const worker_online& message);
+  void on(const worker_news& message);
+  void on(const worker_report& message);
+  void on(const step_batch& message);
+  void on(const key_value& message);
+  void on(const key_wanted& message);
+  void take_steps(const step_batch& batch);
+
+  // job_files.cpp
+  void on(file_chunk&& message);
+  void on(const chunk_wanted& message);
+  void on_stored(const file_chunk& chunk, const file_desk::receipt& receipt);
+  void on_fetched(const file_desk::delivery& delivery);
+
+  // job_clients.cpp
+  void on(const job_command& message, promise reply);
+  void on(const follow_job& message);
+  job_status status() const;
+  void answer_all(std::vector<promise>& waiting, const job_answer& answer);
+
+  /// Sends to a worker, if it is linked.
+  template <class Message>
+  void tell(worker_id worker, Message&& message) {
+    if (const auto link = workers_.find(worker); link != workers_.end() && link->second.handle)
+      send(link->second.handle, std::forward<Message>(message));
+  }
+
+  job_setup setup_;
+  membership members_;
+  std::optional<event_log> events_; ///< Until the end.
+  std::deque<job_event> last_events_;
+  std::map<worker_id, worker_link> workers_;
+  key_board keys_;
+  job_progress progress_;
+
+  takes<> disk_thread_;
+  std::shared_ptr<file_desk> desk_; ///< Used only on `disk_thread_`.
+
+  std::map<caf::actor_addr, caf::actor> followers_;
+  std::vector<promise> awaiting_end_;
+  std::vector<promise> awaiting_checkpoint_;
+
+  clock::time_point last_tick_ = clock::now();
+  clock::time_point last_checkpoint_ = clock::now();
+  std::optional<clock::time_point> stopped_training_;
+  int64_t stored_revision_ = -1;
+  bool settle_pending_ = false;
+  bool progress_untold_ = false;
+  bool ranked_ = false;
+  bool has_trained_ = false;
+  bool told_of_sharing_ = false;
+  bool state_failing_ = false;
+  std::string model_error_; ///< Why the latest could not be written, as is the next.
+  std::string checkpoint_error_;
+};
+
+} // namespace troupe

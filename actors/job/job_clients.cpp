@@ -1,0 +1,77 @@
+// What a job does for those who command and follow it.
+#include "actors/job/job.hpp"
+
+#include "config/errors.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+
+void job::on(const job_command& message, promise reply) {
+  using kind = job_command::kind;
+  const bool cancels = message.what == kind::cancel || message.what == kind::checkpoint_and_cancel;
+  if (message.what == kind::status || (cancels && setup_.record.ended)) {
+    reply.deliver(job_answer{.status = status()});
+    return;
+  }
+  const auto refuse = [&](const std::string& why) {
+    reply.deliver(job_answer{.refused = {fmt::format("job {} {}", setup_.record.id, why)}});
+  };
+  if (cancels) {
+    const bool checkpoint_first = message.what == kind::checkpoint_and_cancel;
+    members_.stop({job_state::cancelled, checkpoint_first ? "terminated" : "cancelled on request"},
+                  checkpoint_first);
+    awaiting_end_.push_back(std::move(reply));
+  } else if (members_.stopping()) {
+    refuse(setup_.record.ended ? fmt::format("has ended ({})", name_of(members_.state()))
+                               : "is stopping");
+  } else if (message.what == kind::checkpoint) {
+    if (members_.request_checkpoint())
+      awaiting_checkpoint_.push_back(std::move(reply));
+    else
+      refuse("has no state to save: " + status().reason);
+  } else {
+    try {
+      if (message.what == kind::scale)
+        members_.scale(message.number);
+      else
+        members_.drain(message.number);
+      settle();
+      reply.deliver(job_answer{.status = status()});
+    } catch (const input_error& error) {
+      reply.deliver(job_answer{.refused = {error.what(), true}});
+    }
+  }
+  settle_soon();
+}
+
+void job::on(const follow_job& message) {
+  const auto follower = sender_as<caf::actor>();
+  for (const auto& event : events_ ? events_->recent() : last_events_)
+    if (message.after >= 0 && event.number > message.after)
+      send(follower, event);
+  if (setup_.record.ended)
+    return send(follower, job_answer{.status = status()});
+  monitor(follower);
+  followers_.emplace(follower.address(), follower);
+}
+
+job_status job::status() const {
+  auto result = members_.status();
+  result.id = setup_.record.id;
+  result.model = setup_.settings.model;
+  result.out = setup_.record.out;
+  result.progress = progress_;
+  if (result.state != job_state::training)
+    result.progress.samples_per_second = result.progress.steps_per_second = {};
+  if (!model_error_.empty() && !members_.stopping())
+    result.reason = "waiting to save the model: " + model_error_;
+  return result;
+}
+
+void job::answer_all(std::vector<promise>& waiting, const job_answer& answer) {
+  for (auto& reply : std::exchange(waiting, {}))
+    reply.deliver(answer);
+}
+
+} // namespace troupe

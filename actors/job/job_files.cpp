@@ -1,0 +1,70 @@
+// How models and checkpoints travel between a job's workers and its folder.
+#include "actors/job/job.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+
+void job::on(file_chunk&& message) {
+  if (!members_.has_member(message.worker))
+    return;
+  auto chunk = std::make_shared<file_chunk>(std::move(message));
+  send(disk_thread_, local_task{[this, chunk, desk = desk_, post = own_poster()] {
+         post([this, chunk, receipt = desk->take(*chunk)] { on_stored(*chunk, receipt); });
+       }});
+}
+
+void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) {
+  const bool failed = !receipt.error.empty();
+  tell(chunk.worker, chunk_taken{chunk.transfer, !failed});
+  if (!events_ || (!failed && receipt.path.empty()))
+    return;
+
+  if (chunk.kind == file_kind::model && failed) {
+    if (std::exchange(model_error_, receipt.error) != receipt.error)
+      events_->notice(fmt::format("the model is not saved: {}; the workers keep it and try again",
+                                  receipt.error));
+  } else if (chunk.kind == file_kind::model) {
+    model_error_.clear();
+    members_.stop({job_state::completed, "reached its last step"});
+  } else if (failed) {
+    const auto message = fmt::format("no checkpoint of step {}: {}", chunk.step, receipt.error);
+    if (std::exchange(checkpoint_error_, receipt.error) != receipt.error)
+      events_->notice(message);
+    answer_all(awaiting_checkpoint_, {.refused = {message}});
+    members_.saved(no_step);
+  } else {
+    checkpoint_error_.clear();
+    last_checkpoint_ = clock::now();
+    events_->checkpoint(chunk.step, receipt.path);
+    answer_all(awaiting_checkpoint_, {.status = status(), .path = receipt.path});
+    members_.saved(chunk.step);
+  }
+  settle_soon();
+}
+
+void job::on(const chunk_wanted& message) {
+  if (!members_.has_member(message.worker))
+    return;
+  send(disk_thread_, local_task{[this, message, desk = desk_, post = own_poster()] {
+         post([this, delivery = desk->fetch(message)] { on_fetched(delivery); });
+       }});
+}
+
+void job::on_fetched(const file_desk::delivery& delivery) {
+  if (!events_)
+    return;
+  if (!delivery.chunk && !ranked_ && !delivery.complaints.empty()) {
+    // Starting afresh would bury what may yet be mended.
+    members_.stop({job_state::failed, delivery.complaints.front() + ", and no older one is sound", true});
+    return settle_soon();
+  }
+  for (const auto& complaint : delivery.complaints)
+    events_->notice(complaint);
+  if (delivery.chunk)
+    return tell(delivery.chunk->worker, *delivery.chunk);
+  members_.no_checkpoint();
+  settle_soon();
+}
+
+} // namespace troupe

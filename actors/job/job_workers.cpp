@@ -1,0 +1,90 @@
+// What a job hears of and from its workers.
+#include "actors/job/job.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+
+void job::on(const worker_granted& message) {
+  const auto& terms = message.terms;
+  workers_[terms.worker] = {.terms = terms};
+  const bool shares = !terms.gpus.empty() && terms.gpu_share == 0;
+  if (shares && events_ && !std::exchange(told_of_sharing_, true))
+    events_->notice("there are more workers than free GPUs, so they share them: that is correct "
+                    "but slow; job.workers = auto gives each its own");
+  members_.granted(terms);
+  settle_soon();
+}
+
+void job::on(const worker_online& message) {
+  const auto link = workers_.find(message.worker);
+  if (link == workers_.end())
+    return;
+  link->second.handle = caf::actor_cast<worker_actor>(message.handle);
+  link->second.decoded = message.decoded;
+  members_.online(message.worker, message.pid);
+  settle_soon();
+}
+
+void job::on(const worker_news& message) {
+  switch (message.what) {
+  case worker_news::kind::silent:
+  case worker_news::kind::heard:
+    members_.set_silent(message.worker, message.what == worker_news::kind::silent);
+    break;
+  case worker_news::kind::gone:
+    members_.gone(message.worker, message.detail);
+    unlink(message.worker);
+    break;
+  case worker_news::kind::unfit:
+    members_.unfit(message.worker, message.detail, true);
+    break;
+  case worker_news::kind::must_leave:
+    members_.must_leave(message.worker);
+    break;
+  }
+  settle_soon();
+}
+
+void job::on(const worker_report& message) {
+  const auto& state = message.state;
+  if (members_.is_current(state.worker, state.generation)) {
+    take_steps(message.steps);
+    if (state.at == stage::finished)
+      events_->evaluated(message.steps.progress.step, message.held_out);
+  }
+  members_.reported(state);
+  settle_soon();
+}
+
+void job::on(const step_batch& message) {
+  if (members_.is_current(message.worker, message.generation)) {
+    take_steps(message);
+    members_.progressed(message.progress.step);
+  }
+  if (events_)
+    tell(message.worker, steps_taken{events_->logged_step()});
+}
+
+void job::take_steps(const step_batch& batch) {
+  events_->steps(batch.records);
+  if (batch.progress.total_steps > 0 && batch.progress.step >= progress_.step) {
+    progress_ = batch.progress;
+    progress_untold_ = true;
+  }
+}
+
+void job::on(const key_value& message) {
+  if (members_.is_current(message.worker, message.generation))
+    for (const auto waiting : keys_.put(message.key, message.value))
+      tell(waiting, message);
+}
+
+void job::on(const key_wanted& message) {
+  if (!members_.is_current(message.worker, message.generation))
+    return;
+  if (const auto value = keys_.get(message.key, message.worker))
+    tell(message.worker, key_value{message.worker, message.generation, message.key, *value});
+}
+
+} // namespace troupe

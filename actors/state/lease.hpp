@@ -1,0 +1,35 @@
+#pragma once
+
+#include "actors/state/status.hpp"
+
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// What is fixed when a worker's process starts. A warm worker serves only its own kind.
+struct worker_kind {
+  std::string program; ///< Empty for the built-in one.
+  bool cuda = false;
+  /// NCCL refuses two ranks on one GPU unless they seem to be on different hosts.
+  bool own_host_id = false;
+
+  bool operator==(const worker_kind&) const = default;
+};
+
+/// A worker lent to a job, with what is reserved for it.
+struct lease {
+  worker_id worker = 0;
+  worker_kind kind;
+  std::string node;
+  std::string address;
+  std::vector<int> gpus;
+  int device = -1;     ///< The position of its first GPU among the node's; -1 trains on the CPU.
+  milli gpu_share = 0; ///< Reserved of each of `gpus`; 0 if it only shares them.
+  milli cpus = 0;      ///< Reserved.
+  milli node_cpus = 0; ///< All that its node has.
+
+  bool operator==(const lease&) const = default;
+};
+
+} // namespace troupe

@@ -1,0 +1,220 @@
+#pragma once
+
+#include "actors/state/effects.hpp"
+#include "actors/state/failure_budget.hpp"
+#include "actors/state/membership_record.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+namespace troupe {
+
+struct membership_rules {
+  using duration = std::chrono::milliseconds;
+
+  job_id job = 0;
+  int min_workers = 1;
+  int max_tries = 5;
+  duration silence_timeout = std::chrono::seconds(10);
+  duration step_timeout = std::chrono::minutes(10);
+  duration prepare_timeout = std::chrono::minutes(10);
+  duration holder_timeout = std::chrono::minutes(30);
+  duration cancel_grace = std::chrono::seconds(5);
+  /// How long ready newcomers wait for slower ones, so that one regroup admits them all.
+  duration gather_patience = std::chrono::seconds(20);
+};
+
+/// Decides who trains together. Pure: its owner tells it what happened, calls `settle`, stores
+/// `record()` if it keeps state, and only then carries out the effects.
+class membership {
+public:
+  using duration = std::chrono::milliseconds;
+
+  /// Starts from `from`, which for a new job holds only `wanted`.
+  membership(const membership_rules& rules, const membership_record& from, bool has_checkpoint);
+
+  // News of the cluster.
+  void granted(const lease& terms);
+  void lacking(const std::string& reason);
+  /// The worker can be given orders: for the first time, or again after a broken connection.
+  void online(worker_id worker, int pid);
+  void set_silent(worker_id worker, bool silent);
+  void gone(worker_id worker, const std::string& cause);
+  /// The worker cannot work for this job, for lack of data on its node, say.
+  void unfit(worker_id worker, const std::string& why, bool bad_input);
+  /// The worker must be replaced without losing its state.
+  void must_leave(worker_id worker);
+
+  // News of the workers.
+  void reported(const member_report& report);
+  /// Training or evaluation has moved.
+  void progressed(int64_t step);
+  /// A checkpoint of `step` is on disk; `no_step` if one could not be written.
+  void saved(int64_t step);
+  /// No checkpoint on disk can be read.
+  void no_checkpoint();
+
+  // Commands. They throw `input_error` and change nothing if they make no sense.
+  void scale(int workers);
+  void drain(int rank);
+  /// Returns whether there is any state to save.
+  bool request_checkpoint();
+  void stop(const verdict& end, bool checkpoint_first = false);
+
+  /// Lets time pass.
+  void advance(duration elapsed);
+
+  /// Draws the conclusions from all news since the last call.
+  effects settle();
+
+  /// Whether `worker` is one of the job's and not on its way out.
+  bool has_member(worker_id worker) const;
+  /// Whether `worker` is a member of `generation`, and that is the latest.
+  bool is_current(worker_id worker, int64_t generation) const;
+  bool stopping() const { return end_.has_value(); }
+  int64_t generation() const { return generation_; }
+  job_state state() const;
+
+  /// Fills in all but `id`, `model`, `out` and `progress`.
+  job_status status() const;
+  membership_record record() const;
+
+  /// Grows whenever `record()` may have changed.
+  int64_t revision() const { return revision_; }
+
+private:
+  enum class phase { between, forming, training, fencing, parking, ended };
+  enum class standing { starting, preparing, ready, seated, released, dying };
+
+  struct member {
+    lease terms;
+    standing is = standing::starting;
+    duration since{}; ///< When it got that standing.
+    int pid = 0;
+    seat place;
+    int64_t step = no_step;
+    failure_budget::ticket ticket;
+    bool leaving = false;
+    bool silent = false;
+    bool unconfirmed = false; ///< It has reconnected, and not yet said what it is doing.
+    bool has_trained = false;
+
+    worker_id id() const { return terms.worker; }
+    bool active() const { return is < standing::released; }
+    bool staying() const { return active() && !leaving; }
+    bool holder() const { return active() && step != no_step; }
+  };
+
+  /// What is known about the end of the generation.
+  struct regroup {
+    std::string reason; ///< Empty while the generation has no reason to end.
+    std::string problem;
+    std::string stalled_in; ///< The collective that it got stuck in, if it timed out.
+    bool had_loss = false;
+  };
+
+  // membership_news.cpp
+  member* find(worker_id worker);
+  void seated_report(member& from, const member_report& report);
+  void unseated_report(member& from, const member_report& report);
+
+  // membership_staffing.cpp
+  void tend_unseated();
+  void trim_surplus();
+  void ask_for_workers();
+  void release(member& who);
+  void evict(member& who, const std::string& cause);
+  void lose(member& who, const std::string& cause);
+  void forget(worker_id worker);
+  bool may_evict(const member& who) const;
+  bool holder_answers() const;
+
+  // membership_regroup.cpp
+  void run_phase();
+  void watch_generation();
+  void end_generation(const std::string& reason);
+  void enter(phase next, std::optional<order_kind> given);
+  void evict_laggards();
+  void judge_generation();
+  bool newcomers_gathered() const;
+
+  // membership_forming.cpp
+  void choose_next_generation();
+  bool secure_leaving_state();
+  bool checkpoint_secured(int64_t step);
+  void tend_checkpoint();
+  bool state_at_hand();
+  void form(const std::vector<worker_id>& workers, bool train);
+  void seat_members(const std::vector<worker_id>& workers);
+
+  // membership_status.cpp
+  std::string waiting_reason() const;
+  member_status status_of(const member& who) const;
+  static std::string describe(const member& who);
+
+  template <class Test>
+  std::vector<worker_id> select(Test test) const {
+    std::vector<worker_id> ids;
+    for (const auto& [id, each] : members_)
+      if (test(each))
+        ids.push_back(id);
+    return ids;
+  }
+
+  template <class Test>
+  int count(Test test) const {
+    return static_cast<int>(std::ranges::count_if(
+        members_, [&](const auto& each) { return std::invoke(test, each.second); }));
+  }
+
+  void set_standing(member& who, standing next);
+  void send(const member& to, order_kind kind);
+
+  membership_rules rules_;
+  std::map<worker_id, member> members_;
+  effects effects_;
+  duration now_{};
+  bool changed_ = true; ///< Whether `settle` has anything to look at.
+  int64_t revision_ = 0;
+
+  int wanted_;
+  int64_t granted_ = 0;
+  int64_t asked_ = 0;
+  std::string shortage_;
+  duration hire_after_{};
+  failure_budget budget_;
+
+  phase phase_ = phase::between;
+  duration phase_since_{}; ///< While training, the time of the latest progress.
+  std::set<worker_id> awaited_;
+  int64_t generation_;
+  std::vector<worker_id> ranks_;
+  backend backend_ = backend::shared_memory;
+  bool trains_ = true;
+  bool finishing_ = false;
+  int64_t step_ = 0;
+  regroup regroup_;
+  int fruitless_ = 0; ///< Generations in a row that broke with no death and no step.
+  std::map<worker_id, int> accusations_;
+  duration patience_until_{};             ///< Until then nobody is evicted for silence.
+  std::optional<duration> unheard_since_; ///< Since when no holder has answered.
+  bool paused_ = false;
+
+  bool has_checkpoint_;
+  int64_t checkpoint_step_ = no_step;
+  bool checkpoint_wanted_ = false;
+  bool checkpoint_failed_ = false;
+  worker_id saver_ = 0;
+  worker_id loader_ = 0;
+  duration transfer_since_{}; ///< When the saver or the loader got its order.
+  bool state_lost_ = false;
+
+  std::optional<verdict> end_;
+  bool checkpoint_before_end_ = false;
+};
+
+} // namespace troupe

@@ -1,0 +1,181 @@
+// What happens while all members are parked: securing the state, ranking and forming.
+#include "actors/state/membership.hpp"
+
+#include "config/errors.hpp"
+
+#include <utility>
+
+namespace troupe {
+
+void membership::choose_next_generation() {
+  if (end_) {
+    int64_t top = no_step;
+    for (const auto& [id, each] : members_)
+      top = std::max(top, each.holder() ? each.step : no_step);
+    if (checkpoint_before_end_ && !checkpoint_secured(top))
+      return;
+    for (const auto id : select([](const member& each) { return each.active(); }))
+      release(members_.at(id));
+    if (members_.empty()) {
+      enter(phase::ended, {});
+      effects_.emplace_back(effect::ended{});
+    }
+    return;
+  }
+
+  // A silent holder that could be done without has been evicted by now.
+  const bool holders_heard =
+      count([](const member& each) { return each.holder() && each.silent; }) == 0;
+  if (holders_heard && !secure_leaving_state())
+    return;
+  const auto ready = select([](const member& each) {
+    return each.is == standing::ready && each.staying() && !each.silent;
+  });
+  if (!holders_heard || std::cmp_less(ready.size(), rules_.min_workers)) {
+    if (!ranks_.empty() && !std::exchange(paused_, true))
+      effects_.emplace_back(effect::paused{waiting_reason()});
+    return;
+  }
+  // Survivors go on at once, but a job that starts from nothing may as well start complete.
+  if ((count(&member::holder) > 0 || newcomers_gathered()) && state_at_hand())
+    form(ready, true);
+}
+
+/// Releases the leaving holders if their step is safe, and returns whether it was.
+bool membership::secure_leaving_state() {
+  const auto leavers = select([](const member& each) { return each.holder() && each.leaving; });
+  if (leavers.empty())
+    return true;
+  const auto step_of = [this](worker_id id) { return members_.at(id).step; };
+  const auto best = std::ranges::max(leavers, {}, step_of);
+  auto heirs = select([](const member& each) {
+    return each.is == standing::ready && each.staying() && !each.silent;
+  });
+  if (heirs.empty()) {
+    if (!checkpoint_secured(step_of(best)))
+      return false;
+    state_lost_ = true;
+  } else if (step_of(std::ranges::max(heirs, {}, step_of)) < step_of(best)) {
+    heirs.push_back(best);
+    form(heirs, false);
+    return false;
+  }
+  for (const auto id : leavers)
+    release(members_.at(id));
+  return true;
+}
+
+/// Asks for a checkpoint of `step`, and returns true once there is no point in waiting longer.
+bool membership::checkpoint_secured(int64_t step) {
+  if (checkpoint_step_ >= step || checkpoint_failed_)
+    return true;
+  checkpoint_wanted_ = true;
+  return false;
+}
+
+void membership::tend_checkpoint() {
+  if (const auto* saver = find(saver_); saver == nullptr || !saver->active())
+    saver_ = 0;
+  else if (now_ - transfer_since_ >= rules_.step_timeout)
+    saved(no_step);
+  if (!checkpoint_wanted_ || saver_ != 0)
+    return;
+  const auto holders = select([](const member& each) { return each.holder() && !each.silent; });
+  if (holders.empty())
+    return;
+  // Rank 0 also takes the regular checkpoints, so its uploads never cross.
+  saver_ = std::ranges::max(holders, {}, [this](worker_id id) {
+    const auto& who = members_.at(id);
+    return std::pair(phase_ == phase::between ? who.step : 0, -who.place.rank);
+  });
+  transfer_since_ = now_;
+  send(members_.at(saver_), order_kind::save);
+}
+
+/// Has a member load the checkpoint if none holds the state, and returns whether forming can begin.
+bool membership::state_at_hand() {
+  auto* loader = find(loader_);
+  if (loader != nullptr && loader->active()) {
+    if (!has_checkpoint_) {
+      // It found nothing to load, and may not have come to rest yet.
+      release(*loader);
+    } else if (now_ - transfer_since_ >= rules_.step_timeout) {
+      evict(*loader, "hung while loading the checkpoint");
+    }
+    return false;
+  }
+  loader_ = 0;
+  if (count(&member::holder) > 0 || !has_checkpoint_)
+    return true;
+  loader_ = select([](const member& each) {
+              return each.is == standing::ready && each.staying() && !each.silent;
+            }).front();
+  transfer_since_ = now_;
+  send(members_.at(loader_), order_kind::load);
+  return false;
+}
+
+void membership::seat_members(const std::vector<worker_id>& workers) {
+  std::vector<candidate> candidates;
+  for (const auto id : workers) {
+    const auto& terms = members_.at(id).terms;
+    candidates.push_back({id, terms.node, terms.address, terms.gpus});
+  }
+  for (auto& [id, each] : members_)
+    each.place = {};
+  ranks_.clear();
+  for (auto& place : rank_workers(candidates)) {
+    auto& who = members_.at(place.worker);
+    invariant(std::cmp_equal(place.rank, ranks_.size()) && who.place.rank < 0,
+              "each rank is held once");
+    ranks_.push_back(place.worker);
+    who.place = std::move(place);
+    set_standing(who, standing::seated);
+  }
+  const auto& last = members_.at(ranks_.back());
+  backend_ = last.terms.kind.cuda        ? backend::nccl
+             : last.place.node_rank == 0 ? backend::shared_memory
+                                         : backend::gloo;
+}
+
+void membership::form(const std::vector<worker_id>& workers, bool train) {
+  const bool first = ranks_.empty();
+  seat_members(workers);
+  const auto step_of = [this](worker_id id) { return members_.at(id).step; };
+  const auto& source = members_.at(std::ranges::max(ranks_, {}, step_of));
+  for (const auto& [id, each] : members_)
+    invariant(!each.holder() || each.step <= source.step, "no committed step is run again");
+  const bool level = source.holder() && step_of(std::ranges::min(ranks_, {}, step_of)) == source.step;
+
+  step_ = std::max<int64_t>(source.step, 0);
+  if (std::exchange(state_lost_, false))
+    effects_.emplace_back(effect::fell_back{step_});
+  ++generation_;
+  trains_ = train;
+  paused_ = false;
+  checkpoint_failed_ = false;
+  regroup_ = {.reason = first ? "start" : regroup_.reason};
+  enter(phase::forming, {});
+  awaited_.insert(ranks_.begin(), ranks_.end());
+
+  std::map<std::string, int> host_workers;
+  for (const auto id : ranks_)
+    ++host_workers[members_.at(id).terms.address];
+  effect::form plan{regroup_.reason, {}};
+  for (const auto id : ranks_) {
+    auto& who = members_.at(id);
+    who.unconfirmed = false;
+    plan.orders.push_back({.job = rules_.job,
+                           .generation = generation_,
+                           .place = who.place,
+                           .host_workers = host_workers[who.terms.address],
+                           .kind = backend_,
+                           .source = source.place.rank,
+                           .step = step_,
+                           .transfer = !level,
+                           .train = train});
+  }
+  effects_.emplace_back(std::move(plan));
+}
+
+} // namespace troupe

@@ -1,0 +1,304 @@
+// What membership notes when something happens. The conclusions are drawn in `settle`.
+#include "actors/state/membership.hpp"
+
+#include "config/errors.hpp"
+
+#include <fmt/format.h>
+#include <utility>
+
+namespace troupe {
+
+membership::membership(const membership_rules& rules, const membership_record& from,
+                       bool has_checkpoint)
+    : rules_(rules), wanted_(from.wanted), generation_(from.generation),
+      has_checkpoint_(has_checkpoint) {
+  if (from.stopping)
+    end_ = from.end;
+  for (const auto& entry : from.members) {
+    const bool holds = entry.may_hold && !entry.released;
+    // Until it reports, a possible holder counts as one, so that it is not given up lightly.
+    members_[entry.terms.worker] = {.terms = entry.terms,
+                                    .is = entry.released ? standing::released
+                                          : holds        ? standing::seated
+                                                         : standing::preparing,
+                                    .pid = entry.pid,
+                                    .step = holds ? 0 : no_step,
+                                    .leaving = entry.leaving,
+                                    .silent = true,
+                                    .unconfirmed = true,
+                                    .has_trained = holds};
+  }
+  if (!members_.empty())
+    patience_until_ = rules_.silence_timeout;
+  const auto seated = select([](const member& each) { return each.is == standing::seated; });
+  if (seated.empty())
+    return;
+  seat_members(seated);
+  phase_ = phase::training;
+  if (!from.intact)
+    end_generation("the supervisor was restarted");
+}
+
+membership::member* membership::find(worker_id worker) {
+  const auto found = members_.find(worker);
+  return found == members_.end() ? nullptr : &found->second;
+}
+
+void membership::granted(const lease& terms) {
+  ++granted_;
+  shortage_.clear();
+  changed_ = true;
+  if (phase_ == phase::ended) {
+    effects_.emplace_back(effect::give_back{terms.worker});
+    return;
+  }
+  members_[terms.worker] = {.terms = terms, .since = now_, .ticket = budget_.issue()};
+  ++revision_;
+}
+
+void membership::lacking(const std::string& reason) {
+  shortage_ = reason;
+  changed_ = true;
+}
+
+void membership::online(worker_id worker, int pid) {
+  auto* who = find(worker);
+  if (who == nullptr || who->is == standing::dying)
+    return;
+  set_silent(worker, false);
+  who->pid = pid;
+  if (who->is == standing::released) {
+    send(*who, order_kind::release);
+    return;
+  }
+  if (who->is == standing::starting)
+    set_standing(*who, standing::preparing);
+  // To a worker that is prepared already, this is a request for its report.
+  send(*who, order_kind::prepare);
+  who->unconfirmed = true;
+  if (who->is == standing::seated && phase_ >= phase::fencing)
+    send(*who, phase_ == phase::fencing ? order_kind::fence : order_kind::abort);
+  if (worker == saver_)
+    send(*who, order_kind::save);
+  if (worker == loader_)
+    send(*who, order_kind::load);
+}
+
+void membership::set_silent(worker_id worker, bool silent) {
+  auto* who = find(worker);
+  if (who == nullptr || who->silent == silent)
+    return;
+  if (!silent && unheard_since_) {
+    // When all were silent, the fault was likely ours: the others may be a moment behind this one.
+    patience_until_ = now_ + rules_.silence_timeout;
+    phase_since_ = now_;
+  }
+  who->silent = silent;
+  changed_ = true;
+}
+
+void membership::gone(worker_id worker, const std::string& cause) {
+  if (auto* who = find(worker)) {
+    if (who->active())
+      lose(*who, cause);
+    forget(worker);
+  }
+}
+
+void membership::unfit(worker_id worker, const std::string& why, bool bad_input) {
+  auto* who = find(worker);
+  if (who == nullptr || !who->active() || who->holder())
+    return;
+  // One bad node must not end a job that the others can carry.
+  if (count(&member::holder) > 0)
+    evict(*who, "could not prepare: " + why);
+  else if (bad_input)
+    stop({job_state::failed, why, true});
+  else
+    stop({job_state::failed, fmt::format("{} could not prepare: {}", describe(*who), why)});
+}
+
+void membership::must_leave(worker_id worker) {
+  if (auto* who = find(worker); who != nullptr && who->staying()) {
+    who->leaving = true;
+    changed_ = true;
+    ++revision_;
+  }
+}
+
+void membership::reported(const member_report& report) {
+  auto* from = find(report.worker);
+  if (from == nullptr || from->is == standing::starting || from->is == standing::dying)
+    return;
+  if (from->is == standing::released) {
+    if (report.at == stage::idle) {
+      effects_.emplace_back(effect::give_back{report.worker});
+      forget(report.worker);
+    }
+  } else if (from->is == standing::seated) {
+    seated_report(*from, report);
+  } else {
+    unseated_report(*from, report);
+  }
+}
+
+void membership::unseated_report(member& from, const member_report& report) {
+  if (!report.failure.empty()) {
+    unfit(from.id(), report.failure, report.bad_input);
+    return;
+  }
+  if (report.at != stage::parked)
+    return;
+  if (from.is == standing::preparing)
+    set_standing(from, standing::ready);
+  if (report.step > from.step) { // It has loaded a checkpoint.
+    from.step = checkpoint_step_ = report.step;
+    loader_ = 0;
+    ++revision_;
+  }
+  changed_ = true;
+}
+
+void membership::seated_report(member& from, const member_report& report) {
+  const bool current = report.generation == generation_;
+  const bool trains = current && (report.at == stage::training || report.at == stage::finished);
+  const bool was_unconfirmed = std::exchange(from.unconfirmed, false);
+  if (was_unconfirmed && !trains)
+    end_generation(describe(from) + " reconnected");
+  if (!report.failure.empty())
+    stop({job_state::failed, fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from),
+                                         report.failure, from.id())});
+  if (current || was_unconfirmed)
+    from.step = report.step;
+  if (!current)
+    return;
+
+  if (report.at == stage::parked)
+    progressed(report.step);
+  if (report.at == stage::finished)
+    finishing_ = true;
+  if (report.at == stage::broken) {
+    regroup_.problem = report.problem;
+    end_generation(describe(from) + " lost contact with a peer");
+  }
+  const bool answers =
+      phase_ == phase::forming   ? trains
+      : phase_ == phase::fencing ? report.at == stage::fenced || report.at == stage::parking ||
+                                       report.at == stage::parked
+                                 : report.at == stage::parked;
+  if (!answers || awaited_.erase(from.id()) == 0)
+    return;
+  if (phase_ == phase::parking && report.suspect >= 0 && std::cmp_less(report.suspect, ranks_.size()))
+    ++accusations_[ranks_[static_cast<size_t>(report.suspect)]];
+  // Looking at all members after each answer would make a regroup quadratic.
+  changed_ = changed_ || awaited_.empty();
+}
+
+void membership::progressed(int64_t step) {
+  if (phase_ == phase::training)
+    phase_since_ = now_;
+  budget_.reached(step);
+  if (step > step_) {
+    step_ = step;
+    fruitless_ = 0;
+    accusations_.clear();
+  }
+}
+
+void membership::saved(int64_t step) {
+  checkpoint_failed_ = step == no_step;
+  if (!checkpoint_failed_) {
+    has_checkpoint_ = true;
+    checkpoint_step_ = std::max(checkpoint_step_, step);
+  }
+  checkpoint_wanted_ = false;
+  saver_ = 0;
+  changed_ = true;
+}
+
+void membership::no_checkpoint() {
+  has_checkpoint_ = false;
+  checkpoint_step_ = no_step;
+  changed_ = true;
+}
+
+void membership::scale(int workers) {
+  if (workers < 1 || workers > max_workers)
+    throw input_error(fmt::format("a job has 1 to {} workers, not {}; `cancel` stops it",
+                                  max_workers, workers));
+  if (workers < rules_.min_workers)
+    throw input_error(fmt::format("job {} cannot go down to {}: its job.min-workers is {}",
+                                  rules_.job, workers, rules_.min_workers));
+  wanted_ = workers;
+  hire_after_ = {};
+  changed_ = true;
+  ++revision_;
+}
+
+void membership::drain(int rank) {
+  auto* who = rank >= 0 && std::cmp_less(rank, ranks_.size())
+                  ? find(ranks_[static_cast<size_t>(rank)])
+                  : nullptr;
+  if (who == nullptr || !who->staying() || who->place.rank != rank)
+    throw input_error(fmt::format("job {} has no rank {} to drain; `status {}` lists its ranks",
+                                  rules_.job, rank, rules_.job));
+  if (wanted_ == 1)
+    throw input_error(
+        fmt::format("rank {} is the only worker of job {}; `cancel` stops it", rank, rules_.job));
+  scale(wanted_ - 1);
+  must_leave(who->id());
+}
+
+bool membership::request_checkpoint() {
+  if (end_ || count(&member::holder) == 0)
+    return false;
+  checkpoint_wanted_ = changed_ = true;
+  return true;
+}
+
+void membership::stop(const verdict& end, bool checkpoint_first) {
+  if (end_) {
+    // A second, plain stop does not wait for the checkpoint that the first one asked for.
+    checkpoint_before_end_ = checkpoint_before_end_ && checkpoint_first;
+  } else {
+    end_ = end;
+    checkpoint_before_end_ = checkpoint_first;
+    checkpoint_failed_ = false;
+    phase_since_ = now_;
+    ++revision_;
+  }
+  changed_ = true;
+}
+
+void membership::advance(duration elapsed) {
+  now_ += elapsed;
+  changed_ = true;
+}
+
+effects membership::settle() {
+  while (std::exchange(changed_, false) && phase_ != phase::ended) {
+    if (count(&member::holder) == 0 || holder_answers())
+      unheard_since_.reset();
+    else if (!unheard_since_)
+      unheard_since_ = now_;
+    trim_surplus();
+    tend_unseated();
+    run_phase();
+    tend_checkpoint();
+  }
+  ask_for_workers();
+  return std::exchange(effects_, {});
+}
+
+void membership::set_standing(member& who, standing next) {
+  who.is = next;
+  who.since = now_;
+  changed_ = true;
+  ++revision_;
+}
+
+void membership::send(const member& to, order_kind kind) {
+  effects_.emplace_back(effect::send{to.id(), {rules_.job, kind, generation_}});
+}
+
+} // namespace troupe

@@ -1,0 +1,166 @@
+// How a generation ends: fence, abort, park.
+#include "actors/state/membership.hpp"
+
+#include "config/text.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+constexpr int most_fruitless_generations = 3;
+
+/// An actor needs a moment to answer however short the grace period is.
+constexpr std::chrono::milliseconds least_answer_time = std::chrono::seconds(1);
+
+} // namespace
+
+void membership::run_phase() {
+  switch (phase_) {
+  case phase::forming:
+  case phase::training:
+    watch_generation();
+    break;
+  case phase::fencing:
+    evict_laggards();
+    // An aborted member can hand its peers junk, so none aborts until all refuse to commit.
+    if (awaited_.empty())
+      enter(phase::parking, order_kind::abort);
+    break;
+  case phase::parking:
+    evict_laggards();
+    if (awaited_.empty()) {
+      enter(phase::between, {});
+      for (auto& [id, each] : members_)
+        if (each.is == standing::seated)
+          set_standing(each, standing::ready);
+      judge_generation();
+    }
+    break;
+  case phase::between:
+    choose_next_generation();
+    break;
+  case phase::ended:
+    break;
+  }
+}
+
+void membership::watch_generation() {
+  if (end_)
+    return end_generation(end_->reason);
+  if (phase_ == phase::forming && awaited_.empty()) {
+    if (!trains_)
+      return end_generation(regroup_.reason);
+    enter(phase::training, {});
+    regroup_ = {};
+    effects_.emplace_back(effect::resumed{step_});
+    for (const auto id : ranks_)
+      if (!std::exchange(members_.at(id).has_trained, true))
+        budget_.newcomer_trained();
+  }
+
+  bool all_heard = true;
+  for (const auto id : ranks_) {
+    const auto& who = members_.at(id);
+    if (who.silent && may_evict(who))
+      return end_generation(describe(who) + " fell silent");
+    if (who.leaving && trains_ && !unheard_since_)
+      return end_generation(describe(who) + " is leaving");
+    all_heard = all_heard && !who.silent;
+  }
+  if (finishing_ || !all_heard)
+    return;
+  if (now_ - phase_since_ >= rules_.step_timeout) {
+    regroup_.stalled_in = phase_ == phase::forming
+                              ? "the transfer of the state"
+                              : fmt::format("the all-reduce that follows step {}", step_);
+    regroup_.problem = fmt::format("nothing moved for {} (job.step-timeout)", spell(rules_.step_timeout));
+    return end_generation(regroup_.problem);
+  }
+  if (phase_ != phase::training)
+    return;
+  const int ready = count([](const member& each) {
+    return each.is == standing::ready && each.staying() && !each.silent;
+  });
+  if (ready > 0 && newcomers_gathered())
+    end_generation(fmt::format("{} worker{} joined", ready, ready == 1 ? "" : "s"));
+}
+
+bool membership::newcomers_gathered() const {
+  bool more_to_come = count(&member::staying) < wanted_ && shortage_.empty();
+  for (const auto& [id, each] : members_) {
+    if (each.is == standing::ready && now_ - each.since >= rules_.gather_patience)
+      return true;
+    more_to_come = more_to_come || each.is < standing::ready;
+  }
+  return !more_to_come;
+}
+
+void membership::end_generation(const std::string& reason) {
+  if (phase_ != phase::forming && phase_ != phase::training)
+    return;
+  regroup_.reason = reason;
+  finishing_ = false;
+  enter(phase::fencing, order_kind::fence);
+}
+
+void membership::enter(phase next, std::optional<order_kind> given) {
+  phase_ = next;
+  phase_since_ = now_;
+  changed_ = true;
+  ++revision_;
+  awaited_.clear();
+  if (!given)
+    return;
+  for (const auto& [id, each] : members_)
+    if (each.is == standing::seated) {
+      awaited_.insert(id);
+      send(each, *given);
+    }
+}
+
+void membership::evict_laggards() {
+  const bool cancelling = end_ && !checkpoint_before_end_;
+  const bool stalled = !regroup_.stalled_in.empty();
+  const auto grace = std::max(rules_.cancel_grace, least_answer_time);
+  // A compute thread notices the end only between operations, which can take as long as a step.
+  const auto allowed = cancelling                 ? grace
+                       : phase_ == phase::fencing ? rules_.silence_timeout
+                       : stalled                  ? grace
+                                                  : rules_.step_timeout;
+  const bool overdue = now_ - phase_since_ >= allowed;
+  for (const auto id : std::vector(awaited_.begin(), awaited_.end())) {
+    auto& who = members_.at(id);
+    if (!(who.silent || overdue) || !may_evict(who))
+      continue;
+    if (who.silent || phase_ == phase::fencing)
+      evict(who, "fell silent");
+    else if (cancelling)
+      evict(who, fmt::format("was killed: it did not stop within {} (job.cancel-grace)", spell(allowed)));
+    else if (stalled)
+      evict(who, "hung: it never entered " + regroup_.stalled_in);
+    else
+      evict(who, fmt::format("hung: it did not stop within {} (job.step-timeout)", spell(allowed)));
+  }
+}
+
+void membership::judge_generation() {
+  if (end_ || regroup_.had_loss || regroup_.problem.empty() ||
+      ++fruitless_ < most_fruitless_generations)
+    return;
+  fruitless_ = 0;
+  const bool one_holder = count(&member::holder) == 1;
+  const auto suspects = select([&](const member& each) {
+    return each.is == standing::ready && each.place.rank >= 0 && !(one_holder && each.holder());
+  });
+  if (suspects.empty())
+    return stop({job_state::failed, "three generations in a row failed: " + regroup_.problem});
+  // Of two that accuse each other, the newcomer goes.
+  const auto worst = std::ranges::max(suspects, {}, [&](worker_id id) {
+    return std::tuple(accusations_[id], !members_.at(id).holder(), id);
+  });
+  accusations_.clear();
+  evict(members_.at(worst), "could not be reached by its peers: " + regroup_.problem);
+}
+
+} // namespace troupe

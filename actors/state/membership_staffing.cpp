@@ -1,0 +1,144 @@
+// How workers come to a job and how they go.
+#include "actors/state/membership.hpp"
+
+#include "config/text.hpp"
+
+#include <fmt/format.h>
+#include <tuple>
+
+namespace troupe {
+namespace {
+
+/// Dropping a model takes a moment however short the grace period is.
+constexpr std::chrono::milliseconds least_release_time = std::chrono::seconds(2);
+
+} // namespace
+
+void membership::tend_unseated() {
+  for (const auto id : select([](const member& each) { return each.is != standing::seated; })) {
+    auto& who = members_.at(id);
+    const auto waited = now_ - who.since;
+    if (who.is == standing::dying) {
+      // Its agent has not confirmed the kill, and will get the order when it is back.
+      if (waited >= rules_.silence_timeout)
+        forget(id);
+    } else if (who.is == standing::released) {
+      if (now_ >= patience_until_ && waited >= std::max(rules_.cancel_grace, least_release_time))
+        evict(who, "was killed: it did not become idle within job.cancel-grace");
+    } else if (who.silent && may_evict(who)) {
+      evict(who, "fell silent");
+    } else if (!who.holder() && (who.leaving || end_)) {
+      release(who);
+    } else if (who.is != standing::ready && waited >= rules_.prepare_timeout) {
+      evict(who, fmt::format("was not ready after {} (job.prepare-timeout)", spell(waited)));
+    }
+  }
+}
+
+void membership::trim_surplus() {
+  int surplus = count(&member::staying) - wanted_;
+  if (surplus <= 0)
+    return;
+  auto staying = select([](const member& each) { return each.staying(); });
+  std::map<std::string, int> load;
+  for (const auto id : staying)
+    ++load[members_.at(id).terms.node];
+  // Newcomers go before holders, and the nodes stay even.
+  const auto dispensable = [&](worker_id id) {
+    const auto& who = members_.at(id);
+    return std::tuple(!who.holder(), who.is != standing::seated, who.silent, load[who.terms.node],
+                      who.place.rank, id);
+  };
+  for (; surplus > 0; --surplus) {
+    const auto chosen = std::ranges::max_element(staying, {}, dispensable);
+    --load[members_.at(*chosen).terms.node];
+    must_leave(*chosen);
+    staying.erase(chosen);
+  }
+}
+
+void membership::ask_for_workers() {
+  const bool hiring = !end_ && !finishing_ && now_ >= hire_after_;
+  const auto total = granted_ + (hiring ? std::max(wanted_ - count(&member::staying), 0) : 0);
+  if (total == granted_)
+    shortage_.clear();
+  if (total != asked_)
+    effects_.emplace_back(effect::want{total});
+  asked_ = total;
+}
+
+void membership::release(member& who) {
+  if (who.is == standing::starting) {
+    effects_.emplace_back(effect::give_back{who.id()});
+    forget(who.id());
+    return;
+  }
+  set_standing(who, standing::released);
+  who.place = {};
+  send(who, order_kind::release);
+}
+
+void membership::evict(member& who, const std::string& cause) {
+  const auto id = who.id();
+  const bool answered = !who.silent;
+  lose(who, cause);
+  effects_.emplace_back(effect::kill{id, end_ && answered});
+  // A cancel returns only when its workers are really dead.
+  if (end_ && answered) {
+    set_standing(who, standing::dying);
+    awaited_.erase(id);
+  } else {
+    forget(id);
+  }
+}
+
+void membership::lose(member& who, const std::string& cause) {
+  effects_.emplace_back(effect::lost{status_of(who), cause});
+  const auto what = describe(who) + " " + cause;
+  if (who.is == standing::seated || who.holder()) {
+    end_generation(what);
+    if (!std::exchange(regroup_.had_loss, true))
+      regroup_.reason = what;
+  }
+  if (who.holder() && count(&member::holder) == 1)
+    state_lost_ = true;
+  if (end_ || !who.staying())
+    return;
+  if (!who.has_trained)
+    hire_after_ = now_ + budget_.newcomer_lost();
+  if (const int tries = budget_.died(who.ticket); tries >= rules_.max_tries)
+    stop({job_state::failed,
+          fmt::format("workers kept dying with no step gained, {} times in a row (job.max-tries); "
+                      "the last: {} (logs/worker-{}.log)",
+                      tries, what, who.id())});
+}
+
+void membership::forget(worker_id worker) {
+  members_.erase(worker);
+  awaited_.erase(worker);
+  changed_ = true;
+  ++revision_;
+}
+
+bool membership::may_evict(const member& who) const {
+  if (end_ && !checkpoint_before_end_)
+    return now_ >= patience_until_ || now_ - phase_since_ >= rules_.cancel_grace;
+  if (now_ < patience_until_)
+    return false;
+  if (unheard_since_ && now_ - *unheard_since_ >= rules_.holder_timeout)
+    return true;
+  // The last holders are all that is left of the job's progress, and their silence may be ours.
+  if (unheard_since_ && who.is == standing::seated)
+    return false;
+  return !who.holder() || holder_answers();
+}
+
+bool membership::holder_answers() const {
+  const bool regrouping = phase_ == phase::fencing || phase_ == phase::parking;
+  return std::ranges::any_of(members_, [&](const auto& entry) {
+    const auto& each = entry.second;
+    return each.holder() && !each.silent && !(regrouping && awaited_.contains(each.id()));
+  });
+}
+
+} // namespace troupe

@@ -1,0 +1,248 @@
+#include "actors/state/pool.hpp"
+
+#include "config/errors.hpp"
+
+#include <algorithm>
+#include <fmt/format.h>
+#include <tuple>
+
+namespace troupe {
+namespace {
+
+constexpr milli whole = 1000;
+
+template <class Map, class Key>
+typename Map::mapped_type amount_in(const Map& amounts, const Key& key) {
+  const auto found = amounts.find(key);
+  return found == amounts.end() ? 0 : found->second;
+}
+
+double units(milli amount) { return static_cast<double>(amount) / whole; }
+
+} // namespace
+
+void pool::add_node(const node_offer& offer) {
+  auto& host = nodes_[offer.name];
+  host.offer = offer;
+  host.open = true;
+}
+
+void pool::set_open(const std::string& node, bool open) { nodes_.at(node).open = open; }
+
+void pool::remove_node(const std::string& node) {
+  invariant(nodes_.at(node).workers.empty(), "a node is removed after its workers");
+  nodes_.erase(node);
+}
+
+demand pool::demand_of(const job_settings& job) const {
+  const bool declined = job.gpus == 0;
+  const bool any = open_gpus() > 0;
+  if (job.device == device_kind::cuda && (declined || !any))
+    throw input_error(fmt::format("job.device is cuda, but {}; set job.device to auto or cpu",
+                                  declined ? "job.gpus is 0" : "no node has a usable GPU"));
+  const bool cuda = job.device != device_kind::cpu && !declined && (any || job.gpus);
+  return {.program = job.program,
+          .cuda = cuda,
+          .cpus = job.cpus,
+          .gpus = job.gpus.value_or(cuda ? whole : 0),
+          .may_share_gpu = cuda && !job.gpus};
+}
+
+int pool::automatic_size(const demand& needs) const {
+  if (!has_open_node())
+    throw input_error("job.workers is auto, but no node has joined; start an agent first");
+  const auto size =
+      needs.gpus > 0
+          ? open_gpus() * whole / std::max(needs.gpus, whole)
+          : std::ranges::count_if(nodes_, [](const auto& each) { return each.second.open; });
+  return static_cast<int>(std::clamp<int64_t>(size, 1, max_workers));
+}
+
+std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs) {
+  if (!host.open || (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
+    return {};
+  lease terms{.kind = {.program = needs.program, .cuda = needs.cuda},
+              .node = host.offer.name,
+              .address = host.offer.address,
+              .gpu_share = std::min(needs.gpus, whole),
+              .cpus = needs.cpus,
+              .node_cpus = host.offer.cpus};
+  if (needs.gpus == 0)
+    return terms;
+
+  auto by_load = host.offer.gpus;
+  std::ranges::stable_sort(by_load, {}, [&](int gpu) { return amount_in(host.gpu_workers, gpu); });
+  const auto count = static_cast<size_t>(std::max<milli>(needs.gpus / whole, 1));
+  for (const int gpu : by_load)
+    if (terms.gpus.size() < count && amount_in(host.used_gpus, gpu) + terms.gpu_share <= whole)
+      terms.gpus.push_back(gpu);
+  if (terms.gpus.size() < count) {
+    if (!needs.may_share_gpu || by_load.empty())
+      return {};
+    terms.gpus = {by_load.front()};
+    terms.gpu_share = 0;
+  }
+  std::ranges::sort(terms.gpus);
+  if (needs.cuda) {
+    const auto& all = host.offer.gpus;
+    terms.device = static_cast<int>(std::ranges::find(all, terms.gpus.front()) - all.begin());
+    terms.kind.own_host_id = std::ranges::any_of(host.workers, [&](const auto& each) {
+      return each.second.job == job && each.second.terms.device == terms.device;
+    });
+  }
+  return terms;
+}
+
+const pool::worker* pool::warm_worker(const node& host, const worker_kind& kind) {
+  if (amount_in(host.job_workers, 0) == 0)
+    return nullptr;
+  for (const auto& [id, each] : host.workers)
+    if (each.job == 0 && !each.retiring && each.terms.kind == kind)
+      return &each;
+  return nullptr;
+}
+
+std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
+  std::optional<grant> best;
+  std::tuple<int, int, bool> best_cost;
+  for (const auto& [name, host] : nodes_) {
+    auto terms = fit(host, job, needs);
+    if (!terms)
+      continue;
+    const auto* warm = warm_worker(host, terms->kind);
+    const bool doubles_up = !terms->gpus.empty() && terms->gpu_share == 0;
+    const std::tuple cost(doubles_up ? amount_in(host.gpu_workers, terms->gpus.front()) : 0,
+                          amount_in(host.job_workers, job), warm == nullptr);
+    if (best && cost >= best_cost)
+      continue;
+    terms->worker = warm != nullptr ? warm->terms.worker : next_worker_;
+    best = grant{*terms, warm == nullptr};
+    best_cost = cost;
+  }
+  if (best) {
+    remove(best->terms.worker);
+    insert({best->terms, job});
+  }
+  return best;
+}
+
+std::string pool::shortage(const demand& needs) const {
+  if (!has_open_node())
+    return "the cluster has no node; start one with `troupe agent`";
+  std::vector<std::string> parts;
+  if (needs.cpus > 0)
+    parts.push_back(fmt::format("{:g} CPU", units(needs.cpus)));
+  if (needs.gpus > 0)
+    parts.push_back(fmt::format("{:g} GPU", units(needs.gpus)));
+  return fmt::format("no node has {} free for another worker", fmt::join(parts, " and "));
+}
+
+std::optional<lease> pool::add_idle(const lease& like) {
+  const auto host = nodes_.find(like.node);
+  if (host == nodes_.end() || !host->second.open)
+    return {};
+  const lease terms{
+      .worker = next_worker_, .kind = like.kind, .node = like.node, .address = like.address};
+  insert({terms});
+  return terms;
+}
+
+void pool::restore(job_id job, const lease& terms) {
+  const auto [host, added] = nodes_.try_emplace(terms.node);
+  if (added)
+    host->second.offer = {.name = terms.node, .address = terms.address};
+  remove(terms.worker);
+  insert({terms, job});
+}
+
+void pool::give_back(worker_id id) {
+  const auto lent = *find(id);
+  const auto& old = lent.terms;
+  remove(id);
+  insert({.terms = {.worker = id, .kind = old.kind, .node = old.node, .address = old.address},
+          .retiring = lent.retiring});
+}
+
+void pool::retire(worker_id id) { nodes_.at(homes_.at(id)).workers.at(id).retiring = true; }
+
+void pool::remove(worker_id id) {
+  const auto home = homes_.find(id);
+  if (home == homes_.end())
+    return;
+  auto& host = nodes_.at(home->second);
+  account(host, host.workers.at(id), -1);
+  host.workers.erase(id);
+  homes_.erase(home);
+}
+
+void pool::insert(const worker& added) {
+  const auto id = added.terms.worker;
+  auto& host = nodes_.at(added.terms.node);
+  host.workers.emplace(id, added);
+  homes_.emplace(id, added.terms.node);
+  account(host, added, 1);
+  next_worker_ = std::max(next_worker_, id + 1);
+}
+
+void pool::account(node& host, const worker& lent, int sign) {
+  host.used_cpus += sign * lent.terms.cpus;
+  for (const int gpu : lent.terms.gpus) {
+    host.used_gpus[gpu] += sign * lent.terms.gpu_share;
+    host.gpu_workers[gpu] += sign;
+  }
+  auto& count = host.job_workers[lent.job];
+  count += sign;
+  if (count == 0)
+    host.job_workers.erase(lent.job);
+}
+
+const pool::worker* pool::find(worker_id id) const {
+  const auto home = homes_.find(id);
+  return home == homes_.end() ? nullptr : &nodes_.at(home->second).workers.at(id);
+}
+
+std::vector<worker_id> pool::workers_on(const std::string& node) const {
+  std::vector<worker_id> ids;
+  for (const auto& [id, each] : nodes_.at(node).workers)
+    ids.push_back(id);
+  return ids;
+}
+
+std::vector<worker_id> pool::workers_of(job_id job) const {
+  std::vector<worker_id> ids;
+  for (const auto& [id, home] : homes_)
+    if (find(id)->job == job)
+      ids.push_back(id);
+  return ids;
+}
+
+bool pool::has_open_node() const {
+  return std::ranges::any_of(nodes_, [](const auto& each) { return each.second.open; });
+}
+
+int pool::open_gpus() const {
+  size_t count = 0;
+  for (const auto& [name, host] : nodes_)
+    count += host.open ? host.offer.gpus.size() : 0;
+  return static_cast<int>(count);
+}
+
+std::vector<node_status> pool::status() const {
+  std::vector<node_status> all;
+  for (const auto& [name, host] : nodes_) {
+    node_status next{.name = name,
+                     .address = host.offer.address,
+                     .cpus = host.offer.cpus,
+                     .free_cpus = std::max<milli>(host.offer.cpus - host.used_cpus, 0),
+                     .gpus = host.offer.gpus,
+                     .resources = host.offer.resources,
+                     .busy_workers =
+                         static_cast<int>(host.workers.size()) - amount_in(host.job_workers, 0)};
+    for (const int gpu : host.offer.gpus)
+      next.free_gpus += whole - amount_in(host.used_gpus, gpu);
+    all.push_back(std::move(next));
+  }
+  return all;
+}
+
+} // namespace troupe

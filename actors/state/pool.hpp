@@ -1,0 +1,105 @@
+#pragma once
+
+#include "actors/state/lease.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// What an agent offers.
+struct node_offer {
+  std::string name;
+  std::string address;
+  milli cpus = 0;
+  std::vector<int> gpus;
+  std::map<std::string, milli> resources;
+};
+
+/// What each worker of a job needs.
+struct demand {
+  std::string program;
+  bool cuda = false;
+  milli cpus = 0;
+  milli gpus = 0;
+  bool may_share_gpu = false; ///< Whether to double up when no GPU is free.
+};
+
+/// The cluster's nodes and workers, and what is reserved on them. Pure.
+class pool {
+public:
+  struct worker {
+    lease terms;
+    job_id job = 0;        ///< 0 while it is idle.
+    bool retiring = false; ///< It is lent to no other job.
+  };
+
+  struct grant {
+    lease terms;
+    bool is_new = false; ///< Its process has yet to be started.
+  };
+
+  explicit pool(worker_id first_worker = 1) : next_worker_(first_worker) {}
+
+  /// Adds a node or updates it. It is open to new workers.
+  void add_node(const node_offer& offer);
+  void set_open(const std::string& node, bool open);
+  /// Forgets a node that has no workers.
+  void remove_node(const std::string& node);
+
+  /// Works out what `job.device` and `job.gpus` leave to the cluster. Throws `input_error`.
+  demand demand_of(const job_settings& job) const;
+
+  /// What `job.workers = auto` means. Throws `input_error`.
+  int automatic_size(const demand& needs) const;
+
+  /// Reserves one worker, a warm one if possible, on the node that has fewest of this job's.
+  std::optional<grant> lend(job_id job, const demand& needs);
+
+  /// Why `lend` finds no place.
+  std::string shortage(const demand& needs) const;
+
+  /// Adds an idle worker like one that was killed, if its node is open.
+  std::optional<lease> add_idle(const lease& like);
+
+  /// Takes over a lease from before a restart. Its node is closed until it joins.
+  void restore(job_id job, const lease& terms);
+
+  void give_back(worker_id id);
+  void retire(worker_id id);
+  void remove(worker_id id);
+
+  const worker* find(worker_id id) const;
+  std::vector<worker_id> workers_on(const std::string& node) const;
+  std::vector<worker_id> workers_of(job_id job) const;
+  worker_id next_worker() const { return next_worker_; }
+  bool has_open_node() const;
+
+  /// All but `silent` and `idle_pids`, which the supervisor knows.
+  std::vector<node_status> status() const;
+
+private:
+  struct node {
+    node_offer offer;
+    bool open = false;
+    milli used_cpus = 0;
+    std::map<int, milli> used_gpus;
+    std::map<int, int> gpu_workers;
+    std::map<job_id, int> job_workers;
+    std::map<worker_id, worker> workers;
+  };
+
+  static std::optional<lease> fit(const node& host, job_id job, const demand& needs);
+  static const worker* warm_worker(const node& host, const worker_kind& kind);
+  static void account(node& host, const worker& lent, int sign);
+  void insert(const worker& added);
+  int open_gpus() const;
+
+  std::map<std::string, node> nodes_;
+  std::map<worker_id, std::string> homes_;
+  worker_id next_worker_;
+};
+
+} // namespace troupe

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "actors/state/ranking.hpp"
+#include "actors/state/status.hpp"
+#include "net/backend.hpp"
+
+#include <cstdint>
+#include <string>
+
+// What a job and its workers tell each other about membership. A connection can break and lose
+// messages, so every order can be given twice, and a report always holds the worker's whole state.
+
+namespace troupe {
+
+/// The step of a worker that holds no training state, which is not the same as step 0.
+inline constexpr int64_t no_step = -1;
+
+/// What a worker is doing.
+enum class stage {
+  idle,
+  preparing,
+  loading, ///< Reading a checkpoint.
+  parked,  ///< Prepared, and in no generation.
+  forming,
+  training,
+  finished, ///< Past the last step and the evaluation.
+  broken,   ///< Its communicator or its model has failed, and it waits for the fence.
+  fenced,
+  parking,
+  releasing,
+};
+
+struct member_report {
+  job_id job = 0;
+  worker_id worker = 0;
+  int64_t generation = 0; ///< The latest that it has heard of.
+  stage at = stage::idle;
+  int64_t step = no_step; ///< Exact while it is parked.
+  std::string problem;    ///< How communication failed in this generation.
+  int suspect = -1;       ///< The rank that it could not reach.
+  std::string failure;    ///< An exception from the model, the data or the settings.
+  bool bad_input = false; ///< Whether that was an `input_error`.
+};
+
+enum class order_kind { prepare, fence, abort, load, save, release };
+
+struct order {
+  job_id job = 0;
+  order_kind kind = order_kind::fence;
+  int64_t generation = 0;
+  int64_t logged_step = 0; ///< The job has written the events of the steps up to this one.
+};
+
+/// Starts a generation.
+struct form_order {
+  job_id job = 0;
+  int64_t generation = 0;
+  seat place;
+  int host_workers = 1; ///< Members at this worker's address, which compete for its cores.
+  backend kind = backend::shared_memory;
+  int source = 0;
+  int64_t step = 0;        ///< The source's.
+  bool transfer = true;    ///< False if all members hold that step.
+  bool train = true;       ///< False if it only hands over the state of a worker that is leaving.
+  int64_t logged_step = 0; ///< As in `order`.
+};
+
+} // namespace troupe

@@ -1,0 +1,161 @@
+#include "actors/supervisor/supervisor.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+int beats_in_timeout(const cluster_settings& settings) {
+  const auto interval = settings.heartbeat_interval.count();
+  const auto beats = (settings.connection_timeout.count() + interval - 1) / interval;
+  // The first beat only asks the question.
+  return static_cast<int>(std::clamp<int64_t>(beats, 2, 1'000'000'000));
+}
+
+} // namespace
+
+supervisor::supervisor(caf::actor_config& config, const supervisor_setup& setup)
+    : basic_actor(config), setup_(setup), beat_limit_(beats_in_timeout(setup.settings)),
+      pool_(setup.cluster.next_worker) {
+  set_down_handler([this](const caf::down_msg& down) { on_down(down.source); });
+}
+
+supervisor::behavior_type supervisor::make_behavior() {
+  return {
+      [](local_task& task) { task.run(); },
+      [this](const pong& message) { on(message); },
+      [this](const leaving& message) { on(message); },
+      [this](const agent_hello& message) { on(message); },
+      [this](const worker_output& message) { on(message); },
+      [this](const worker_exit& message) { on(message); },
+      [this](const data_opened& message) { on(message); },
+      [this](const worker_hello& message) { on(message); },
+      [this](const workers_wanted& message) { on(message); },
+      [this](const worker_returned& message) { on(message); },
+      [this](const worker_evicted& message) { on(message); },
+      [this](const job_ended& message) { on(message); },
+      [this](const greeting&) {
+        return greeting_reply{.cluster = setup_.cluster.cluster, .durable = setup_.state != nullptr};
+      },
+      [this](const submission& message) { return submit(message); },
+      [this](const job_query& message) { return find(message.job); },
+      [this](const cluster_query&) { return survey(); },
+  };
+}
+
+void supervisor::on_exit() {
+  for (const auto& [id, link] : jobs_)
+    send_exit(link.handle, caf::exit_reason::user_shutdown);
+  jobs_.clear();
+  nodes_.clear();
+  workers_.clear();
+}
+
+void supervisor::open(const endpoint& address) {
+  address_ = to_string(address);
+  open_ = true;
+  setup_.cluster.port = address.port;
+  store_cluster();
+  for (const auto& record : std::exchange(setup_.jobs, {}))
+    adopt(record);
+  beat();
+}
+
+std::vector<job_actor> supervisor::close() {
+  open_ = false;
+  std::vector<job_actor> running;
+  for (const auto& [id, link] : jobs_)
+    if (!link.ended)
+      running.push_back(link.handle);
+  return running;
+}
+
+void supervisor::store_cluster() {
+  try {
+    if (setup_.state)
+      setup_.state->store(setup_.cluster);
+  } catch (const std::system_error& error) {
+    setup_.notice(error.what());
+  }
+}
+
+void supervisor::beat() {
+  std::vector<std::string> quiet_nodes;
+  for (auto& [name, link] : nodes_) {
+    const bool answered = link.life.answers();
+    if (link.life.beat(beat_limit_))
+      send(link.handle, ping{});
+    else if (answered)
+      quiet_nodes.push_back(name);
+  }
+  std::vector<worker_id> quiet_workers;
+  for (auto& [id, link] : workers_) {
+    if (link.life.beat(beat_limit_))
+      send(link.handle, ping{});
+    else
+      quiet_workers.push_back(id);
+  }
+  for (const auto& name : quiet_nodes) {
+    setup_.notice(fmt::format("node {} fell silent", name));
+    review_node(name);
+  }
+  for (const auto id : quiet_workers)
+    review_worker(id);
+  later(setup_.settings.heartbeat_interval, [this] { beat(); });
+}
+
+void supervisor::on(const pong& message) {
+  if (const auto worker = worker_ids_.find(sender_as<caf::actor_addr>());
+      worker != worker_ids_.end() && workers_.contains(message.worker)) {
+    workers_.at(message.worker).life.heard();
+    review_worker(message.worker);
+  } else if (const auto node = node_of_sender()) {
+    auto& life = nodes_.at(*node).life;
+    const bool woke = !life.answers();
+    life.heard();
+    if (woke) {
+      setup_.notice(fmt::format("node {} answers again", *node));
+      review_node(*node);
+    }
+  }
+}
+
+void supervisor::on_down(const caf::actor_addr& peer) {
+  if (auto worker = worker_ids_.extract(peer)) {
+    if (const auto link = workers_.find(worker.mapped()); link != workers_.end()) {
+      link->second.life.disconnect();
+      review_worker(worker.mapped());
+    }
+  } else if (auto node = node_names_.extract(peer)) {
+    auto& link = nodes_.at(node.mapped());
+    setup_.notice(fmt::format("node {} {}", node.mapped(), link.leaving ? "left" : "was lost"));
+    link.life.disconnect();
+    review_node(node.mapped());
+  }
+}
+
+void supervisor::on(const leaving& message) {
+  if (workers_.contains(message.worker)) {
+    retire(message.worker);
+  } else if (const auto node = node_of_sender()) {
+    nodes_.at(*node).leaving = true;
+    pool_.set_open(*node, false);
+    for (const auto id : pool_.workers_on(*node))
+      retire(id);
+  }
+}
+
+cluster_found supervisor::survey() const {
+  cluster_found found{.nodes = pool_.status()};
+  for (auto& node : found.nodes) {
+    node.silent = !nodes_.at(node.name).life.answers();
+    for (const auto id : pool_.workers_on(node.name))
+      if (const int pid = workers_.at(id).pid; pool_.find(id)->job == 0 && pid != 0)
+        node.idle_pids.push_back(pid);
+  }
+  for (const auto& [id, link] : jobs_)
+    found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+  return found;
+}
+
+} // namespace troupe

@@ -1,0 +1,121 @@
+#pragma once
+
+#include "actors/disk/run_folder.hpp"
+#include "actors/disk/state_folder.hpp"
+#include "actors/services.hpp"
+#include "actors/state/pool.hpp"
+#include "actors/supervisor/pulse.hpp"
+#include "actors/wire/basic_actor.hpp"
+
+#include <deque>
+#include <memory>
+
+namespace troupe {
+
+struct supervisor_setup {
+  cluster_settings settings;
+  notice_sink notice;
+  std::shared_ptr<state_folder> state; ///< None without `--state`.
+  cluster_record cluster;
+  std::vector<job_record> jobs; ///< From before a restart.
+};
+
+/// Knows the nodes and their workers, watches them, and lends workers to jobs.
+class supervisor final : public basic_actor<supervisor_actor> {
+public:
+  supervisor(caf::actor_config& config, const supervisor_setup& setup);
+
+  behavior_type make_behavior() override;
+  void on_exit() override;
+
+  /// Adopts the stored jobs, once the port is known.
+  void open(const endpoint& address);
+
+  /// Takes no more jobs, and returns those that have not ended.
+  std::vector<job_actor> close();
+
+private:
+  struct node_link {
+    agent_actor handle;
+    pulse life;
+    bool leaving = false;
+    std::map<job_id, std::optional<data_opened>> data; ///< None while it is being read.
+    std::map<worker_id, job_id> dying;                 ///< Killed, and not yet reaped.
+  };
+
+  struct worker_link {
+    worker_actor handle;
+    pulse life;
+    int pid = 0;
+    bool expected = false; ///< It has been in touch before, so it has no excuse for silence.
+    bool silent = false;
+    std::optional<data_settings> decoded; ///< Its job's data on its node, once that is ready.
+  };
+
+  struct job_link {
+    job_actor handle;
+    job_settings settings;
+    std::optional<demand> needs; ///< Worked out once there is a node.
+    int64_t wanted = 0;
+    int64_t granted = 0;
+    std::string shortage;
+    bool ended = false;
+  };
+
+  // supervisor.cpp
+  void beat();
+  void on_down(const caf::actor_addr& peer);
+  void on(const pong& message);
+  void on(const leaving& message);
+  cluster_found survey() const;
+  void store_cluster();
+
+  // supervisor_nodes.cpp
+  void on(const agent_hello& message);
+  std::string name_for(const agent_hello& message);
+  void reconcile(const std::string& node, const agent_hello& message);
+  void on(const data_opened& message);
+  void review_node(const std::string& node);
+  void forget_if_deserted(const std::string& node);
+  std::optional<std::string> node_of_sender();
+
+  // supervisor_workers.cpp
+  void on(const worker_hello& message);
+  void on(const worker_output& message);
+  void on(const worker_exit& message);
+  void on(const worker_returned& message);
+  void on(const worker_evicted& message);
+  void launch(const lease& terms);
+  void announce(worker_id worker);
+  void review_worker(worker_id worker);
+  void retire(worker_id worker);
+  void kill(worker_id worker);
+  void drop(worker_id worker);
+  void tell_job(worker_id worker, worker_news::kind what, const std::string& detail = {});
+
+  // supervisor_jobs.cpp
+  job_found submit(const submission& message);
+  job_found find(job_id job) const;
+  void adopt(const job_record& record);
+  void spawn_job(const job_record& record, const job_settings& settings,
+                 const std::shared_ptr<run_folder>& folder, bool adopted);
+  void on(const workers_wanted& message);
+  void on(const job_ended& message);
+  void staff_jobs();
+  void staff(job_id id, job_link& link);
+  void request_data(const std::string& node, job_id job);
+
+  supervisor_setup setup_;
+  std::string address_;
+  bool open_ = false;
+  int beat_limit_;
+  pool pool_;
+  std::map<std::string, node_link> nodes_;
+  std::map<worker_id, worker_link> workers_;
+  std::map<job_id, job_link> jobs_;
+  std::deque<job_id> ended_jobs_;
+  std::map<caf::actor_addr, std::string> node_names_;
+  std::map<caf::actor_addr, worker_id> worker_ids_;
+};
+
+} // namespace troupe

@@ -1,0 +1,153 @@
+// The supervisor's dealings with jobs.
+#include "actors/supervisor/supervisor.hpp"
+
+#include "actors/job/job.hpp"
+#include "config/errors.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+constexpr size_t most_ended_jobs = 100;
+
+} // namespace
+
+job_found supervisor::submit(const submission& message) {
+  if (!open_)
+    return {.refused = {"the supervisor is stopping, and takes no more jobs"}};
+  try {
+    const auto settings = parse_job(message.settings);
+    // With no node yet there is nothing to check against, and the job waits for one.
+    const auto needs = pool_.has_open_node() ? pool_.demand_of(settings) : demand{};
+    const int size = settings.workers ? *settings.workers
+                                      : std::max(pool_.automatic_size(needs), settings.min_workers);
+    const auto folder = std::make_shared<run_folder>(
+        message.out, message.new_folder ? run_folder::mode::new_folder
+                     : message.resume   ? run_folder::mode::resume
+                                        : run_folder::mode::fresh);
+    const job_record record{.id = setup_.cluster.next_job++,
+                            .settings = message.settings,
+                            .out = folder->path(),
+                            .full_size = size,
+                            .membership = {.generation = folder->past().generation, .wanted = size}};
+    store_cluster();
+    if (setup_.state)
+      setup_.state->store(record);
+    spawn_job(record, settings, folder, false);
+    setup_.notice(fmt::format("job {} started", record.id));
+    return find(record.id);
+  } catch (const input_error& error) {
+    return {.refused = {error.what(), true}};
+  } catch (const std::system_error& error) {
+    return {.refused = {error.what()}};
+  }
+}
+
+job_found supervisor::find(job_id job) const {
+  const auto link = jobs_.find(job);
+  if (link == jobs_.end())
+    return {.refused = {fmt::format("there is no job {}; `status` lists the jobs", job), true}};
+  return {.job = job, .handle = caf::actor_cast<caf::strong_actor_ptr>(link->second.handle)};
+}
+
+void supervisor::adopt(const job_record& record) {
+  auto settings = parse_job(record.settings);
+  if (record.ended) {
+    spawn_job(record, settings, nullptr, true);
+    return on(job_ended{record.id});
+  }
+  for (const auto& entry : record.membership.members) {
+    pool_.restore(record.id, entry.terms);
+    nodes_.try_emplace(entry.terms.node);
+    auto& link = workers_[entry.terms.worker];
+    link = {.pid = entry.pid, .expected = true, .silent = true};
+    // One that has its data mapped already need not wait for its agent.
+    if (entry.may_hold || entry.released)
+      link.decoded.emplace();
+    // Newcomers must train where the others do, whichever nodes come back first.
+    settings.device = entry.terms.kind.cuda ? device_kind::cuda : device_kind::cpu;
+  }
+  spawn_job(record, settings, std::make_shared<run_folder>(record.out, run_folder::mode::adopt), true);
+  setup_.notice(fmt::format("job {} adopted", record.id));
+}
+
+void supervisor::spawn_job(const job_record& record, const job_settings& settings,
+                           const std::shared_ptr<run_folder>& folder, bool adopted) {
+  const job_setup setup{.record = record,
+                        .settings = settings,
+                        .folder = folder,
+                        .state = setup_.state,
+                        .adopted = adopted,
+                        .supervisor = caf::actor_cast<supervisor_actor>(this),
+                        .supervisor_address = address_,
+                        .silence_timeout = setup_.settings.connection_timeout};
+  jobs_[record.id] = {.handle = system().spawn<job>(setup), .settings = settings};
+}
+
+void supervisor::on(const workers_wanted& message) {
+  if (const auto link = jobs_.find(message.job); link != jobs_.end()) {
+    link->second.wanted = message.total;
+    link->second.shortage.clear();
+    staff(link->first, link->second);
+  }
+}
+
+void supervisor::on(const job_ended& message) {
+  jobs_.at(message.job).ended = true;
+  for (auto& [name, node] : nodes_) {
+    node.data.erase(message.job);
+    if (node.life.connected())
+      send(node.handle, close_data{message.job});
+  }
+  ended_jobs_.push_back(message.job);
+  if (ended_jobs_.size() <= most_ended_jobs)
+    return;
+  const auto oldest = ended_jobs_.front();
+  ended_jobs_.pop_front();
+  send_exit(jobs_.extract(oldest).mapped().handle, caf::exit_reason::user_shutdown);
+  if (setup_.state)
+    setup_.state->remove(oldest);
+}
+
+void supervisor::staff_jobs() {
+  for (auto& [id, link] : jobs_)
+    staff(id, link);
+}
+
+void supervisor::staff(job_id id, job_link& link) {
+  const auto lack = [&](const std::string& reason) {
+    if (std::exchange(link.shortage, reason) != reason)
+      send(link.handle, workers_lacking{reason});
+  };
+  if (link.ended || link.granted >= link.wanted)
+    return;
+  try {
+    if (!link.needs && pool_.has_open_node())
+      link.needs = pool_.demand_of(link.settings);
+  } catch (const input_error& error) {
+    return lack(error.what());
+  }
+  const auto needs = link.needs.value_or(demand{});
+  for (; link.granted < link.wanted; ++link.granted) {
+    const auto grant = pool_.lend(id, needs);
+    if (!grant)
+      return lack(pool_.shortage(needs));
+    link.shortage.clear();
+    send(link.handle, worker_granted{grant->terms});
+    request_data(grant->terms.node, id);
+    if (grant->is_new)
+      launch(grant->terms);
+    announce(grant->terms.worker);
+  }
+}
+
+void supervisor::request_data(const std::string& node, job_id job) {
+  auto& link = nodes_.at(node);
+  if (!jobs_.contains(job) || !link.data.try_emplace(job).second)
+    return;
+  const auto& settings = jobs_.at(job).settings;
+  send(link.handle, open_data{job, settings.program, settings.data});
+}
+
+} // namespace troupe

@@ -1,0 +1,108 @@
+// The supervisor's dealings with agents.
+#include "actors/supervisor/supervisor.hpp"
+
+#include <fmt/format.h>
+#include <set>
+
+namespace troupe {
+
+std::optional<std::string> supervisor::node_of_sender() {
+  const auto found = node_names_.find(sender_as<caf::actor_addr>());
+  return found == node_names_.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// Empty if the name is another agent's and must not be changed.
+std::string supervisor::name_for(const agent_hello& message) {
+  if (const auto known = node_of_sender())
+    return *known;
+  const auto& wish = message.offer.name;
+  for (int number = 1;; ++number) {
+    auto name = number == 1 ? wish : fmt::format("{}-{}", wish, number);
+    const auto holder = nodes_.find(name);
+    if (holder == nodes_.end())
+      return name;
+    // An agent that merely has the host's name is not taken for a node that may yet come back.
+    const auto& life = holder->second.life;
+    if (message.may_rename ? !life.connected() && holder->second.handle : !life.answers())
+      return name;
+    if (!message.may_rename)
+      return {};
+  }
+}
+
+void supervisor::on(const agent_hello& message) {
+  const auto agent = sender_as<agent_actor>();
+  auto offer = message.offer;
+  offer.name = name_for(message);
+  if (offer.name.empty())
+    return send(agent, dismissal{fmt::format("a node called {} has joined already; give this one "
+                                             "another --name",
+                                             message.offer.name)});
+  auto& link = nodes_[offer.name];
+  if (link.handle && link.handle != agent && node_names_.erase(link.handle.address()) > 0)
+    send(link.handle, dismissal{"another agent took this node's name while it was silent"});
+  link = {.handle = agent};
+  link.life.heard();
+  node_names_[agent.address()] = offer.name;
+  monitor(agent);
+  pool_.add_node(offer);
+  send(agent, agent_welcome{offer.name});
+  setup_.notice(fmt::format("node {} joined from {}", offer.name, offer.address));
+  reconcile(offer.name, message);
+  review_node(offer.name);
+}
+
+/// Brings the pool level with what an agent really runs.
+void supervisor::reconcile(const std::string& node, const agent_hello& message) {
+  std::set<worker_id> strays(message.workers.begin(), message.workers.end());
+  for (const auto id : pool_.workers_on(node)) {
+    if (strays.erase(id) > 0) {
+      request_data(node, pool_.find(id)->job);
+      continue;
+    }
+    const auto exit = std::ranges::find(message.exits, id, &worker_exit::worker);
+    tell_job(id, worker_news::kind::gone,
+             exit != message.exits.end() ? exit->cause : "was lost with its agent");
+    drop(id);
+  }
+  for (const auto id : strays)
+    send(nodes_.at(node).handle, kill_worker{id});
+}
+
+void supervisor::on(const data_opened& message) {
+  const auto node = node_of_sender();
+  if (!node || !nodes_.at(*node).data.contains(message.job))
+    return;
+  auto& data = nodes_.at(*node).data;
+  data[message.job] = message;
+  for (const auto id : pool_.workers_on(*node))
+    if (pool_.find(id)->job == message.job && !workers_.at(id).decoded)
+      announce(id);
+  // The next worker that is placed there gets a new try.
+  if (!message.error.empty())
+    data.erase(message.job);
+}
+
+/// Draws the conclusions from a change in whether a node answers.
+void supervisor::review_node(const std::string& node) {
+  if (!nodes_.contains(node))
+    return;
+  const auto& link = nodes_.at(node);
+  const bool usable = link.life.answers() && !link.leaving;
+  pool_.set_open(node, usable);
+  for (const auto id : pool_.workers_on(node))
+    review_worker(id);
+  forget_if_deserted(node);
+  if (usable)
+    staff_jobs();
+}
+
+void supervisor::forget_if_deserted(const std::string& node) {
+  const auto link = nodes_.find(node);
+  if (link == nodes_.end() || link->second.life.connected() || !pool_.workers_on(node).empty())
+    return;
+  pool_.remove_node(node);
+  nodes_.erase(link);
+}
+
+} // namespace troupe

@@ -1,0 +1,159 @@
+// The supervisor's dealings with workers.
+#include "actors/supervisor/supervisor.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+/// Ids are stored in blocks, so that starting a worker seldom waits for the disk.
+constexpr worker_id id_block = 1000;
+
+} // namespace
+
+void supervisor::launch(const lease& terms) {
+  if (terms.worker >= setup_.cluster.next_worker) {
+    setup_.cluster.next_worker = terms.worker + id_block;
+    store_cluster();
+  }
+  workers_[terms.worker] = {};
+  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind});
+}
+
+void supervisor::on(const worker_hello& message) {
+  const auto worker = sender_as<worker_actor>();
+  const auto* known = pool_.find(message.worker);
+  if (known == nullptr)
+    return send(worker, dismissal{"this worker has been evicted"});
+  const auto& terms = known->terms;
+  const auto visible = [&](int gpu) { return std::ranges::count(message.gpus, gpu) > 0; };
+  if (message.node != terms.node || message.address != terms.address ||
+      !std::ranges::all_of(terms.gpus, visible))
+    return send(worker, dismissal{fmt::format("worker {} was placed on node {} at {}, not here",
+                                              message.worker, terms.node, terms.address)});
+  auto& link = workers_.at(message.worker);
+  link.handle = worker;
+  link.pid = message.pid;
+  link.expected = true;
+  link.life.heard();
+  worker_ids_[worker.address()] = message.worker;
+  monitor(worker);
+  announce(message.worker);
+  review_worker(message.worker);
+}
+
+/// Tells a worker's job that it can be given orders, once its process and its data are there.
+void supervisor::announce(worker_id worker) {
+  const auto& lent = *pool_.find(worker);
+  auto& link = workers_.at(worker);
+  const auto& data = nodes_.at(lent.terms.node).data;
+  if (const auto opened = data.find(lent.job);
+      !link.decoded && opened != data.end() && opened->second) {
+    if (opened->second->error.empty())
+      link.decoded = opened->second->decoded;
+    else
+      tell_job(worker, worker_news::kind::unfit, opened->second->error);
+  }
+  if (!link.life.connected() || !link.decoded || !jobs_.contains(lent.job))
+    return;
+  link.silent = false;
+  send(jobs_.at(lent.job).handle,
+       worker_online{worker, link.pid, caf::actor_cast<caf::strong_actor_ptr>(link.handle),
+                     *link.decoded});
+}
+
+void supervisor::review_worker(worker_id worker) {
+  const auto* lent = pool_.find(worker);
+  if (lent == nullptr)
+    return;
+  auto& link = workers_.at(worker);
+  // A closed connection alone is not yet silence: an agent that answers will say how it died.
+  const bool unaccounted = !link.life.connected() && (!nodes_.at(lent->terms.node).life.answers() ||
+                                                      (link.silent && link.expected));
+  const bool silent = unaccounted || (link.expected && link.life.overdue());
+  if (silent && lent->job == 0)
+    kill(worker);
+  else if (std::exchange(link.silent, silent) != silent)
+    tell_job(worker, silent ? worker_news::kind::silent : worker_news::kind::heard);
+}
+
+void supervisor::on(const worker_output& message) {
+  const auto node = node_of_sender();
+  if (!node)
+    return;
+  const auto* lent = pool_.find(message.worker);
+  if (const auto link = jobs_.find(lent != nullptr ? lent->job : 0); link != jobs_.end())
+    send(link->second.handle, message);
+  send(nodes_.at(*node).handle, output_taken{message.worker});
+}
+
+void supervisor::on(const worker_exit& message) {
+  const auto node = node_of_sender();
+  if (!node)
+    return;
+  if (auto killed = nodes_.at(*node).dying.extract(message.worker)) {
+    if (const auto link = jobs_.find(killed.mapped()); link != jobs_.end())
+      send(link->second.handle, worker_news{message.worker, worker_news::kind::gone, message.cause});
+  } else if (workers_.contains(message.worker)) {
+    tell_job(message.worker, worker_news::kind::gone, message.cause);
+    drop(message.worker);
+    staff_jobs();
+  }
+}
+
+void supervisor::on(const worker_returned& message) {
+  const auto* lent = pool_.find(message.worker);
+  if (lent == nullptr)
+    return;
+  const bool retiring = lent->retiring;
+  pool_.give_back(message.worker);
+  auto& link = workers_.at(message.worker);
+  link.decoded.reset();
+  if (retiring || link.silent)
+    kill(message.worker);
+  staff_jobs();
+}
+
+void supervisor::on(const worker_evicted& message) {
+  const auto* lent = pool_.find(message.worker);
+  if (lent == nullptr)
+    return;
+  const auto terms = lent->terms;
+  kill(message.worker);
+  if (const auto spare = message.replace ? pool_.add_idle(terms) : std::nullopt)
+    launch(*spare);
+  staff_jobs();
+}
+
+void supervisor::retire(worker_id worker) {
+  if (pool_.find(worker)->job == 0)
+    return kill(worker);
+  pool_.retire(worker);
+  tell_job(worker, worker_news::kind::must_leave);
+}
+
+void supervisor::kill(worker_id worker) {
+  const auto& lent = *pool_.find(worker);
+  auto& node = nodes_.at(lent.terms.node);
+  if (node.life.connected()) {
+    node.dying[worker] = lent.job;
+    send(node.handle, kill_worker{worker});
+  }
+  if (const auto& link = workers_.at(worker); link.life.connected() && !node.life.answers())
+    send(link.handle, dismissal{"this worker has been evicted"});
+  drop(worker);
+}
+
+void supervisor::drop(worker_id worker) {
+  const auto node = pool_.find(worker)->terms.node;
+  pool_.remove(worker);
+  workers_.erase(worker);
+  forget_if_deserted(node);
+}
+
+void supervisor::tell_job(worker_id worker, worker_news::kind what, const std::string& detail) {
+  if (const auto link = jobs_.find(pool_.find(worker)->job); link != jobs_.end())
+    send(link->second.handle, worker_news{worker, what, detail});
+}
+
+} // namespace troupe

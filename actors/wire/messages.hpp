@@ -1,0 +1,305 @@
+#pragma once
+
+#include "actors/state/membership_record.hpp"
+#include "actors/state/pool.hpp"
+#include "actors/state/protocol.hpp"
+#include "actors/state/status.hpp"
+#include "config/setting.hpp"
+
+#include <caf/actor_control_block.hpp>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+// Every message between actors. A new one also goes into the list in interfaces.hpp.
+
+namespace troupe {
+
+/// Raise it with any change to a message, here or in actors/state/.
+inline constexpr int protocol_version = 1;
+
+/// The most bytes of a file or a log in one message; more would hold up heartbeats.
+inline constexpr size_t chunk_bytes = size_t{1} << 20U;
+
+/// Work that an actor's own process hands it, from a timer or another thread.
+struct local_task {
+  std::function<void()> run;
+};
+
+// Anyone and the supervisor. The first two never change, so that any two versions can meet.
+
+struct greeting {
+  int protocol = protocol_version;
+};
+
+struct greeting_reply {
+  int protocol = protocol_version;
+  std::string cluster;  ///< Random; a restart keeps it only with `--state`.
+  bool durable = false; ///< Whether it keeps state, so that waiting for its return makes sense.
+};
+
+struct ping {
+  bool unused = false;
+};
+
+struct pong {
+  worker_id worker = 0; ///< 0 from an agent.
+};
+
+/// The agent or worker that says this must leave without costing any job its state.
+struct leaving {
+  worker_id worker = 0;
+};
+
+/// The supervisor will have nothing more to do with the receiver.
+struct dismissal {
+  std::string why;
+};
+
+// Agents and the supervisor.
+
+struct worker_output {
+  worker_id worker = 0;
+  std::string text;
+};
+
+struct output_taken {
+  worker_id worker = 0;
+};
+
+struct worker_exit {
+  worker_id worker = 0;
+  std::string cause;
+};
+
+struct agent_hello {
+  node_offer offer;
+  bool may_rename = false;
+  std::vector<worker_id> workers;
+  std::vector<worker_exit> exits; ///< The latest, which may not have arrived.
+};
+
+struct agent_welcome {
+  std::string name;
+};
+
+struct start_worker {
+  worker_id worker = 0;
+  worker_kind kind;
+};
+
+struct kill_worker {
+  worker_id worker = 0;
+};
+
+struct open_data {
+  job_id job = 0;
+  std::string program;
+  data_settings files;
+};
+
+struct data_opened {
+  job_id job = 0;
+  data_settings decoded;
+  std::string error;
+};
+
+struct close_data {
+  job_id job = 0;
+};
+
+// Workers and the supervisor.
+
+struct worker_hello {
+  worker_id worker = 0;
+  int pid = 0;
+  std::string node;
+  std::string address;
+  std::vector<int> gpus; ///< All that it can see.
+};
+
+// Jobs and the supervisor.
+
+struct workers_wanted {
+  job_id job = 0;
+  int64_t total = 0;
+};
+
+struct worker_returned {
+  worker_id worker = 0;
+};
+
+struct worker_evicted {
+  worker_id worker = 0;
+  bool replace = false;
+};
+
+struct job_ended {
+  job_id job = 0;
+};
+
+struct worker_granted {
+  lease terms;
+};
+
+struct workers_lacking {
+  std::string reason;
+};
+
+struct worker_online {
+  worker_id worker = 0;
+  int pid = 0;
+  caf::strong_actor_ptr handle;
+  data_settings decoded;
+};
+
+struct worker_news {
+  enum class kind { silent, heard, gone, unfit, must_leave };
+
+  worker_id worker = 0;
+  kind what = kind::gone;
+  std::string detail;
+};
+
+// Jobs and their workers.
+
+struct prepare_order {
+  job_id job = 0;
+  setting_list settings;
+  data_settings decoded;
+  int full_size = 1;
+  int device = -1;
+  milli cpus = 0;
+  milli node_cpus = 0;
+};
+
+/// A step that is to become an event.
+struct step_record {
+  int64_t step = 0;
+  int64_t generation = 0;
+  int world_size = 0;
+  real loss;
+  real time;
+};
+
+struct step_batch {
+  worker_id worker = 0;
+  int64_t generation = 0;
+  job_progress progress;
+  std::vector<step_record> records;
+};
+
+struct steps_taken {
+  int64_t logged_step = 0;
+};
+
+struct score {
+  bool exists = false;
+  real loss;
+  bool has_accuracy = false;
+  real accuracy;
+};
+
+struct worker_report {
+  member_report state;
+  step_batch steps; ///< From every member at rest, since rank 0 can die with steps untold.
+  score held_out;
+};
+
+/// A rendezvous key: put by a worker, and passed on to those that want it.
+struct key_value {
+  worker_id worker = 0;
+  int64_t generation = 0;
+  std::string key;
+  std::string value;
+};
+
+struct key_wanted {
+  worker_id worker = 0;
+  int64_t generation = 0;
+  std::string key;
+};
+
+enum class file_kind { checkpoint, model };
+
+struct file_chunk {
+  worker_id worker = 0;
+  int64_t transfer = 0; ///< Tells one attempt from the next.
+  file_kind kind = file_kind::checkpoint;
+  int64_t step = 0;
+  uint64_t offset = 0;
+  uint64_t total = 0;
+  std::string bytes;
+};
+
+struct chunk_taken {
+  int64_t transfer = 0;
+  bool stored = false;
+};
+
+/// Asks for a part of the newest sound checkpoint.
+struct chunk_wanted {
+  worker_id worker = 0;
+  int64_t transfer = 0;
+  uint64_t offset = 0;
+};
+
+// Clients.
+
+/// Why a request was not carried out; all is well if `message` is empty.
+struct refusal {
+  std::string message;
+  bool bad_input = false;
+};
+
+struct submission {
+  setting_list settings;
+  std::string out;
+  bool new_folder = false;
+  bool resume = false;
+};
+
+struct job_query {
+  job_id job = 0;
+};
+
+struct job_found {
+  refusal refused;
+  job_id job = 0;
+  caf::strong_actor_ptr handle;
+};
+
+struct cluster_query {
+  bool unused = false;
+};
+
+struct cluster_found {
+  std::vector<node_status> nodes;
+  std::vector<caf::strong_actor_ptr> jobs;
+};
+
+struct job_command {
+  enum class kind { status, scale, drain, checkpoint, cancel, checkpoint_and_cancel };
+
+  kind what = kind::status;
+  int number = 0;
+};
+
+struct job_answer {
+  refusal refused;
+  job_status status;
+  std::string path; ///< Of the checkpoint that was asked for.
+};
+
+/// Answered by `job_event`s and `job_progress`, and at the end by a `job_answer`.
+struct follow_job {
+  int64_t after = 0; ///< The last event that the follower has; -1 for none but those to come.
+};
+
+struct job_event {
+  int64_t number = 0;
+  std::string json;
+};
+
+} // namespace troupe

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "actors/state/status.hpp"
+
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// The variable through which an agent tells a worker who it is.
+inline constexpr const char* worker_variable = "TROUPE_WORKER";
+
+struct worker_identity {
+  std::string supervisor; ///< HOST:PORT
+  std::string cluster;
+  worker_id worker = 0;
+  std::string node;
+  std::string address;
+  std::vector<int> gpus;   ///< The node's, in the order of CUDA's device indices.
+  std::string cuda_module; ///< Empty for a worker that trains on the CPU.
+};
+
+std::string to_text(const worker_identity& identity);
+
+/// Throws `input_error` if this process was not started by an agent.
+worker_identity own_identity();
+
+} // namespace troupe

@@ -1,0 +1,183 @@
+#include "actors/worker/compute_thread.hpp"
+
+#include "config/errors.hpp"
+#include "net/comm/cuda_loader.hpp"
+
+#include <cstdio>
+
+namespace troupe {
+namespace {
+
+/// libtorch appends a backtrace to its messages, which belongs in the log alone.
+std::string headline(const std::exception& error) {
+  constexpr size_t longest = 1000;
+  const std::string_view text = error.what();
+  return std::string(text.substr(0, std::min(text.find("\nException raised from"), longest)));
+}
+
+void wait_for(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait(lock, stop, [] { return false; });
+}
+
+} // namespace
+
+void compute_thread::run(compute_listener tell) {
+  tell_ = std::move(tell);
+  try {
+    if (!identity_.cuda_module.empty())
+      load_cuda(identity_.cuda_module);
+  } catch (const std::exception&) {
+    cuda_failure_ = std::current_exception();
+  }
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    queued_.wait(lock, [this] { return !tasks_.empty(); });
+    const auto task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    task();
+  }
+}
+
+void compute_thread::enqueue(std::function<void()> task) {
+  const std::scoped_lock lock(mutex_);
+  tasks_.push_back(std::move(task));
+  queued_.notify_one();
+}
+
+void compute_thread::guarded(const std::stop_token& stop, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const interrupted&) {
+    return;
+  } catch (const communication_error& error) {
+    tell_.lost_contact(headline(error), error.suspect());
+  } catch (const input_error& error) {
+    if (!stop.stop_requested())
+      tell_.failed(error.what(), true);
+  } catch (const std::exception& error) {
+    // A model may throw whatever it likes to get out of a step that has been called off.
+    if (stop.stop_requested())
+      return;
+    std::fprintf(stderr, "%s\n", error.what());
+    tell_.failed(headline(error), false);
+  } catch (...) {
+    if (!stop.stop_requested())
+      tell_.failed("something that is not a std::exception", false);
+  }
+}
+
+void compute_thread::prepare(const trainer_options& options) {
+  enqueue([this, options] {
+    job_ = options.job;
+    guarded(options.stop, [&] {
+      if (cuda_failure_)
+        std::rethrow_exception(cuda_failure_);
+      trainer_.emplace(options);
+    });
+    tell_.rested(no_step);
+  });
+}
+
+void compute_thread::load(std::string checkpoint) {
+  enqueue([this, bytes = std::move(checkpoint)] {
+    guarded({}, [&] { trainer_->import_state(bytes); });
+    tell_.rested(held_step());
+  });
+}
+
+void compute_thread::train(const generation& members) {
+  enqueue([this, members] { run_generation(members); });
+}
+
+void compute_thread::save() {
+  save_wanted_ = true;
+  // For when no step follows. One is enough, however often a long generation is asked to save.
+  if (!save_queued_.exchange(true))
+    enqueue([this] {
+      save_queued_ = false;
+      if (save_wanted_)
+        export_checkpoint();
+    });
+}
+
+void compute_thread::release() {
+  enqueue([this] {
+    trainer_.reset();
+    journal_.clear();
+    tell_.released();
+  });
+}
+
+void compute_thread::run_generation(const generation& members) {
+  const auto& order = members.order;
+  const auto aborted = members.aborted.get_token();
+  guarded(aborted, [&] {
+    journal_.begin(order, trainer_->total_steps(), job_.log_every);
+    members.world->connect(members.keys);
+    trainer_->sync(*members.world, {order.source, order.step, order.transfer, members.threads});
+    tell_.synced(order.step);
+    if (order.train) {
+      run_steps(members);
+      finish(members);
+    }
+  });
+  // Whatever went wrong, nothing is torn down until the job says that every member is fenced.
+  wait_for(aborted);
+  members.world->close();
+  guarded({}, [&] { trainer_->park(); });
+  tell_.rested(held_step());
+}
+
+void compute_thread::run_steps(const generation& members) {
+  const auto aborted = members.aborted.get_token();
+  const auto total = trainer_->total_steps();
+  const bool leads = members.order.place.rank == 0;
+  while (held_step() < total) {
+    if (save_wanted_)
+      export_checkpoint();
+    if (members.world->fenced())
+      throw interrupted();
+    const auto result = trainer_->step(*members.world, aborted);
+    if (journal_.note(result) && leads)
+      tell_.first_step();
+    if (leads && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
+        result.step < total)
+      export_checkpoint();
+  }
+}
+
+void compute_thread::finish(const generation& members) {
+  const auto result = trainer_->evaluate(*members.world, members.aborted.get_token(),
+                                         [this] { journal_.note_activity(); });
+  tell_.finished(result ? score{true, real::of(result->loss), result->accuracy.has_value(),
+                                real::of(result->accuracy.value_or(0))}
+                        : score{});
+  if (members.order.place.rank != 0)
+    return;
+  // The last checkpoint lets `--resume` train on, and keeps it from training again.
+  export_checkpoint();
+  tell_.exported(file_kind::model, held_step(),
+                 std::make_shared<const std::string>(trainer_->export_model()));
+}
+
+void compute_thread::export_checkpoint() {
+  save_wanted_ = false;
+  if (held_step() == no_step)
+    return;
+  try {
+    tell_.exported(file_kind::checkpoint, held_step(),
+                   std::make_shared<const std::string>(trainer_->export_state()));
+  } catch (const std::exception& error) {
+    // Lacking the memory for a copy is no reason to stop training.
+    std::fprintf(stderr, "no checkpoint was taken: %s\n", error.what());
+  }
+}
+
+int64_t compute_thread::held_step() const {
+  return trainer_ ? trainer_->held_step().value_or(no_step) : no_step;
+}
+
+} // namespace troupe

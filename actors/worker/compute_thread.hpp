@@ -1,0 +1,69 @@
+#pragma once
+
+#include "actors/wire/worker_identity.hpp"
+#include "actors/worker/generation.hpp"
+#include "actors/worker/step_journal.hpp"
+#include "model/trainer.hpp"
+
+#include <atomic>
+#include <deque>
+
+namespace troupe {
+
+/// What the compute thread tells the worker's actor. These run on the compute thread.
+struct compute_listener {
+  std::function<void(int64_t step)> rested;
+  std::function<void(int64_t step)> synced;
+  std::function<void()> first_step;
+  std::function<void(const score&)> finished;
+  std::function<void(file_kind, int64_t step, std::shared_ptr<const std::string>)> exported;
+  std::function<void(const std::string& problem, int suspect)> lost_contact;
+  std::function<void(const std::string& failure, bool bad_input)> failed;
+  std::function<void()> released;
+};
+
+/// The part of a worker that runs libtorch and the user's code, and so may block for ever.
+/// The actor queues work for it, and never waits for it.
+class compute_thread {
+public:
+  explicit compute_thread(worker_identity identity) : identity_(std::move(identity)) {}
+
+  /// Does the queued work on the calling thread.
+  [[noreturn]] void run(compute_listener tell);
+
+  void prepare(const trainer_options& options);
+  void load(std::string checkpoint);
+  void train(const generation& members);
+  /// Exports a checkpoint after the current step, or at once if there is none.
+  void save();
+  void release();
+
+  step_journal& journal() { return journal_; }
+
+private:
+  void enqueue(std::function<void()> task);
+
+  /// Runs `work`, and tells the actor of what it throws unless `stop` explains that.
+  void guarded(const std::stop_token& stop, const std::function<void()>& work);
+
+  void run_generation(const generation& members);
+  void run_steps(const generation& members);
+  void finish(const generation& members);
+  void export_checkpoint();
+  int64_t held_step() const;
+
+  worker_identity identity_;
+  compute_listener tell_;
+  std::mutex mutex_;
+  std::condition_variable queued_;
+  std::deque<std::function<void()>> tasks_;
+  std::atomic<bool> save_wanted_ = false;
+  std::atomic<bool> save_queued_ = false;
+  step_journal journal_;
+
+  std::exception_ptr cuda_failure_;
+  std::optional<trainer> trainer_;
+  job_settings job_;
+};
+
+} // namespace troupe

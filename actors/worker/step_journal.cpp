@@ -1,0 +1,74 @@
+#include "actors/worker/step_journal.hpp"
+
+namespace troupe {
+namespace {
+
+/// Rank 0 keeps steps through a long absence of the supervisor. The others only have to cover for
+/// what rank 0 had not yet sent when it died.
+constexpr size_t most_records_of_rank_0 = 250'000;
+constexpr size_t most_records_of_others = 4'096;
+
+constexpr auto rate_window = std::chrono::seconds(3);
+
+} // namespace
+
+void step_journal::begin(const form_order& order, int64_t total_steps, int64_t log_every) {
+  const std::scoped_lock lock(mutex_);
+  order_ = order;
+  log_every_ = log_every;
+  first_ = true;
+  news_ = false;
+  progress_ = {.step = order.step, .total_steps = total_steps, .loss = progress_.loss};
+  marks_ = {{clock::now(), order.step, samples_}};
+  records_.clear();
+}
+
+bool step_journal::note(const step_result& result) {
+  const std::scoped_lock lock(mutex_);
+  news_ = true;
+  progress_.step = result.step;
+  progress_.loss = real::of(result.loss);
+  samples_ += result.samples;
+  if (result.step <= order_.logged_step || (!first_ && result.step % log_every_ != 0))
+    return false;
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  records_.push_back({result.step, order_.generation, order_.place.world_size, progress_.loss,
+                      real::of(now.count())});
+  if (records_.size() > (order_.place.rank == 0 ? most_records_of_rank_0 : most_records_of_others))
+    records_.pop_front();
+  return std::exchange(first_, false);
+}
+
+void step_journal::note_activity() {
+  const std::scoped_lock lock(mutex_);
+  news_ = true;
+}
+
+bool step_journal::has_news() const {
+  const std::scoped_lock lock(mutex_);
+  return news_;
+}
+
+step_batch step_journal::batch() {
+  const std::scoped_lock lock(mutex_);
+  news_ = false;
+  const auto now = clock::now();
+  if (!marks_.empty() && progress_.step > marks_.back().step) {
+    while (marks_.size() > 1 && now - marks_.front().time > rate_window)
+      marks_.pop_front();
+    const auto from = marks_.front();
+    const double seconds = std::chrono::duration<double>(now - from.time).count();
+    progress_.samples_per_second = real::of(static_cast<double>(samples_ - from.samples) / seconds);
+    progress_.steps_per_second = real::of(static_cast<double>(progress_.step - from.step) / seconds);
+    marks_.push_back({now, progress_.step, samples_});
+  }
+  return {order_.place.worker, order_.generation, progress_, {records_.begin(), records_.end()}};
+}
+
+void step_journal::confirm(int64_t logged_step) {
+  const std::scoped_lock lock(mutex_);
+  while (!records_.empty() && records_.front().step <= logged_step)
+    records_.pop_front();
+}
+
+} // namespace troupe

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "actors/wire/messages.hpp"
+#include "model/trainer.hpp"
+
+#include <chrono>
+#include <deque>
+#include <mutex>
+
+namespace troupe {
+
+/// What the compute thread has done and the job may not have heard. Any thread may call it.
+class step_journal {
+public:
+  /// Starts on a generation, whose steps are noted for every multiple of `log_every`.
+  void begin(const form_order& order, int64_t total_steps, int64_t log_every);
+
+  /// Returns whether this is the generation's first step that the job has no event for.
+  bool note(const step_result& result);
+
+  /// Notes work that is no step.
+  void note_activity();
+
+  /// Whether anything was noted since the last `batch`.
+  bool has_news() const;
+
+  /// The progress, and the steps that the job has not confirmed.
+  step_batch batch();
+
+  void confirm(int64_t logged_step);
+  void clear() { begin({}, 0, 1); }
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  struct mark {
+    clock::time_point time;
+    int64_t step = 0;
+    int64_t samples = 0;
+  };
+
+  mutable std::mutex mutex_;
+  form_order order_;
+  int64_t log_every_ = 1;
+  bool first_ = false;
+  bool news_ = false;
+  job_progress progress_;
+  int64_t samples_ = 0;
+  std::deque<mark> marks_;
+  std::deque<step_record> records_;
+};
+
+} // namespace troupe

@@ -1,0 +1,251 @@
+#include "actors/worker/worker.hpp"
+
+#include "config/errors.hpp"
+#include "net/host_probe.hpp"
+
+#include <filesystem>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto report_interval = 50ms;
+constexpr auto model_retry_delay = 2s;
+
+bool program_was_replaced() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).string().ends_with(" (deleted)");
+}
+
+} // namespace
+
+void exit_worker(const std::string& why, int status) {
+  // Not through stdio, whose lock a stuck compute thread may hold.
+  const auto line = why + "\n";
+  [[maybe_unused]] const auto ignored = ::write(STDERR_FILENO, line.data(), line.size());
+  ::_exit(status);
+}
+
+worker::worker(caf::actor_config& config, const worker_identity& identity, compute_thread* compute,
+               const std::atomic<bool>* asked_to_leave)
+    : basic_actor(config), identity_(identity), compute_(*compute),
+      asked_to_leave_(*asked_to_leave), state_(identity.worker), courier_(identity.worker) {}
+
+worker::behavior_type worker::make_behavior() {
+  return {
+      [](local_task& task) { task.run(); },
+      [this](const ping&) { on_ping(); },
+      [](const dismissal& message) { exit_worker(message.why, 1); },
+      [this](const prepare_order& given) { on(given); },
+      [this](const order& given) { on(given); },
+      [this](const form_order& given) { on(given); },
+      [this](const steps_taken& receipt) {
+        compute_.journal().confirm(receipt.logged_step);
+        steps_in_flight_ = false;
+      },
+      [this](const key_value& answer) {
+        if (generation_ && generation_->order.generation == answer.generation &&
+            sender_as<job_actor>() == job_)
+          generation_->keys->deliver(answer.key, answer.value);
+      },
+      [this](const file_chunk& chunk) { on(chunk); },
+      [this](const chunk_taken& receipt) { on(receipt); },
+  };
+}
+
+void worker::connected(const contact& link) {
+  if (link.welcome.cluster != identity_.cluster)
+    exit_worker("the supervisor was restarted without its state", 1);
+  send(link.supervisor, worker_hello{identity_.worker, ::getpid(), identity_.node,
+                                     identity_.address, identity_.gpus});
+}
+
+void worker::on_ping() {
+  const auto asker = sender_as<supervisor_actor>();
+  send(asker, pong{identity_.worker});
+  // A warm worker must not serve the next job with the code from before a rebuild.
+  if (asked_to_leave_ || (state_.report().at == stage::idle && program_was_replaced()))
+    send(asker, leaving{identity_.worker});
+}
+
+compute_listener worker::listener(const poster& post) {
+  // Turns a function into a callback that runs it on this actor.
+  const auto here = [post](auto handle) {
+    return [=](const auto&... arguments) { post([=] { handle(arguments...); }); };
+  };
+  const auto reporting = [this, here](auto change) {
+    return here([this, change](const auto&... arguments) {
+      change(arguments...);
+      report();
+    });
+  };
+  return {
+      .rested = reporting([this](int64_t step) {
+        generation_.reset();
+        state_.rested(step);
+      }),
+      .synced = reporting([this](int64_t step) { state_.synced(step); }),
+      .first_step = here([this] { send_steps(); }),
+      .finished = reporting([this](const score& held_out) {
+        held_out_ = held_out;
+        state_.finished();
+      }),
+      .exported = here([this](file_kind kind, int64_t step, const auto& bytes) {
+        const auto at = state_.report().at;
+        if (kind == file_kind::model ? at == stage::finished : at != stage::releasing)
+          tell_job(courier_.add(kind, step, bytes));
+      }),
+      .lost_contact = reporting(
+          [this](const std::string& problem, int suspect) { state_.lost_contact(problem, suspect); }),
+      .failed = reporting(
+          [this](const std::string& failure, bool bad_input) { state_.failed(failure, bad_input); }),
+      .released = here([this] {
+        state_.released();
+        report();
+        job_ = nullptr;
+      }),
+  };
+}
+
+void worker::on(const prepare_order& given) {
+  const auto duty = state_.on(order{given.job, order_kind::prepare});
+  if (given.job != state_.report().job)
+    return;
+  job_ = sender_as<job_actor>();
+  if (duty == participant::duty::prepare) {
+    terms_ = given;
+    released_ = {};
+    try {
+      settings_ = parse_job(given.settings);
+      compute_.prepare({settings_, given.decoded, given.full_size, given.device, released_.get_token()});
+    } catch (const input_error& error) {
+      state_.failed(error.what(), true);
+    }
+  }
+  // The order comes again after a broken connection, with which anything may have been lost.
+  steps_in_flight_ = false;
+  report();
+  if (courier_.fetching())
+    send(job_, courier_.fetch());
+  else
+    tell_job(courier_.restart());
+}
+
+void worker::on(const order& given) {
+  const auto sender = sender_as<job_actor>();
+  if (given.job != state_.report().job)
+    return send(sender, worker_report{state_.report_to(given.job)});
+  job_ = sender;
+  compute_.journal().confirm(given.logged_step);
+  switch (state_.on(given)) {
+  case participant::duty::fence:
+    generation_->world->fence();
+    tell_job(courier_.drop_model());
+    break;
+  case participant::duty::abort:
+    generation_->world->abort();
+    generation_->aborted.request_stop();
+    break;
+  case participant::duty::load:
+    send(job_, courier_.fetch());
+    break;
+  case participant::duty::save:
+    compute_.save();
+    break;
+  case participant::duty::release:
+    courier_.clear();
+    released_.request_stop();
+    compute_.release();
+    break;
+  default:
+    break;
+  }
+  report();
+}
+
+void worker::on(const form_order& given) {
+  if (state_.on(given) != participant::duty::form)
+    return;
+  generation members{.order = given, .threads = threads_for(given)};
+  members.world =
+      make_communicator({.kind = given.kind,
+                         .rank = given.place.rank,
+                         .size = given.place.world_size,
+                         .address = identity_.address,
+                         .device = terms_.device,
+                         .spare_cores = given.host_workers * members.threads <= probe_cpus()});
+  members.keys = keys_for(members);
+  generation_ = members;
+  steps_in_flight_ = false;
+  compute_.train(members);
+  if (!ticking_)
+    tick();
+}
+
+std::shared_ptr<remote_keys> worker::keys_for(const generation& members) {
+  const auto id = identity_.worker;
+  const auto number = members.order.generation;
+  const auto relay = [this, post = own_poster(), job = members.order.job](const auto& message) {
+    post([=, this] {
+      if (job == state_.report().job)
+        tell_job(std::optional(message));
+    });
+  };
+  return std::make_shared<remote_keys>(
+      remote_keys::channel{
+          .put = [=](const auto& key, const auto& value) { relay(key_value{id, number, key, value}); },
+          .ask = [=](const auto& key) { relay(key_wanted{id, number, key}); }},
+      members.aborted.get_token());
+}
+
+int worker::threads_for(const form_order& given) const {
+  if (settings_.threads || settings_.exact)
+    return settings_.threads.value_or(1);
+  const auto of_node = terms_.cpus > 0 ? terms_.cpus : terms_.node_cpus / given.place.local_world_size;
+  const auto of_host = probe_cpus() / given.host_workers;
+  return std::max(std::min(static_cast<int>(of_node / 1000), of_host), 1);
+}
+
+void worker::on(const chunk_taken& receipt) {
+  tell_job(courier_.on(receipt));
+  if (courier_.stalled())
+    later(model_retry_delay, [this] {
+      if (courier_.stalled())
+        tell_job(courier_.restart());
+    });
+}
+
+void worker::on(const file_chunk& chunk) {
+  auto arrival = courier_.on(chunk);
+  tell_job(arrival.next);
+  if (arrival.whole)
+    compute_.load(std::move(*arrival.whole));
+}
+
+void worker::report() {
+  worker_report message{state_.report()};
+  if (message.state.at == stage::parked || message.state.at == stage::finished)
+    message.steps = compute_.journal().batch();
+  if (message.state.at == stage::finished)
+    message.held_out = held_out_;
+  tell_job(std::optional(std::move(message)));
+}
+
+void worker::send_steps() {
+  if (job_ && !steps_in_flight_ && compute_.journal().has_news()) {
+    steps_in_flight_ = true;
+    send(job_, compute_.journal().batch());
+  }
+}
+
+void worker::tick() {
+  ticking_ = generation_ && generation_->order.place.rank == 0;
+  if (!ticking_)
+    return;
+  send_steps();
+  later(report_interval, [this] { tick(); });
+}
+
+} // namespace troupe

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "actors/state/participant.hpp"
+#include "actors/wire/basic_actor.hpp"
+#include "actors/wire/runtime.hpp"
+#include "actors/worker/compute_thread.hpp"
+#include "actors/worker/file_courier.hpp"
+
+namespace troupe {
+
+/// Ends the process at once, whatever its compute thread is doing.
+[[noreturn]] void exit_worker(const std::string& why, int status);
+
+/// A worker's actor. It never blocks, so it answers even while the compute thread is stuck.
+/// Without a supervisor it lets that thread work on, and aborts nothing.
+class worker final : public basic_actor<worker_actor> {
+public:
+  /// `asked_to_leave` is set by a signal handler.
+  worker(caf::actor_config& config, const worker_identity& identity, compute_thread* compute,
+         const std::atomic<bool>* asked_to_leave);
+
+  behavior_type make_behavior() override;
+
+  void connected(const contact& link);
+  void disconnected() { job_ = nullptr; }
+
+  /// What brings the compute thread's news to this actor.
+  compute_listener listener(const poster& post);
+
+private:
+  void on_ping();
+  void on(const prepare_order& given);
+  void on(const order& given);
+  void on(const form_order& given);
+  void on(const chunk_taken& receipt);
+  void on(const file_chunk& chunk);
+
+  std::shared_ptr<remote_keys> keys_for(const generation& members);
+  int threads_for(const form_order& given) const;
+  void report();
+  void send_steps();
+  void tick();
+
+  template <class Message>
+  void tell_job(std::optional<Message> message) {
+    if (message && job_)
+      send(job_, std::move(*message));
+  }
+
+  worker_identity identity_;
+  compute_thread& compute_;
+  const std::atomic<bool>& asked_to_leave_;
+  participant state_;
+  file_courier courier_;
+  job_actor job_;
+
+  prepare_order terms_;
+  job_settings settings_;
+  std::stop_source released_;
+  std::optional<generation> generation_;
+  score held_out_;
+  bool steps_in_flight_ = false;
+  bool ticking_ = false;
+};
+
+} // namespace troupe

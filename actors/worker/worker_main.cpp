@@ -1,0 +1,48 @@
+#include "actors/worker_main.hpp"
+
+#include "actors/wire/uplink.hpp"
+#include "actors/worker/worker.hpp"
+#include "config/errors.hpp"
+
+#include <csignal>
+#include <cstdio>
+
+namespace troupe {
+namespace {
+
+std::atomic<bool> asked_to_leave = false;
+
+void handle_signals() {
+  // A scheduler sends SIGTERM to every process of a job, and the state must get to safety first.
+  struct sigaction leave {};
+  leave.sa_handler = [](int) { asked_to_leave = true; };
+  leave.sa_flags = SA_RESTART;
+  ::sigaction(SIGTERM, &leave, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+} // namespace
+
+int run_worker() {
+  handle_signals();
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  try {
+    const auto identity = own_identity();
+    const auto supervisor = parse_endpoint(identity.supervisor);
+    compute_thread compute(identity);
+    runtime actors({}, 1);
+    const auto spawned = spawn_local<worker>(actors.system(), identity, &compute, &asked_to_leave);
+    const auto post = poster_for(spawned.first);
+    auto* self = spawned.second;
+    const uplink link(
+        actors, supervisor,
+        {.connected = [=](const contact& reached) { post([=] { self->connected(reached); }); },
+         .waiting = [=](const std::string&) { post([=] { self->disconnected(); }); },
+         .refused = [](const std::string& why) { exit_worker(why, 2); }});
+    compute.run(self->listener(post));
+  } catch (const input_error& error) {
+    exit_worker(error.what(), 2);
+  }
+}
+
+} // namespace troupe

@@ -1,0 +1,225 @@
+#include "net/process_keeper.hpp"
+
+#include "config/text.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <fcntl.h>
+#include <poll.h>
+#include <set>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+constexpr size_t most_output = size_t{512} << 10U;
+constexpr size_t most_last_words = 300;
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (auto& text : texts)
+    pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+  std::vector<std::string> all;
+  for (char** entry = environ; *entry != nullptr; ++entry)
+    if (!changes.contains(std::string(*entry, std::strcspn(*entry, "="))))
+      all.emplace_back(*entry);
+  for (const auto& [name, value] : changes)
+    all.push_back(fmt::format("{}={}", name, value));
+  return all;
+}
+
+/// Runs between `fork` and `exec`, where nothing may allocate or lock.
+[[noreturn]] void become_child(int parent, int output, char** arguments, char** environment) {
+  ::setsid();
+  // The signal comes when the thread that forked ends, which is why the keeper has its own.
+  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent)
+    ::_exit(1);
+  for (int signal = 1; signal < NSIG; ++signal)
+    ::signal(signal, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::dup2(output, STDOUT_FILENO);
+  ::dup2(output, STDERR_FILENO);
+  ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
+  ::syscall(SYS_close_range, 3U, ~0U, 0U);
+  ::execve(arguments[0], arguments, environment);
+  for (const char* part : {"cannot run ", static_cast<const char*>(arguments[0]), ": ",
+                           ::strerrordesc_np(errno), "\n"})
+    if (::write(STDERR_FILENO, part, std::strlen(part)) < 0)
+      break;
+  ::_exit(127);
+}
+
+/// Returns the pid, and in `pipe` what the child prints.
+int fork_child(process_spec spec, unique_fd& pipe) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw_errno("pipe");
+  pipe = unique_fd(ends[0]);
+  const unique_fd output(ends[1]);
+  ::fcntl(pipe.get(), F_SETFL, O_NONBLOCK);
+  auto variables = environment_with(spec.environment);
+  auto environment = pointers_to(variables);
+  auto arguments = pointers_to(spec.command);
+  const int parent = ::getpid();
+  const int pid = ::fork();
+  if (pid == 0)
+    become_child(parent, output.get(), arguments.data(), environment.data());
+  if (pid < 0)
+    throw_errno("fork");
+  return pid;
+}
+
+void kill_session(int pid) {
+  ::kill(-pid, SIGKILL);
+  ::kill(pid, SIGKILL); // It may not have made its session yet.
+}
+
+std::string cause_of(const siginfo_t& exit, std::string last_words) {
+  const bool signalled = exit.si_code != CLD_EXITED;
+  auto cause = signalled ? fmt::format("was killed by signal {} ({})", exit.si_status,
+                                       ::strsignal(exit.si_status))
+                         : fmt::format("exited with status {}", exit.si_status);
+  last_words.erase(last_words.find_last_not_of(" \r\n") + 1);
+  last_words.erase(0, last_words.rfind('\n') + 1);
+  // Whoever is killed from outside had no chance to say why.
+  if (!last_words.empty() && (!signalled || exit.si_status == SIGABRT))
+    cause += ": " + printable(last_words);
+  return cause;
+}
+
+} // namespace
+
+process_keeper::process_keeper(callbacks tell)
+    : tell_(std::move(tell)), doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!doorbell_)
+    throw_errno("eventfd");
+  // Ignoring it, which is inherited, would have the kernel reap the children and lose their status.
+  ::signal(SIGCHLD, SIG_DFL);
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+process_keeper::~process_keeper() {
+  thread_.request_stop();
+  wake();
+}
+
+process_keeper::child_id process_keeper::start(process_spec spec) {
+  const std::scoped_lock lock(mutex_);
+  children_[++last_id_].spec = std::move(spec);
+  wake();
+  return last_id_;
+}
+
+void process_keeper::kill(child_id id) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = children_.find(id); found != children_.end())
+    found->second.doomed = true;
+  wake();
+}
+
+std::string process_keeper::take_output(child_id id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = children_.find(id);
+  return found == children_.end() ? "" : std::exchange(found->second.output, {});
+}
+
+void process_keeper::wake() const { ::eventfd_write(doorbell_.get(), 1); }
+
+void process_keeper::run(const std::stop_token& stop) {
+  std::set<int> readable;
+  while (!stop.stop_requested()) {
+    std::vector<pollfd> watched{{doorbell_.get(), POLLIN, 0}};
+    int timeout_ms = -1;
+    std::unique_lock lock(mutex_);
+    for (auto next = children_.begin(); next != children_.end();) {
+      auto& [id, each] = *next;
+      if (const auto cause = tend(id, each, readable.contains(each.pipe.get()))) {
+        tell_.exited(id, *cause, each.output);
+        next = children_.erase(next);
+        continue;
+      }
+      watched.push_back({each.pipe.get(), POLLIN, 0});
+      watched.push_back({each.exit_signal.get(), POLLIN, 0});
+      if (!each.exit_signal) // Linux before 5.3 has no descriptor for a process.
+        timeout_ms = 10;
+      ++next;
+    }
+    lock.unlock();
+
+    ::poll(watched.data(), watched.size(), timeout_ms);
+    eventfd_t ignored = 0;
+    ::eventfd_read(doorbell_.get(), &ignored);
+    readable.clear();
+    for (const auto& entry : watched)
+      if (entry.revents != 0)
+        readable.insert(entry.fd);
+  }
+
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(children_, [](const auto& each) { return each.second.pid == 0; });
+  for (const auto& [id, each] : children_)
+    kill_session(each.pid);
+  for (const auto& [id, each] : children_)
+    ::waitpid(each.pid, nullptr, 0);
+}
+
+/// Does what is due for one child, and returns the cause if it has ended.
+std::optional<std::string> process_keeper::tend(child_id id, child& each, bool readable) {
+  if (each.pid == 0) {
+    try {
+      each.pid = fork_child(std::move(each.spec), each.pipe);
+    } catch (const std::system_error& error) {
+      return fmt::format("could not be started: {}", error.what());
+    }
+    each.exit_signal = unique_fd(static_cast<int>(::syscall(SYS_pidfd_open, each.pid, 0U)));
+  }
+  if (std::exchange(each.doomed, false))
+    kill_session(each.pid);
+  const bool had_output = !each.output.empty();
+  if (readable && read_output(each) && !had_output)
+    tell_.has_output(id);
+
+  siginfo_t exit{};
+  // Until it is reaped its number cannot be reused, so the rest of its session is killed first.
+  if (::waitid(P_PID, static_cast<id_t>(each.pid), &exit, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+      exit.si_pid == 0)
+    return {};
+  kill_session(each.pid);
+  ::waitpid(each.pid, nullptr, 0);
+  read_output(each);
+  return cause_of(exit, each.last_words);
+}
+
+/// Reads as much as a pipe holds, and returns whether there was anything.
+bool process_keeper::read_output(child& from) {
+  std::array<char, size_t{64} << 10U> block;
+  const auto count = ::read(from.pipe.get(), block.data(), block.size());
+  if (count == 0)
+    from.pipe.reset();
+  if (count <= 0)
+    return false;
+  const std::string_view text(block.data(), static_cast<size_t>(count));
+  if (from.output.size() + text.size() > most_output)
+    from.output.replace(0, most_output / 2, "\n[troupe: output came too fast, and some is left out]\n");
+  from.output += text;
+  from.last_words += text;
+  from.last_words.erase(0, from.last_words.size() - std::min(from.last_words.size(), most_last_words));
+  return true;
+}
+
+} // namespace troupe

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "net/unique_fd.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace troupe {
+
+struct process_spec {
+  std::vector<std::string> command; ///< The program's path, then its arguments. No shell is used.
+  std::map<std::string, std::string> environment; ///< On top of this process's.
+};
+
+/// Starts child processes, collects what they print, and reaps them.
+///
+/// Each child leads a session of its own, which is killed with it. The kernel kills the children
+/// when this process dies, however it dies.
+class process_keeper {
+public:
+  using child_id = int64_t;
+
+  /// Both run on the keeper's thread.
+  struct callbacks {
+    /// There is output to take, where there was none.
+    std::function<void(child_id)> has_output;
+    /// `cause` reads like "exited with status 3"; `output` is what had not been taken.
+    std::function<void(child_id, const std::string& cause, const std::string& output)> exited;
+  };
+
+  explicit process_keeper(callbacks tell);
+
+  /// Kills and reaps all children, and tells nobody.
+  ~process_keeper();
+
+  child_id start(process_spec spec);
+  void kill(child_id id);
+
+  /// What a child has printed since the last call. Past 512 KiB, the oldest of it is dropped.
+  std::string take_output(child_id id);
+
+private:
+  struct child {
+    process_spec spec;
+    int pid = 0; ///< 0 until the keeper's thread has started it.
+    unique_fd exit_signal;
+    unique_fd pipe;
+    bool doomed = false;
+    std::string output;
+    std::string last_words;
+  };
+
+  void run(const std::stop_token& stop);
+  void wake() const;
+  std::optional<std::string> tend(child_id id, child& each, bool readable);
+  static bool read_output(child& from);
+
+  callbacks tell_;
+  unique_fd doorbell_;
+  std::mutex mutex_;
+  std::map<child_id, child> children_;
+  child_id last_id_ = 0;
+  std::jthread thread_;
+};
+
+} // namespace troupe

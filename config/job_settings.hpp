@@ -76,6 +76,12 @@ struct job_settings {
   /// The job fails after this many steps in a row whose loss or gradient is not finite.
   int max_skipped = 20;
   int64_t log_every = 100; ///< Steps between `step` events.
+  int64_t checkpoint_every = 0; ///< Steps between checkpoints; 0 for none by steps.
+  /// The longest time without a checkpoint; 0 for none by time.
+  std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(10);
+  int keep_checkpoints = 3;
+  /// How long the last holders of the state may be silent before a checkpoint is used instead.
+  std::chrono::milliseconds holder_timeout = std::chrono::minutes(30);
 
   model_options options; ///< The `[model]` section.
   optimizer_settings optimizer;

@@ -12,26 +12,32 @@ troupe_library(troupe_disk
 troupe_library(troupe_wire
   SOURCES wire/runtime.cpp wire/uplink.cpp wire/worker_identity.cpp
   LINK troupe_state troupe_net troupe::caf)
-target_precompile_headers(troupe_wire PRIVATE <caf/all.hpp> <fmt/format.h>)
+
+troupe_library(troupe_job
+  SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
+          job/job_workers.cpp
+  LINK troupe_wire troupe_disk)
+
+troupe_library(troupe_supervisor
+  SOURCES supervisor/supervisor.cpp supervisor/supervisor_jobs.cpp supervisor/supervisor_nodes.cpp
+          supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
+  LINK troupe_job)
 
 troupe_library(troupe_actors
-  SOURCES
-    agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp
-    client.cpp
-    job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
-    job/job_workers.cpp
-    supervisor/supervisor.cpp supervisor/supervisor_jobs.cpp supervisor/supervisor_nodes.cpp
-    supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
-  LINK troupe_wire troupe_disk troupe_data troupe_process)
-target_precompile_headers(troupe_actors REUSE_FROM troupe_wire)
+  SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
+  LINK troupe_supervisor troupe_data troupe_process)
+
+# No tensor passes through here, and CAF's templates take twice as long at -O2.
+foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 if(TROUPE_WORKER)
   troupe_library(troupe_worker
-    SOURCES
-      worker/compute_thread.cpp worker/file_courier.cpp worker/step_journal.cpp worker/worker.cpp
-      worker/worker_main.cpp
+    SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/step_journal.cpp
+            worker/worker.cpp worker/worker_main.cpp
     LINK troupe_wire)
+  target_compile_options(troupe_worker PRIVATE $<$<CONFIG:Release>:-O1>)
   # It includes nothing of libtorch.
   target_link_libraries(troupe_worker INTERFACE troupe_model troupe_comm)
-  target_precompile_headers(troupe_worker REUSE_FROM troupe_wire)
 endif()

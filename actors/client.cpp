@@ -69,10 +69,10 @@ struct client::impl {
                   [&](const caf::down_msg&) { lost(); }, [&](const caf::error&) { lost(); },
                   caf::after(timeout) >>
                       [&] {
-                        throw connection_lost(fmt::format("the supervisor at {} gave no answer in {}",
-                                                          to_string(address), spell(timeout)));
+                        throw connection_lost(
+                            fmt::format("the supervisor at {} gave no answer in {}",
+                                        to_string(address), spell(timeout)));
                       });
-    self->demonitor(receiver);
     return reply;
   }
 
@@ -156,13 +156,17 @@ cluster_status client::status() {
   return result;
 }
 
-job_status client::status(job_id job) { return impl_->command(job, {}).status; }
+job_status client::status(job_id job) {
+  return impl_->command(job, {}).status;
+}
 
 void client::scale(job_id job, int workers) {
   impl_->command(job, {job_command::kind::scale, workers});
 }
 
-void client::drain(job_id job, int rank) { impl_->command(job, {job_command::kind::drain, rank}); }
+void client::drain(job_id job, int rank) {
+  impl_->command(job, {job_command::kind::drain, rank});
+}
 
 std::filesystem::path client::checkpoint(job_id job) {
   return impl_->command(job, {job_command::kind::checkpoint}, work_timeout).path;

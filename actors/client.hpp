@@ -16,8 +16,9 @@ namespace troupe {
 
 /// What to tell someone who follows a job. They run on the following thread.
 struct job_observer {
-  std::function<void(const std::string& json)> on_event; ///< A line of `events.jsonl`, but no `step`.
-  std::function<void(const job_progress&)> on_progress;  ///< About ten times a second.
+  std::function<void(const std::string& json)>
+      on_event; ///< A line of `events.jsonl`, but no `step`.
+  std::function<void(const job_progress&)> on_progress; ///< About ten times a second.
   /// A supervisor that keeps state is gone, and following goes on when it is back.
   std::function<void(const std::string& why)> on_detached;
 };
@@ -33,8 +34,10 @@ public:
   ~client();
 
   /// Starts a job that writes to the absolute path `out`, which must not hold a run. With
-  /// `new_folder`, it makes a new folder inside `out` instead. With `resume`, it goes on from the newest checkpoint there, if there is one.
-  job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder, bool resume = false);
+  /// `new_folder`, it makes a new folder inside `out` instead. With `resume`, it goes on from the
+  /// newest checkpoint there, if there is one.
+  job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder,
+                bool resume = false);
 
   cluster_status status();
   job_status status(job_id job);

@@ -23,8 +23,10 @@ inline constexpr std::chrono::seconds shutdown_patience{25};
 /// A supervisor in this process.
 class supervisor_service {
 public:
-  /// Returns when it is listening. Throws `input_error` if it cannot. With a `state` folder it adopts the jobs of the supervisor that had it before, and for port 0 takes its port.
-  supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice, const std::filesystem::path& state = {});
+  /// Returns when it is listening. Throws `input_error` if it cannot. With a `state` folder it
+  /// adopts the jobs of the supervisor that had it before, and for port 0 takes its port.
+  supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice,
+                     const std::filesystem::path& state = {});
 
   /// Takes a checkpoint of each running job and, unless it keeps state, cancels it.
   ~supervisor_service();

@@ -7,6 +7,7 @@ find_package(ZLIB REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
+target_link_libraries(troupe_options INTERFACE fmt::fmt)
 find_library(INIH_LIBRARY inih REQUIRED)
 
 # CAF 0.17 ships no CMake package.

@@ -9,5 +9,7 @@ endif()
 add_library(troupe::torch INTERFACE IMPORTED)
 target_include_directories(troupe::torch INTERFACE
   "${TORCH_ROOT}/include" "${TORCH_ROOT}/include/torch/csrc/api/include")
+# Its own copy of fmt shadows the system's headers, and does not match the system's library.
+target_compile_definitions(troupe::torch INTERFACE FMT_HEADER_ONLY=1)
 target_link_libraries(troupe::torch INTERFACE
   "${TORCH_ROOT}/lib/libtorch_cpu.so" "${TORCH_ROOT}/lib/libc10.so" Threads::Threads)

@@ -75,7 +75,7 @@ struct job_settings {
   int max_tries = 5;
   /// The job fails after this many steps in a row whose loss or gradient is not finite.
   int max_skipped = 20;
-  int64_t log_every = 100; ///< Steps between `step` events.
+  int64_t log_every = 100;      ///< Steps between `step` events.
   int64_t checkpoint_every = 0; ///< Steps between checkpoints; 0 for none by steps.
   /// The longest time without a checkpoint; 0 for none by time.
   std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(10);

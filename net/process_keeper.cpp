@@ -138,7 +138,9 @@ std::string process_keeper::take_output(child_id id) {
   return found == children_.end() ? "" : std::exchange(found->second.output, {});
 }
 
-void process_keeper::wake() const { ::eventfd_write(doorbell_.get(), 1); }
+void process_keeper::wake() const {
+  ::eventfd_write(doorbell_.get(), 1);
+}
 
 void process_keeper::run(const std::stop_token& stop) {
   std::set<int> readable;
@@ -215,10 +217,12 @@ bool process_keeper::read_output(child& from) {
     return false;
   const std::string_view text(block.data(), static_cast<size_t>(count));
   if (from.output.size() + text.size() > most_output)
-    from.output.replace(0, most_output / 2, "\n[troupe: output came too fast, and some is left out]\n");
+    from.output.replace(0, most_output / 2,
+                        "\n[troupe: output came too fast, and some is left out]\n");
   from.output += text;
   from.last_words += text;
-  from.last_words.erase(0, from.last_words.size() - std::min(from.last_words.size(), most_last_words));
+  from.last_words.erase(0,
+                        from.last_words.size() - std::min(from.last_words.size(), most_last_words));
   return true;
 }
 

@@ -133,9 +133,10 @@ void agent::open(const open_data& message) {
       data_.erase(known);
     tell_supervisor(result);
   };
-  data_[message.job].data = std::make_unique<job_data>(
-      message,
-      [keep, post = own_poster()](const data_opened& result) { post([=] { keep(result); }); });
+  data_[message.job].data =
+      std::make_unique<job_data>(message, [keep, post = own_poster()](const data_opened& result) {
+        post([=] { keep(result); });
+      });
 }
 
 void agent::forward_output(worker_id id) {

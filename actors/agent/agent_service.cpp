@@ -32,13 +32,15 @@ agent_service::agent_service(const endpoint& supervisor, const agent_options& op
     post([=] { self->disconnected(); });
     tell.notice(why + "; trying again");
   };
-  impl_->link.emplace(impl_->actors, supervisor, uplink::callbacks{connected, waiting, tell.refused});
+  impl_->link.emplace(impl_->actors, supervisor,
+                      uplink::callbacks{connected, waiting, tell.refused});
 }
 
 agent_service::~agent_service() {
   const auto left = std::make_shared<std::promise<void>>();
   const auto drained = left->get_future();
-  poster_for(impl_->handle)([left, self = impl_->self] { self->leave([left] { left->set_value(); }); });
+  poster_for(impl_->handle)(
+      [left, self = impl_->self] { self->leave([left] { left->set_value(); }); });
   drained.wait_for(shutdown_patience);
   caf::anon_send_exit(impl_->handle, caf::exit_reason::user_shutdown);
 }

@@ -34,7 +34,8 @@ std::map<int64_t, fs::path, std::greater<>> checkpoints_in(const fs::path& folde
 
 /// Throws with what is wrong.
 checkpoint_shelf::checkpoint verify(int64_t step, const fs::path& folder) {
-  const auto manifest = nlohmann::json::parse(std::ifstream(folder / manifest_name), nullptr, false);
+  const auto manifest =
+      nlohmann::json::parse(std::ifstream(folder / manifest_name), nullptr, false);
   if (!manifest.is_object())
     throw std::runtime_error("its manifest.json is missing or damaged");
   if (const int version = manifest.at("version"); version != manifest_version)

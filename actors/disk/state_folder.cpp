@@ -17,10 +17,11 @@ NLOHMANN_JSON_SERIALIZE_ENUM(job_state, {{job_state::failed, "failed"},
                                          {job_state::completed, "completed"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(setting, key, value, origin, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(worker_kind, program, cuda, own_host_id)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(lease, worker, kind, node, address, gpus, device, gpu_share, cpus,
-                                   node_cpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(lease, worker, kind, node, address, gpus, device, gpu_share,
+                                   cpus, node_cpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(verdict, state, reason, bad_input)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record::entry, terms, pid, may_hold, leaving, released)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record::entry, terms, pid, may_hold, leaving,
+                                   released)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record, generation, wanted, intact, stopping, end,
                                    members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(job_record, id, settings, out, full_size, membership, ended,
@@ -37,8 +38,8 @@ Record read_record(const fs::path& file) {
   try {
     const auto stored = nlohmann::json::parse(std::ifstream(file));
     if (const int version = stored.at("version"); version != state_version)
-      throw input_error(fmt::format("{} has format version {}; it needs a later troupe",
-                                    file.string(), version));
+      throw input_error(
+          fmt::format("{} has format version {}; it needs a later troupe", file.string(), version));
     return stored.get<Record>();
   } catch (const nlohmann::json::exception& error) {
     throw input_error(fmt::format("{} is damaged ({}); move it away to start without it",
@@ -60,7 +61,8 @@ state_folder::state_folder(const fs::path& path) : path_(fs::absolute(path)) {
     if (!lock_)
       throw_errno("lock");
   } catch (const std::system_error& error) {
-    throw input_error(fmt::format("cannot keep state in {}: {}", path.string(), error.code().message()));
+    throw input_error(
+        fmt::format("cannot keep state in {}: {}", path.string(), error.code().message()));
   }
   if (!try_lock(lock_))
     throw input_error(fmt::format("another supervisor keeps its state in {}", path.string()));
@@ -84,7 +86,9 @@ void state_folder::store(const cluster_record& record) const {
   write_record(path_ / "cluster.json", record);
 }
 
-void state_folder::store(const job_record& record) const { write_record(job_file(record.id), record); }
+void state_folder::store(const job_record& record) const {
+  write_record(job_file(record.id), record);
+}
 
 void state_folder::remove(job_id job) const {
   std::error_code ignored;

@@ -76,16 +76,21 @@ void event_log::lost(const member_status& who, const std::string& cause) {
          {"node", who.node}}});
 }
 
-void event_log::paused(const std::string& reason) { emit({"paused", {{"reason", reason}}}); }
+void event_log::paused(const std::string& reason) {
+  emit({"paused", {{"reason", reason}}});
+}
 
-void event_log::notice(const std::string& message) { emit({"notice", {{"message", message}}}); }
+void event_log::notice(const std::string& message) {
+  emit({"notice", {{"message", message}}});
+}
 
 void event_log::checkpoint(int64_t step, const std::string& path) {
   emit({"checkpoint", {{"step", step}, {"path", path}}});
 }
 
 void event_log::finished(const job_status& now) {
-  json fields = {{"state", name_of(now.state)}, {"step", now.progress.step}, {"reason", now.reason}};
+  json fields = {
+      {"state", name_of(now.state)}, {"step", now.progress.step}, {"reason", now.reason}};
   if (now.state == job_state::completed)
     fields["model"] = (folder_.path() / "model.safetensors").string();
   emit({"finished", fields});

@@ -109,9 +109,8 @@ void job::tick() {
   const auto interval = setup_.settings.checkpoint_interval;
   if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
     last_checkpoint_ = now;
-  if (std::exchange(progress_untold_, false))
-    for (const auto& [address, follower] : followers_)
-      send(follower, progress_);
+  for (const auto& [address, follower] : followers_)
+    send(follower, progress_);
   settle();
   later(tick_interval, [this] { tick(); });
 }
@@ -146,7 +145,8 @@ void job::store_record() {
     // A stale record could revive an evicted worker, so having none is better.
     setup_.state->remove(setup_.record.id);
     if (!std::exchange(state_failing_, true) && events_)
-      events_->notice(fmt::format("{}; a restarted supervisor would not know this job", error.what()));
+      events_->notice(
+          fmt::format("{}; a restarted supervisor would not know this job", error.what()));
   }
 }
 
@@ -208,7 +208,9 @@ void job::carry_out(const effect::resumed& what) {
   events_->resumed(status(), what.step, pause_ms);
 }
 
-void job::carry_out(const effect::paused& what) { events_->paused(what.reason); }
+void job::carry_out(const effect::paused& what) {
+  events_->paused(what.reason);
+}
 
 void job::carry_out(const effect::fell_back& what) {
   if (what.step < progress_.step)
@@ -237,7 +239,8 @@ void job::carry_out(const effect::ended&) {
   // The supervisor hears first, so that whoever hears next finds the workers idle.
   send(setup_.supervisor, job_ended{setup_.record.id});
   answer_all(awaiting_end_, {.status = last});
-  answer_all(awaiting_checkpoint_, {.refused = {"the job ended before the checkpoint was written"}});
+  answer_all(awaiting_checkpoint_,
+             {.refused = {"the job ended before the checkpoint was written"}});
   for (const auto& [address, follower] : std::exchange(followers_, {}))
     send(follower, job_answer{.status = last});
 }

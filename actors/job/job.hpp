@@ -103,7 +103,7 @@ private:
   takes<> disk_thread_;
   std::shared_ptr<file_desk> desk_; ///< Used only on `disk_thread_`.
 
-  std::map<caf::actor_addr, caf::actor> followers_;
+  std::map<caf::actor_addr, follower_actor> followers_;
   std::vector<promise> awaiting_end_;
   std::vector<promise> awaiting_checkpoint_;
 
@@ -112,7 +112,6 @@ private:
   std::optional<clock::time_point> stopped_training_;
   int64_t stored_revision_ = -1;
   bool settle_pending_ = false;
-  bool progress_untold_ = false;
   bool ranked_ = false;
   bool has_trained_ = false;
   bool told_of_sharing_ = false;

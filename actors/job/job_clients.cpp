@@ -46,7 +46,7 @@ void job::on(const job_command& message, promise reply) {
 }
 
 void job::on(const follow_job& message) {
-  const auto follower = sender_as<caf::actor>();
+  const auto follower = sender_as<follower_actor>();
   for (const auto& event : events_ ? events_->recent() : last_events_)
     if (message.after >= 0 && event.number > message.after)
       send(follower, event);

@@ -56,7 +56,8 @@ void job::on_fetched(const file_desk::delivery& delivery) {
     return;
   if (!delivery.chunk && !ranked_ && !delivery.complaints.empty()) {
     // Starting afresh would bury what may yet be mended.
-    members_.stop({job_state::failed, delivery.complaints.front() + ", and no older one is sound", true});
+    members_.stop(
+        {job_state::failed, delivery.complaints.front() + ", and no older one is sound", true});
     return settle_soon();
   }
   for (const auto& complaint : delivery.complaints)

@@ -68,10 +68,8 @@ void job::on(const step_batch& message) {
 
 void job::take_steps(const step_batch& batch) {
   events_->steps(batch.records);
-  if (batch.progress.total_steps > 0 && batch.progress.step >= progress_.step) {
+  if (batch.progress.total_steps > 0 && batch.progress.step >= progress_.step)
     progress_ = batch.progress;
-    progress_untold_ = true;
-  }
 }
 
 void job::on(const key_value& message) {

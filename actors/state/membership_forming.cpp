@@ -145,7 +145,8 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   const auto& source = members_.at(std::ranges::max(ranks_, {}, step_of));
   for (const auto& [id, each] : members_)
     invariant(!each.holder() || each.step <= source.step, "no committed step is run again");
-  const bool level = source.holder() && step_of(std::ranges::min(ranks_, {}, step_of)) == source.step;
+  const bool level =
+      source.holder() && step_of(std::ranges::min(ranks_, {}, step_of)) == source.step;
 
   step_ = std::max<int64_t>(source.step, 0);
   if (std::exchange(state_lost_, false))

@@ -182,13 +182,14 @@ void membership::seated_report(member& from, const member_report& report) {
     end_generation(describe(from) + " lost contact with a peer");
   }
   const bool answers =
-      phase_ == phase::forming   ? trains
-      : phase_ == phase::fencing ? report.at == stage::fenced || report.at == stage::parking ||
-                                       report.at == stage::parked
-                                 : report.at == stage::parked;
+      phase_ == phase::forming ? trains
+      : phase_ == phase::fencing
+          ? report.at == stage::fenced || report.at == stage::parking || report.at == stage::parked
+          : report.at == stage::parked;
   if (!answers || awaited_.erase(from.id()) == 0)
     return;
-  if (phase_ == phase::parking && report.suspect >= 0 && std::cmp_less(report.suspect, ranks_.size()))
+  if (phase_ == phase::parking && report.suspect >= 0 &&
+      std::cmp_less(report.suspect, ranks_.size()))
     ++accusations_[ranks_[static_cast<size_t>(report.suspect)]];
   // Looking at all members after each answer would make a regroup quadratic.
   changed_ = changed_ || awaited_.empty();
@@ -224,8 +225,8 @@ void membership::no_checkpoint() {
 
 void membership::scale(int workers) {
   if (workers < 1 || workers > max_workers)
-    throw input_error(fmt::format("a job has 1 to {} workers, not {}; `cancel` stops it",
-                                  max_workers, workers));
+    throw input_error(
+        fmt::format("a job has 1 to {} workers, not {}; `cancel` stops it", max_workers, workers));
   if (workers < rules_.min_workers)
     throw input_error(fmt::format("job {} cannot go down to {}: its job.min-workers is {}",
                                   rules_.job, workers, rules_.min_workers));

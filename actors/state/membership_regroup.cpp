@@ -74,7 +74,8 @@ void membership::watch_generation() {
     regroup_.stalled_in = phase_ == phase::forming
                               ? "the transfer of the state"
                               : fmt::format("the all-reduce that follows step {}", step_);
-    regroup_.problem = fmt::format("nothing moved for {} (job.step-timeout)", spell(rules_.step_timeout));
+    regroup_.problem =
+        fmt::format("nothing moved for {} (job.step-timeout)", spell(rules_.step_timeout));
     return end_generation(regroup_.problem);
   }
   if (phase_ != phase::training)
@@ -136,7 +137,8 @@ void membership::evict_laggards() {
     if (who.silent || phase_ == phase::fencing)
       evict(who, "fell silent");
     else if (cancelling)
-      evict(who, fmt::format("was killed: it did not stop within {} (job.cancel-grace)", spell(allowed)));
+      evict(who, fmt::format("was killed: it did not stop within {} (job.cancel-grace)",
+                             spell(allowed)));
     else if (stalled)
       evict(who, "hung: it never entered " + regroup_.stalled_in);
     else

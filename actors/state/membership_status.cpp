@@ -31,7 +31,8 @@ std::string membership::waiting_reason() const {
   if (end_)
     return end_->reason;
   const auto unheard = select([&](const member& each) {
-    return each.holder() && (each.silent || (phase_ == phase::parking && awaited_.contains(each.id())));
+    return each.holder() &&
+           (each.silent || (phase_ == phase::parking && awaited_.contains(each.id())));
   });
   if (unheard_since_ && !unheard.empty() && now_ - *unheard_since_ >= std::chrono::seconds(1))
     return fmt::format("no worker that holds the state answers, such as {}; they are given up "
@@ -77,8 +78,12 @@ member_status membership::status_of(const member& who) const {
     if (!who.staying())
       return "leaving";
     if (who.is == standing::seated)
-      return phase_ == phase::training ? "training" : phase_ == phase::forming ? "forming" : "parking";
-    return who.is == standing::ready ? "ready" : who.is == standing::preparing ? "preparing" : "starting";
+      return phase_ == phase::training  ? "training"
+             : phase_ == phase::forming ? "forming"
+                                        : "parking";
+    return who.is == standing::ready       ? "ready"
+           : who.is == standing::preparing ? "preparing"
+                                           : "starting";
   };
   return {.worker = who.id(),
           .pid = who.pid,
@@ -109,12 +114,12 @@ job_status membership::status() const {
 }
 
 membership_record membership::record() const {
-  membership_record result{
-      .generation = generation_,
-      .wanted = wanted_,
-      .intact = trains_ && (phase_ == phase::forming || phase_ == phase::training),
-      .stopping = end_.has_value(),
-      .end = end_.value_or(verdict{})};
+  membership_record result{.generation = generation_,
+                           .wanted = wanted_,
+                           .intact =
+                               trains_ && (phase_ == phase::forming || phase_ == phase::training),
+                           .stopping = end_.has_value(),
+                           .end = end_.value_or(verdict{})};
   for (const auto& [id, each] : members_)
     if (each.is != standing::dying)
       result.members.push_back({.terms = each.terms,

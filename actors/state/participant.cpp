@@ -82,7 +82,9 @@ void participant::failed(const std::string& failure, bool bad_input) {
     state_.at = stage::broken;
 }
 
-void participant::released() { state_ = {.worker = state_.worker}; }
+void participant::released() {
+  state_ = {.worker = state_.worker};
+}
 
 member_report participant::report_to(job_id job) const {
   return job == state_.job ? state_ : member_report{.job = job, .worker = state_.worker};

@@ -17,7 +17,9 @@ typename Map::mapped_type amount_in(const Map& amounts, const Key& key) {
   return found == amounts.end() ? 0 : found->second;
 }
 
-double units(milli amount) { return static_cast<double>(amount) / whole; }
+double units(milli amount) {
+  return static_cast<double>(amount) / whole;
+}
 
 } // namespace
 
@@ -27,7 +29,9 @@ void pool::add_node(const node_offer& offer) {
   host.open = true;
 }
 
-void pool::set_open(const std::string& node, bool open) { nodes_.at(node).open = open; }
+void pool::set_open(const std::string& node, bool open) {
+  nodes_.at(node).open = open;
+}
 
 void pool::remove_node(const std::string& node) {
   invariant(nodes_.at(node).workers.empty(), "a node is removed after its workers");
@@ -163,7 +167,9 @@ void pool::give_back(worker_id id) {
           .retiring = lent.retiring});
 }
 
-void pool::retire(worker_id id) { nodes_.at(homes_.at(id)).workers.at(id).retiring = true; }
+void pool::retire(worker_id id) {
+  nodes_.at(homes_.at(id)).workers.at(id).retiring = true;
+}
 
 void pool::remove(worker_id id) {
   const auto home = homes_.find(id);

@@ -45,7 +45,8 @@ std::vector<seat> rank_workers(const std::vector<candidate>& workers) {
                 .local_world_size = static_cast<int>(locals.size()),
                 .node_gpus = {all_gpus.begin(), all_gpus.end()}};
       for (const int gpu : gpus)
-        next.own_gpus.push_back(static_cast<int>(std::distance(all_gpus.begin(), all_gpus.find(gpu))));
+        next.own_gpus.push_back(
+            static_cast<int>(std::distance(all_gpus.begin(), all_gpus.find(gpu))));
       seats.push_back(std::move(next));
     }
     ++node_rank;

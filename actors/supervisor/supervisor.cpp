@@ -35,7 +35,8 @@ supervisor::behavior_type supervisor::make_behavior() {
       [this](const worker_evicted& message) { on(message); },
       [this](const job_ended& message) { on(message); },
       [this](const greeting&) {
-        return greeting_reply{.cluster = setup_.cluster.cluster, .durable = setup_.state != nullptr};
+        return greeting_reply{.cluster = setup_.cluster.cluster,
+                              .durable = setup_.state != nullptr};
       },
       [this](const submission& message) { return submit(message); },
       [this](const job_query& message) { return find(message.job); },

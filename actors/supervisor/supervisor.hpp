@@ -85,7 +85,7 @@ private:
   void on(const worker_exit& message);
   void on(const worker_returned& message);
   void on(const worker_evicted& message);
-  void launch(const lease& terms);
+  void start_process(const lease& terms);
   void announce(worker_id worker);
   void review_worker(worker_id worker);
   void retire(worker_id worker);

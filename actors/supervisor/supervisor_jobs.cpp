@@ -22,15 +22,16 @@ job_found supervisor::submit(const submission& message) {
     const auto needs = pool_.has_open_node() ? pool_.demand_of(settings) : demand{};
     const int size = settings.workers ? *settings.workers
                                       : std::max(pool_.automatic_size(needs), settings.min_workers);
-    const auto folder = std::make_shared<run_folder>(
-        message.out, message.new_folder ? run_folder::mode::new_folder
-                     : message.resume   ? run_folder::mode::resume
-                                        : run_folder::mode::fresh);
-    const job_record record{.id = setup_.cluster.next_job++,
-                            .settings = message.settings,
-                            .out = folder->path(),
-                            .full_size = size,
-                            .membership = {.generation = folder->past().generation, .wanted = size}};
+    const auto folder =
+        std::make_shared<run_folder>(message.out, message.new_folder ? run_folder::mode::new_folder
+                                                  : message.resume   ? run_folder::mode::resume
+                                                                     : run_folder::mode::fresh);
+    const job_record record{
+        .id = setup_.cluster.next_job++,
+        .settings = message.settings,
+        .out = folder->path(),
+        .full_size = size,
+        .membership = {.generation = folder->past().generation, .wanted = size}};
     store_cluster();
     if (setup_.state)
       setup_.state->store(record);
@@ -68,7 +69,8 @@ void supervisor::adopt(const job_record& record) {
     // Newcomers must train where the others do, whichever nodes come back first.
     settings.device = entry.terms.kind.cuda ? device_kind::cuda : device_kind::cpu;
   }
-  spawn_job(record, settings, std::make_shared<run_folder>(record.out, run_folder::mode::adopt), true);
+  spawn_job(record, settings, std::make_shared<run_folder>(record.out, run_folder::mode::adopt),
+            true);
   setup_.notice(fmt::format("job {} adopted", record.id));
 }
 
@@ -137,7 +139,7 @@ void supervisor::staff(job_id id, job_link& link) {
     send(link.handle, worker_granted{grant->terms});
     request_data(grant->terms.node, id);
     if (grant->is_new)
-      launch(grant->terms);
+      start_process(grant->terms);
     announce(grant->terms.worker);
   }
 }

@@ -84,6 +84,8 @@ supervisor_service::~supervisor_service() {
   }
 }
 
-const endpoint& supervisor_service::address() const { return impl_->address; }
+const endpoint& supervisor_service::address() const {
+  return impl_->address;
+}
 
 } // namespace troupe

@@ -11,7 +11,7 @@ constexpr worker_id id_block = 1000;
 
 } // namespace
 
-void supervisor::launch(const lease& terms) {
+void supervisor::start_process(const lease& terms) {
   if (terms.worker >= setup_.cluster.next_worker) {
     setup_.cluster.next_worker = terms.worker + id_block;
     store_cluster();
@@ -93,7 +93,8 @@ void supervisor::on(const worker_exit& message) {
     return;
   if (auto killed = nodes_.at(*node).dying.extract(message.worker)) {
     if (const auto link = jobs_.find(killed.mapped()); link != jobs_.end())
-      send(link->second.handle, worker_news{message.worker, worker_news::kind::gone, message.cause});
+      send(link->second.handle,
+           worker_news{message.worker, worker_news::kind::gone, message.cause});
   } else if (workers_.contains(message.worker)) {
     tell_job(message.worker, worker_news::kind::gone, message.cause);
     drop(message.worker);
@@ -121,7 +122,7 @@ void supervisor::on(const worker_evicted& message) {
   const auto terms = lent->terms;
   kill(message.worker);
   if (const auto spare = message.replace ? pool_.add_idle(terms) : std::nullopt)
-    launch(*spare);
+    start_process(*spare);
   staff_jobs();
 }
 

@@ -52,6 +52,9 @@ using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_wor
 using worker_actor = takes<ping, dismissal, prepare_order, order, form_order, steps_taken,
                            key_value, file_chunk, chunk_taken>;
 
+/// Whoever sent `follow_job`.
+using follower_actor = takes<job_event, job_progress, job_answer>;
+
 } // namespace troupe
 
 CAF_BEGIN_TYPE_ID_BLOCK(troupe_messages, caf::first_custom_type_id)

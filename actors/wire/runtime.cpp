@@ -93,7 +93,9 @@ runtime::runtime(const cluster_settings& settings, int threads)
   system_.registry().erase(caf::atom("ConfigServ"));
 }
 
-runtime::~runtime() { gate_.stop_listening(); }
+runtime::~runtime() {
+  gate_.stop_listening();
+}
 
 endpoint runtime::publish(const supervisor_actor& supervisor, const endpoint& where) {
   // CAF only uses the port as a name for what is published, and the real one is not known yet.
@@ -105,7 +107,8 @@ endpoint runtime::publish(const supervisor_actor& supervisor, const endpoint& wh
                 label, caf::actor_cast<caf::strong_actor_ptr>(supervisor), std::set<std::string>())
       .receive([] {},
                [&](const caf::error& error) {
-                 throw std::runtime_error("cannot publish the supervisor: " + system_.render(error));
+                 throw std::runtime_error("cannot publish the supervisor: " +
+                                          system_.render(error));
                });
   return gate_.listen(where, [&loop, door](unique_fd plain) {
     loop.post([door, held = std::make_shared<unique_fd>(std::move(plain))] {

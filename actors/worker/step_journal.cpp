@@ -59,7 +59,8 @@ step_batch step_journal::batch() {
     const auto from = marks_.front();
     const double seconds = std::chrono::duration<double>(now - from.time).count();
     progress_.samples_per_second = real::of(static_cast<double>(samples_ - from.samples) / seconds);
-    progress_.steps_per_second = real::of(static_cast<double>(progress_.step - from.step) / seconds);
+    progress_.steps_per_second =
+        real::of(static_cast<double>(progress_.step - from.step) / seconds);
     marks_.push_back({now, progress_.step, samples_});
   }
   return {order_.place.worker, order_.generation, progress_, {records_.begin(), records_.end()}};

@@ -97,10 +97,12 @@ compute_listener worker::listener(const poster& post) {
         if (kind == file_kind::model ? at == stage::finished : at != stage::releasing)
           tell_job(courier_.add(kind, step, bytes));
       }),
-      .lost_contact = reporting(
-          [this](const std::string& problem, int suspect) { state_.lost_contact(problem, suspect); }),
-      .failed = reporting(
-          [this](const std::string& failure, bool bad_input) { state_.failed(failure, bad_input); }),
+      .lost_contact = reporting([this](const std::string& problem, int suspect) {
+        state_.lost_contact(problem, suspect);
+      }),
+      .failed = reporting([this](const std::string& failure, bool bad_input) {
+        state_.failed(failure, bad_input);
+      }),
       .released = here([this] {
         state_.released();
         report();
@@ -119,7 +121,8 @@ void worker::on(const prepare_order& given) {
     released_ = {};
     try {
       settings_ = parse_job(given.settings);
-      compute_.prepare({settings_, given.decoded, given.full_size, given.device, released_.get_token()});
+      compute_.prepare(
+          {settings_, given.decoded, given.full_size, given.device, released_.get_token()});
     } catch (const input_error& error) {
       state_.failed(error.what(), true);
     }
@@ -195,7 +198,8 @@ std::shared_ptr<remote_keys> worker::keys_for(const generation& members) {
   };
   return std::make_shared<remote_keys>(
       remote_keys::channel{
-          .put = [=](const auto& key, const auto& value) { relay(key_value{id, number, key, value}); },
+          .put = [=](const auto& key,
+                     const auto& value) { relay(key_value{id, number, key, value}); },
           .ask = [=](const auto& key) { relay(key_wanted{id, number, key}); }},
       members.aborted.get_token());
 }
@@ -203,7 +207,8 @@ std::shared_ptr<remote_keys> worker::keys_for(const generation& members) {
 int worker::threads_for(const form_order& given) const {
   if (settings_.threads || settings_.exact)
     return settings_.threads.value_or(1);
-  const auto of_node = terms_.cpus > 0 ? terms_.cpus : terms_.node_cpus / given.place.local_world_size;
+  const auto of_node =
+      terms_.cpus > 0 ? terms_.cpus : terms_.node_cpus / given.place.local_world_size;
   const auto of_host = probe_cpus() / given.host_workers;
   return std::max(std::min(static_cast<int>(of_node / 1000), of_host), 1);
 }

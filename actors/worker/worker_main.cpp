@@ -14,7 +14,7 @@ std::atomic<bool> asked_to_leave = false;
 
 void handle_signals() {
   // A scheduler sends SIGTERM to every process of a job, and the state must get to safety first.
-  struct sigaction leave {};
+  struct sigaction leave{};
   leave.sa_handler = [](int) { asked_to_leave = true; };
   leave.sa_flags = SA_RESTART;
   ::sigaction(SIGTERM, &leave, nullptr);

@@ -12,10 +12,11 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp hosting.cpp interrupts.cpp
           job_follower.cpp last_job.cpp line_reader.cpp session.cpp
-          commands/agent.cpp commands/cancel.cpp commands/console.cpp commands/resize.cpp
+          commands/agent.cpp commands/cancel.cpp commands/checkpoint.cpp
+          commands/console.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
           commands/wait.cpp
-  LINK troupe_display troupe_net $<TARGET_NAME_IF_EXISTS:troupe_actors> CLI11::CLI11)
+  LINK troupe_display troupe_net troupe_actors CLI11::CLI11)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

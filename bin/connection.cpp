@@ -18,7 +18,7 @@ connection::~connection() {
   // If the agent went first, these jobs would record the loss of their workers.
   try {
     for (const auto job : is_hosted() ? running_jobs() : std::vector<job_id>())
-      client_->cancel(job);
+      client_->cancel(job, true);
   } catch (const std::exception&) {
     return; // The supervisor cancels what is left when it ends.
   }

@@ -39,7 +39,7 @@ void host(session& context, const cluster_settings& settings,
   write_all(report.get(), std::to_string(exit_done) + std::to_string(job), "cannot report");
   report.reset();
   cluster.outlast_hosted_jobs(context.out, stop);
-  remember_last_job(cluster.calls().cancel(job));
+  remember_last_job(cluster.calls().cancel(job, true));
 }
 
 std::string read_to_end(const unique_fd& pipe) {

@@ -21,8 +21,9 @@ void raise_file_limit() {
 } // namespace
 
 hosted_supervisor::hosted_supervisor(const endpoint& listen, const cluster_settings& settings,
-                                     notice_sink notice)
-    : service_(listen, settings, std::move(notice)), record_(troupe_home(), service_.address()) {
+                                     notice_sink notice, const std::filesystem::path& state)
+    : service_(listen, settings, std::move(notice), state),
+      record_(troupe_home(), service_.address()) {
   raise_file_limit();
   forget_last_job();
 }

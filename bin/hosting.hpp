@@ -12,7 +12,8 @@ namespace troupe {
 /// A supervisor in this process that other commands can find.
 class hosted_supervisor {
 public:
-  hosted_supervisor(const endpoint& listen, const cluster_settings& settings, notice_sink notice);
+  hosted_supervisor(const endpoint& listen, const cluster_settings& settings, notice_sink notice,
+                    const std::filesystem::path& state = {});
 
   const endpoint& address() const { return service_.address(); }
 

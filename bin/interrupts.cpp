@@ -38,6 +38,11 @@ void interrupts::set_forgiving(bool forgiving) {
   forgiving_ = forgiving;
 }
 
+bool interrupts::terminated() {
+  const std::lock_guard lock(mutex_);
+  return terminated_;
+}
+
 bool interrupts::forget_ctrl_c() {
   const std::lock_guard lock(mutex_);
   if (!terminated_ && source_.stop_requested())

@@ -18,6 +18,9 @@ public:
   /// While set, Ctrl-C never ends the process, however often it is pressed.
   void set_forgiving(bool forgiving);
 
+  /// Whether a signal other than Ctrl-C has come.
+  bool terminated();
+
   /// Forgets Ctrl-C. Returns false if another signal came, which cannot be forgotten.
   bool forget_ctrl_c();
 

@@ -68,7 +68,11 @@ int job_follower::follow(const std::stop_token& stop) {
     story.on_tick(steady_clock::now());
     show(progress);
   };
-  const auto ended = calls_.follow(job_, options_.from_start, {on_event, on_progress}, stop);
+  const auto on_detached = [&](const std::string& why) {
+    out_.notice(why + "; the job trains on, and this waits for the supervisor's return");
+  };
+  const auto ended =
+      calls_.follow(job_, options_.from_start, {on_event, on_progress, on_detached}, stop);
   return ended ? report_ending(out_, *ended, story) : exit_done;
 }
 

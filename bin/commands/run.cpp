@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 /// A job whose settings have been checked.
 struct job_request {
   explicit job_request(const invocation& given)
-      : settings(read_settings(given.text("JOB.ini"))), new_folder(!given.has("--out")) {
+      : settings(read_settings(given.text("JOB.ini"))), new_folder(!given.has("--out")),
+        resume(given.has("--resume")) {
     for (const auto& assignment : given.all("--set"))
       settings.push_back(parse_override(assignment));
     if (given.has("--workers"))
@@ -23,13 +24,16 @@ struct job_request {
     parse_job(settings);
     if (!new_folder && given.text("--out").empty())
       throw input_error("--out is empty; name a folder, or leave it out to get a new one in runs/");
+    if (resume && new_folder)
+      throw input_error("--resume needs --out, to name the run that it goes on with");
     out = fs::absolute(new_folder ? "runs" : given.text("--out"));
   }
 
-  job_id operator()(client& calls) const { return calls.submit(settings, out, new_folder); }
+  job_id operator()(client& calls) const { return calls.submit(settings, out, new_folder, resume); }
 
   setting_list settings;
   bool new_folder;
+  bool resume;
   fs::path out;
 };
 
@@ -84,8 +88,11 @@ int run_in_foreground(session& context, const cluster_choice& choice, const job_
   const auto job = submit(cluster.calls());
   const auto follower = announce_and_follow(context, cluster, job);
   if (!follower->wait(stop)) {
-    context.out.notice("cancelling job " + std::to_string(job) + "; Ctrl-C again leaves at once");
-    cluster.calls().cancel(job);
+    // Ctrl-C comes from someone who wants no more of this job; SIGTERM may be a time limit.
+    const bool save = context.signals.terminated();
+    context.out.notice("cancelling job " + std::to_string(job) +
+                       (save ? " after a checkpoint" : "; Ctrl-C again leaves at once"));
+    cluster.calls().cancel(job, save);
   }
   const int status = *follower->wait({});
   cluster.outlast_hosted_jobs(context.out, stop);
@@ -116,6 +123,7 @@ command run_command() {
            {"--workers", "N", "the number of workers, or auto; wins over job.workers"},
            {"--set", "SECTION.KEY=VALUE", "wins over the file; can be repeated"},
            {"--out", "DIR", "where the results go (default: a new folder in runs/)"},
+           {"--resume", "", "go on from the newest checkpoint in --out, if there is one"},
            {"--detach", "", "print the job's number and return"}},
           perform_run};
 }

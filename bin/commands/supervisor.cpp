@@ -13,8 +13,9 @@ int perform_supervisor(session& context, const invocation& given) {
                           ? read_endpoint("--listen", given.text("--listen"))
                           : choice.supervisor.value_or(parse_endpoint(default_address));
   const auto stop = context.signals.token();
-  const hosted_supervisor supervisor(listen, choice.settings,
-                                     [&](const std::string& text) { context.out.notice(text); });
+  const hosted_supervisor supervisor(
+      listen, choice.settings, [&](const std::string& text) { context.out.notice(text); },
+      given.text("--state"));
   context.out.line("listening on " + to_string(supervisor.address()));
   wait_for_stop(stop);
   return exit_done;
@@ -23,13 +24,15 @@ int perform_supervisor(session& context, const invocation& given) {
 } // namespace
 
 command supervisor_command() {
-  return {.name = "supervisor",
-          .summary = "Runs a cluster's supervisor. Ctrl-C cancels its jobs and ends it.",
-          .example = "supervisor --listen 0.0.0.0:7447",
-          .parameters = {{"--listen", "HOST:PORT",
-                          std::string("default: ") + default_address + "; port 0 picks one"}},
-          .perform = perform_supervisor,
-          .in_console = false};
+  return {
+      .name = "supervisor",
+      .summary = "Runs a cluster's supervisor. Without --state, its jobs end with it.",
+      .example = "supervisor --listen 0.0.0.0:7447",
+      .parameters = {{"--listen", "HOST:PORT",
+                      std::string("default: ") + default_address + "; port 0 picks one"},
+                     {"--state", "DIR", "keep jobs here, so that they train on through a restart"}},
+      .perform = perform_supervisor,
+      .in_console = false};
 }
 
 } // namespace troupe

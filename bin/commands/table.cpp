@@ -3,9 +3,10 @@
 namespace troupe {
 
 std::span<const command> all_commands() {
-  static const command table[] = {run_command(),     status_command(),     scale_command(),
-                                  drain_command(),   cancel_command(),     wait_command(),
-                                  console_command(), supervisor_command(), agent_command()};
+  static const command table[] = {run_command(),   status_command(),  scale_command(),
+                                  drain_command(), cancel_command(),  checkpoint_command(),
+                                  wait_command(),  console_command(), supervisor_command(),
+                                  agent_command()};
   return table;
 }
 

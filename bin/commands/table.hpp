@@ -11,6 +11,7 @@ command status_command();
 command scale_command();
 command drain_command();
 command cancel_command();
+command checkpoint_command();
 command wait_command();
 command console_command();
 command supervisor_command();

@@ -62,6 +62,8 @@ void narrator::on_event(const std::string& line, time_point now) {
       say_after_deaths("paused: " + event.at("reason").get<std::string>());
     } else if (name == "notice") {
       say_(event.at("message"));
+    } else if (name == "adopted") {
+      say_("the supervisor is back");
     } else if (name == "evaluated") {
       say_(evaluation(event));
     } else if (name == "finished") {

@@ -1,6 +1,9 @@
 find_package(Boost 1.81 REQUIRED COMPONENTS unit_test_framework)
 find_package(rapidcheck REQUIRED)
 
+# The time goes into the product, so optimizing the tests would only slow the build.
+add_compile_options(-O0)
+
 troupe_library(troupe_test_main SOURCES support/main.cpp LINK Boost::unit_test_framework)
 
 # troupe_test(NAME SOURCES file... [LINK target...] [TIMEOUT seconds]): a Boost.Test program.

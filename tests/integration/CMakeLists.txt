@@ -1,0 +1,22 @@
+if(NOT TROUPE_WORKER)
+  return()
+endif()
+
+add_executable(test_worker test_worker.cpp ../model/toy_models.cpp)
+target_link_libraries(test_worker PRIVATE troupe_builtin_models troupe_worker)
+
+troupe_library(troupe_toy_cluster SOURCES toy_cluster.cpp LINK troupe_test_support)
+target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGET_FILE:test_worker>")
+add_dependencies(troupe_toy_cluster test_worker)
+
+troupe_test(job_test
+  SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp regroup_test.cpp weights_test.cpp
+  LINK troupe_toy_cluster
+  TIMEOUT 1200)
+target_compile_definitions(job_test PRIVATE
+  TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TROUPE_TEST_PYTHON="${TROUPE_TEST_PYTHON}")
+
+troupe_test(fault_test
+  SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp silence_test.cpp
+  LINK troupe_toy_cluster
+  TIMEOUT 1200)

@@ -1,0 +1,145 @@
+// The loss of the supervisor.
+#include "tests/integration/toy_cluster.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include <csignal>
+
+namespace troupe::testing {
+namespace {
+
+struct durable_cluster : toy_cluster {
+  durable_cluster() { start_nodes(2, {"--state", "state"}); }
+
+  void kill_supervisor() const {
+    supervisor->signal(SIGKILL);
+    supervisor->wait();
+  }
+
+  void restart_supervisor() {
+    const auto before = address;
+    supervisor = &start_supervisor({"--state", "state"});
+    BOOST_TEST_REQUIRE(address == before);
+  }
+
+  /// Lets a job that is held at step 20 train on to step 500, which the supervisor cannot help.
+  void train_from_20_to_500() const {
+    lift("hold-at-20");
+    wait_until_fired("hold-at-500");
+  }
+
+  toy_job held_job(settings changes) {
+    order("hold-at-20");
+    order("hold-at-500");
+    changes["job.workers"] = "3";
+    auto job = submit(changes);
+    job.trains_on(3);
+    wait_until_fired("hold-at-20");
+    return job;
+  }
+};
+
+} // namespace
+
+BOOST_FIXTURE_TEST_SUITE(adoption, durable_cluster)
+
+BOOST_AUTO_TEST_CASE(a_job_trains_through_a_restart_and_its_events_arrive_late) {
+  auto job = held_job({{"job.steps", "600"}});
+  auto& follower = start({"wait", job.id});
+  follower.wait_for_line("20/600");
+  kill_supervisor();
+  train_from_20_to_500();
+  restart_supervisor();
+  job.events.next("step", [](const json& event) { return event["step"] == 500; });
+  lift("hold-at-500");
+  BOOST_TEST(follower.wait() == 0, follower.transcript());
+  BOOST_TEST(job.events.all("ranked").size() == 1U);
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_job_trains_through_a_frozen_supervisor) {
+  auto job = held_job({{"job.steps", "600"}});
+  supervisor->signal(SIGSTOP);
+  train_from_20_to_500();
+  supervisor->signal(SIGCONT);
+  lift("hold-at-500");
+  BOOST_TEST(job.end()["state"] == "completed");
+  BOOST_TEST(job.events.all("ranked").size() == 1U);
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_job_that_ends_in_the_gap_keeps_its_model_and_its_result) {
+  order("hold-evaluation");
+  auto job = held_job({{"job.steps", "100"}});
+  kill_supervisor();
+  lift("hold-at-20");
+  wait_until_fired("hold-evaluation");
+  lift("hold-evaluation");
+  restart_supervisor();
+  BOOST_TEST(job.end()["state"] == "completed");
+  BOOST_TEST(job.events.all("evaluated").size() == 1U);
+  BOOST_TEST(largest_difference(read_safetensors(job.model_file()), plain_result(job)["weights"]) <
+             1e-4);
+
+  BOOST_TEST(run({"wait", job.id}).status == 0);
+  kill_supervisor();
+  restart_supervisor();
+  BOOST_TEST(status(job.id)["step"] == 100);
+  BOOST_TEST(run({"wait", job.id}).status == 0);
+  BOOST_TEST(submit({{"job.workers", "1"}}).id != job.id);
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_that_dies_in_the_gap_is_replaced_afterwards) {
+  auto job = submit({{"job.workers", "3"}});
+  const auto pids = pids_of(job.trains_on(3));
+  job.steps_on();
+  kill_supervisor();
+  ::kill(pids[0], SIGKILL);
+  wait_for_death(pids[0]);
+  restart_supervisor();
+  BOOST_TEST(contains(job.events.next("lost")["cause"], "signal 9"));
+  BOOST_TEST(std::ranges::includes(sorted(pids_of(job.trains_on(3))), sorted({pids[1], pids[2]})));
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_restart_in_the_middle_of_a_regroup_finishes_it) {
+  auto job = submit({{"job.workers", "3"}});
+  const auto pids = pids_of(job.trains_on(3));
+  job.steps_on();
+  ::kill(pids[1], SIGSTOP);
+  must_run({"drain", job.id, "2"});
+  status_saying(job, "waiting for rank 1");
+  kill_supervisor();
+  ::kill(pids[1], SIGCONT);
+  restart_supervisor();
+  const auto ranked = job.trains_on(2);
+  BOOST_TEST(pids_of(ranked) == (std::vector{pids[0], pids[1]}));
+  BOOST_TEST(ranked["generation"] > 1);
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_supervisor_without_the_state_gets_the_nodes_and_no_stray_worker) {
+  auto job = submit({{"job.workers", "2"}});
+  const auto pids = pids_of(job.trains_on(2));
+  kill_supervisor();
+  start({"supervisor", "--listen", address}).wait_for_line("listening on");
+  std::ranges::for_each(pids, wait_for_death);
+  wait_until("both nodes", [&] { return status()["nodes"].size() == 2; });
+  BOOST_TEST(submit({{"job.workers", "2"}, {"job.steps", "5"}}).end()["state"] == "completed");
+}
+
+BOOST_AUTO_TEST_CASE(a_state_folder_serves_one_supervisor_and_damage_is_named) {
+  const arguments second{"supervisor", "--listen", "127.0.0.1:0", "--state", "state"};
+  BOOST_TEST(contains(run(second).err, "another supervisor keeps its state"));
+  kill_supervisor();
+  folder.write("state/jobs/1.json", "{\"version\": 1, ");
+  const auto refused = run(second);
+  BOOST_TEST(refused.status == 2);
+  BOOST_TEST(contains(refused.err, "1.json is damaged"), refused.err);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

@@ -1,0 +1,147 @@
+#include "tests/integration/toy_cluster.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include <csignal>
+#include <random>
+
+namespace troupe::testing {
+namespace {
+
+unsigned number_from(const char* variable, unsigned fallback) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? fallback : static_cast<unsigned>(std::stoul(text));
+}
+
+/// Strikes a job, and returns only when each fault has shown itself.
+class saboteur {
+public:
+  saboteur(toy_cluster& cluster, toy_job& job, arguments supervisor_options, unsigned seed)
+      : cluster_(cluster), job_(job), supervisor_options_(std::move(supervisor_options)),
+        random_(seed) {}
+
+  void strike(unsigned kind) {
+    const auto now = training_status();
+    const auto victim = now["workers"][random_() % now["world_size"].get<unsigned>()];
+    const auto step = now["step"].get<int64_t>();
+    if (kind % 6 == 0 || kind % 6 == 1) {
+      lose(victim["pid"], kind % 6 == 0 ? SIGKILL : SIGSTOP);
+    } else if (kind % 6 == 2) {
+      resize({"scale", job_.id, std::to_string(now["wanted_workers"] == 5 ? 3 : 5)});
+    } else if (kind % 6 == 3) {
+      resize(now["wanted_workers"] > 2 ? arguments{"drain", job_.id, victim["rank"].dump()}
+                                       : arguments{"scale", job_.id, "4"});
+    } else {
+      restart_supervisor(kind % 6 == 4 ? victim["pid"].get<int>() : 0);
+    }
+    steps_struck.insert(step);
+  }
+
+  std::set<int64_t> steps_struck;
+
+private:
+  /// Waits until the job has a holder to spare, but not until it is whole.
+  json training_status() const {
+    json seen;
+    wait_until(
+        "two workers that train",
+        [&] {
+          seen = cluster_.status(job_.id);
+          return seen["state"] == "training" && seen["world_size"] >= 2 &&
+                 std::ranges::none_of(seen["workers"], [](const json& worker) {
+                   return worker["state"] == "silent" || worker["state"] == "leaving";
+                 });
+        },
+        [&] { return seen.dump(); });
+    return seen;
+  }
+
+  void wait_for_loss(int pid) {
+    job_.events.next("lost", [&](const json& event) { return event["pid"] == pid; });
+  }
+
+  void lose(int pid, int signal) {
+    job_.events.skip_to_end();
+    ::kill(pid, signal);
+    wait_for_loss(pid);
+  }
+
+  void resize(const arguments& command) {
+    cluster_.must_run(command);
+    wait_until("the new size", [&] {
+      const auto now = training_status();
+      return now["world_size"] == now["wanted_workers"];
+    });
+  }
+
+  /// With a `pid`, it dies as the supervisor does, so that the restart falls into a regroup.
+  void restart_supervisor(int pid) {
+    job_.events.skip_to_end();
+    if (pid != 0)
+      ::kill(pid, SIGKILL);
+    std::this_thread::sleep_for(std::chrono::microseconds(random_() % 30'000));
+    cluster_.supervisor->signal(SIGKILL);
+    cluster_.supervisor->wait();
+    cluster_.supervisor = &cluster_.start_supervisor(supervisor_options_);
+    job_.events.next("adopted");
+    wait_until("the job to miss its dead worker", [&] {
+      return std::ranges::count(pids_of(training_status()), pid) == 0 || pid == 0;
+    });
+  }
+
+  toy_cluster& cluster_;
+  toy_job& job_;
+  arguments supervisor_options_;
+  std::mt19937 random_;
+};
+
+} // namespace
+
+BOOST_FIXTURE_TEST_SUITE(chaos, toy_cluster)
+
+// CHAOS_FAULTS and CHAOS_SEED make it longer or different.
+BOOST_AUTO_TEST_CASE(random_faults_end_in_the_same_bytes_as_an_undisturbed_single_worker) {
+  const auto seed = number_from("CHAOS_SEED", 1);
+  std::vector<unsigned> faults(number_from("CHAOS_FAULTS", 12));
+  std::iota(faults.begin(), faults.end(), 0);
+  std::ranges::shuffle(faults, std::mt19937(seed));
+  const auto steps = faults.size() * 250;
+  const settings job_settings{{"job.model", "normed"}, // Dropout and batch norm.
+                              {"job.exact", "true"},
+                              {"job.max-tries", "1000"},
+                              {"job.checkpoint-every", "100"},
+                              {"job.steps", std::to_string(steps)}};
+  auto options = quick_heartbeats();
+  options.insert(options.end(), {"--state", "state"});
+  start_nodes(2, options);
+
+  auto calm = submit(job_settings, {"--workers", "1"});
+  BOOST_TEST_REQUIRE(calm.end()["state"] == "completed");
+
+  // Slowly, and not to the end before the last fault, however slow this machine is at faults.
+  const auto last_step = "hold-at-" + std::to_string(steps - 1);
+  order("slow");
+  order(last_step);
+  auto job = submit(job_settings, {"--workers", "4"});
+  job.steps_on();
+  saboteur enemy(*this, job, options, seed);
+  for (const auto kind : faults)
+    enemy.strike(kind);
+  lift("slow");
+  lift(last_step);
+
+  BOOST_TEST_REQUIRE(job.end()["state"] == "completed");
+  BOOST_TEST(enemy.steps_struck.size() >= faults.size() / 3);
+  BOOST_TEST(job.events.all("lost").size() >= faults.size() / 3);
+  BOOST_TEST(job.events.all("adopted").size() >= faults.size() / 6 * 2);
+  BOOST_TEST(job.gap_in_steps() == "");
+  BOOST_TEST(!job.model_file().empty());
+  BOOST_TEST((job.model_file() == calm.model_file()));
+  BOOST_TEST_MESSAGE(faults.size()
+                     << " faults, " << job.events.all("lost").size() << " workers lost, "
+                     << job.events.all("ranked").size() << " generations");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

@@ -1,0 +1,100 @@
+#include "tests/integration/toy_cluster.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include <csignal>
+
+namespace troupe::testing {
+
+BOOST_FIXTURE_TEST_SUITE(failure, toy_cluster)
+
+BOOST_AUTO_TEST_CASE(an_exception_fails_the_job_and_names_its_rank_while_the_others_wait) {
+  start_nodes(2);
+  auto job = submit({{"job.workers", "3"}});
+  const auto pids = pids_of(job.trains_on(3));
+  order("print-2");
+  order("throw-2");
+  const auto end = job.end();
+  BOOST_TEST(end["state"] == "failed");
+  BOOST_TEST(contains(end["reason"], "rank 2 on node b threw: shape mismatch in fc1"), end);
+  BOOST_TEST(run({"wait", job.id}).status == 1);
+  BOOST_TEST(std::ranges::all_of(pids, is_alive));
+
+  const std::string reason = end["reason"];
+  const auto from = reason.rfind('(') + 1;
+  const auto log = read_file(job.out / reason.substr(from, reason.size() - from - 1));
+  BOOST_TEST(contains(log, "a line from the model"), log);
+}
+
+BOOST_AUTO_TEST_CASE(a_model_that_always_crashes_at_one_step_fails_after_its_tries) {
+  start_nodes(1);
+  order("crash-at-5");
+  auto job = submit({{"job.workers", "1"}, {"job.max-tries", "3"}});
+  const auto end = job.end();
+  BOOST_TEST(end["state"] == "failed");
+  BOOST_TEST(contains(end["reason"], "3 times in a row"), end);
+  BOOST_TEST(contains(end["reason"], "signal 11"), end);
+  BOOST_TEST(job.events.all("lost").size() >= 3U);
+}
+
+BOOST_AUTO_TEST_CASE(workers_that_cannot_start_fail_the_job_with_their_last_words) {
+  start_nodes(1);
+  order("fail-to-start");
+  auto job = submit({{"job.workers", "2"}, {"job.max-tries", "2"}});
+  BOOST_TEST(contains(job.end()["reason"], "exited with status 3: no licence for this host"));
+}
+
+BOOST_AUTO_TEST_CASE(replacements_that_cannot_start_do_not_end_a_job_that_trains) {
+  start_nodes(1);
+  auto job = submit({{"job.workers", "2"}, {"job.max-tries", "3"}});
+  const auto pids = pids_of(job.trains_on(2));
+  order("fail-to-start");
+  ::kill(pids[1], SIGKILL);
+  for (int tries = 0; tries < 5; ++tries)
+    job.events.next("lost", [](const json& event) { return contains(event["cause"], "status 3"); });
+  lift("fail-to-start");
+  BOOST_TEST(pids_of(job.trains_on(2))[0] == pids[0]);
+}
+
+BOOST_AUTO_TEST_CASE(a_loss_that_stays_nan_is_logged_as_null_and_fails_the_job) {
+  start_nodes(1);
+  auto job = submit({{"job.workers", "2"}});
+  job.steps_on();
+  order("nan");
+  const auto end = job.end();
+  BOOST_TEST(end["state"] == "failed");
+  BOOST_TEST(contains(end["reason"], "finite"), end);
+  BOOST_TEST(job.events.all("step").back()["loss"].is_null());
+  BOOST_TEST(job.model_file().empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_death_during_the_evaluation_repeats_it) {
+  start_nodes(1);
+  order("hold-evaluation");
+  auto job = submit({{"job.workers", "2"}, {"job.steps", "30"}});
+  const auto pids = pids_of(job.trains_on(2));
+  wait_until_fired("hold-evaluation");
+  ::kill(pids[0], SIGKILL);
+  job.events.next("lost");
+  lift("hold-evaluation");
+  BOOST_TEST(job.end()["state"] == "completed");
+  BOOST_TEST(job.events.all("evaluated").size() == 1U);
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
+BOOST_AUTO_TEST_CASE(workers_keep_the_model_until_it_can_be_written) {
+  start_nodes(1);
+  order("hold-at-5");
+  auto job = submit({{"job.workers", "2"}, {"job.steps", "10"}});
+  wait_until_fired("hold-at-5");
+  std::filesystem::create_directories(job.out / "model.safetensors" / "in the way");
+  lift("hold-at-5");
+  status_saying(job, "waiting to save the model");
+  std::filesystem::remove_all(job.out / "model.safetensors");
+  BOOST_TEST(job.end()["state"] == "completed");
+  BOOST_TEST(read_safetensors(job.model_file()).contains("fc1.weight"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

@@ -1,0 +1,94 @@
+// A worker program with toy models that misbehave on request; and, given a job file and a number
+// of samples, the plain loop that trains the same job in one process.
+#include "actors/worker_main.hpp"
+#include "tests/model/plain_loop.hpp"
+#include "tests/model/toy_models.hpp"
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+#include <unistd.h>
+
+namespace troupe::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+/// The folder in which a test orders faults, a file for each.
+fs::path fault_folder() {
+  const char* folder = std::getenv("TEST_FAULTS");
+  return folder == nullptr ? "/nonexistent" : folder;
+}
+
+bool standing(const std::string& fault) {
+  return ::access((fault_folder() / fault).c_str(), F_OK) == 0;
+}
+
+/// Takes an order that is to be obeyed once, and leaves the proof that it was.
+bool fires(const std::string& fault) {
+  return ::rename((fault_folder() / fault).c_str(),
+                  (fault_folder() / (fault + ".fired")).c_str()) == 0;
+}
+
+void hold_while(const std::string& fault, const std::stop_token& stop) {
+  if (!standing(fault))
+    return;
+  std::ofstream(fault_folder() / (fault + ".fired")) << ::getpid();
+  while (standing(fault) && !stop.stop_requested())
+    std::this_thread::sleep_for(2ms);
+}
+
+void misbehave(const batch& samples, torch::nn::Module& /*module*/, model_output& output) {
+  const auto rank = "-" + std::to_string(samples.rank);
+  hold_while(samples.training ? "hold-at-" + std::to_string(samples.step) : "hold-evaluation",
+             samples.stop);
+  hold_while("hold" + rank, samples.stop);
+  if (standing("slow"))
+    std::this_thread::sleep_for(5ms);
+  if (standing("nan"))
+    output.loss = output.loss * std::numeric_limits<double>::quiet_NaN();
+  if (standing("crash-at-" + std::to_string(samples.step)))
+    std::raise(SIGSEGV);
+  if (fires("print" + rank))
+    std::cout << "a line from the model" << '\n';
+  if (fires("throw" + rank))
+    throw std::runtime_error("shape mismatch in fc1");
+  if (fires("sleep" + rank))
+    std::this_thread::sleep_for(24h);
+  if (fires("spin" + rank))
+    for (const std::atomic<bool> never = false; !never;) {
+    }
+}
+
+model make_slow_starter(const model_context& context) {
+  hold_while("hold-prepare", context.stop);
+  if (fires("sleep-prepare"))
+    std::this_thread::sleep_for(24h);
+  const auto weight = at::zeros({1});
+  auto module = std::make_shared<torch::nn::Module>("starter");
+  module->register_parameter("weight", weight);
+  return {module, [=](const batch&) { return model_output{(weight - 1).square().sum()}; }};
+}
+
+} // namespace
+} // namespace troupe::testing
+
+int main(int argc, char** argv) {
+  using namespace troupe;
+  using namespace troupe::testing;
+  register_toy_models();
+  register_model("slow-starter", make_slow_starter);
+  if (argc == 3) {
+    const plain_loop oracle(parse_job(read_settings(argv[1])),
+                            toy_images(static_cast<uint32_t>(std::stoul(argv[2]))));
+    std::cout << nlohmann::json{{"weights", oracle.weights()}, {"losses", oracle.losses()}};
+    return 0;
+  }
+  if (standing("fail-to-start")) {
+    std::cerr << "no licence for this host\n";
+    return 3;
+  }
+  const scoped_probe probe(misbehave);
+  return run_worker();
+}

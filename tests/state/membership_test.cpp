@@ -1,0 +1,214 @@
+#include "actors/state/membership.hpp"
+#include "config/errors.hpp"
+
+#include <boost/test/unit_test.hpp>
+#include <fmt/format.h>
+
+namespace troupe::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Spells the effects that a scenario is about; the others are left out.
+struct speller {
+  std::string operator()(const effect::send& what) const {
+    constexpr const char* names[] = {"prepare", "fence", "abort", "load", "save", "release"};
+    return fmt::format("{} {}", names[static_cast<int>(what.given.kind)], what.to);
+  }
+  std::string operator()(const effect::form& what) const {
+    std::vector<worker_id> workers;
+    workers.reserve(what.orders.size());
+    for (const auto& given : what.orders)
+      workers.push_back(given.place.worker);
+    const auto& plan = what.orders.front();
+    return fmt::format(
+        "{} {} at {}{}", plan.train ? "form" : "hand over", fmt::join(workers, ","), plan.step,
+        plan.transfer ? fmt::format(" from {}", workers.at(static_cast<size_t>(plan.source))) : "");
+  }
+  std::string operator()(const effect::kill& what) const {
+    return fmt::format("kill {}", what.worker);
+  }
+  std::string operator()(const effect::paused&) const { return "pause"; }
+  std::string operator()(const effect::ended&) const { return "end"; }
+  std::string operator()(const auto&) const { return {}; }
+};
+
+/// Workers 1, 2 and 3, training in generation 1.
+struct training_job {
+  explicit training_job(const membership_rules& rules = {}) : job(rules, {.wanted = 3}, false) {
+    for (const worker_id worker : {1, 2, 3})
+      join(worker);
+    orders();
+    all({1, 2, 3}, stage::training, 0);
+  }
+
+  void join(worker_id worker) {
+    job.granted({.worker = worker, .node = "a"});
+    job.online(worker, 100);
+    job.reported({.worker = worker, .at = stage::parked});
+  }
+
+  std::string all(const std::vector<worker_id>& workers, stage at, int64_t step) {
+    for (const auto worker : workers)
+      job.reported({.worker = worker, .generation = job.generation(), .at = at, .step = step});
+    return orders();
+  }
+
+  std::string after(membership::duration time) {
+    job.advance(time);
+    return orders();
+  }
+
+  std::string orders() {
+    std::vector<std::string> words;
+    for (const auto& each : job.settle())
+      if (auto word = std::visit(speller(), each); !word.empty())
+        words.push_back(std::move(word));
+    return fmt::format("{}", fmt::join(words, "; "));
+  }
+
+  membership job;
+};
+
+} // namespace
+
+BOOST_FIXTURE_TEST_SUITE(regrouping, training_job)
+
+BOOST_AUTO_TEST_CASE(nobody_aborts_until_all_are_fenced_and_the_highest_step_is_the_source) {
+  job.gone(1, "died");
+  BOOST_TEST(orders() == "fence 1; fence 2; fence 3");
+  BOOST_TEST(all({2}, stage::fenced, 0) == "");
+  BOOST_TEST(all({3}, stage::fenced, 0) == "abort 2; abort 3");
+  BOOST_TEST(all({2}, stage::parked, 7) == "");
+  BOOST_TEST(all({3}, stage::parked, 8) == "form 2,3 at 8 from 3");
+}
+
+BOOST_AUTO_TEST_CASE(nothing_is_sent_when_all_are_level) {
+  job.gone(2, "died");
+  all({1, 3}, stage::fenced, 0);
+  BOOST_TEST(all({1, 3}, stage::parked, 8) == "form 1,3 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(a_report_from_an_older_generation_changes_nothing) {
+  job.gone(2, "died");
+  all({1, 3}, stage::fenced, 0);
+  all({1, 3}, stage::parked, 8);
+  job.reported({.worker = 1, .generation = 1, .at = stage::broken, .step = 99});
+  job.reported({.worker = 2, .generation = 2, .at = stage::broken, .step = 99});
+  BOOST_TEST(all({1, 3}, stage::training, 8) == "");
+  BOOST_TEST((job.state() == job_state::training));
+}
+
+BOOST_AUTO_TEST_CASE(a_drained_worker_that_is_ahead_hands_its_step_over_first) {
+  job.drain(0);
+  orders();
+  all({1, 2, 3}, stage::fenced, 0);
+  all({2, 3}, stage::parked, 7);
+  BOOST_TEST(all({1}, stage::parked, 8) == "hand over 1,2,3 at 8 from 1");
+  BOOST_TEST(all({1, 2, 3}, stage::training, 8) == "fence 1; fence 2; fence 3");
+  all({1, 2, 3}, stage::fenced, 8);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "release 1; form 2,3 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(growth_waits_for_all_newcomers_and_not_for_one_that_died) {
+  job.scale(5);
+  job.granted({.worker = 5, .node = "a"});
+  join(4);
+  BOOST_TEST(orders() == "prepare 4");
+  job.gone(5, "died");
+  join(6);
+  BOOST_TEST(orders() == "prepare 6; fence 1; fence 2; fence 3");
+  all({1, 2, 3}, stage::fenced, 0);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "form 1,2,3,4,6 at 8 from 1");
+}
+
+BOOST_AUTO_TEST_CASE(the_last_holders_are_given_up_only_after_the_holder_timeout) {
+  for (const worker_id worker : {1, 2, 3})
+    job.set_silent(worker, true);
+  BOOST_TEST(orders() == "");
+  BOOST_TEST(after(29min) == "");
+  BOOST_TEST(job.status().reason.starts_with("no worker that holds the state answers"));
+  BOOST_TEST(after(1min) == "fence 1; fence 2; fence 3; kill 1; kill 2; kill 3; pause");
+}
+
+BOOST_AUTO_TEST_CASE(workers_that_come_back_one_by_one_are_not_evicted) {
+  for (const worker_id worker : {1, 2, 3})
+    job.set_silent(worker, true);
+  orders();
+  for (const worker_id worker : {1, 2, 3}) {
+    job.set_silent(worker, false);
+    BOOST_TEST(after(1s) == "");
+  }
+  BOOST_TEST(job.generation() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(the_worker_that_hangs_is_killed_and_not_those_that_wait_for_it) {
+  job.progressed(8);
+  BOOST_TEST(after(10min) == "fence 1; fence 2; fence 3");
+  all({1, 2, 3}, stage::fenced, 0);
+  all({1, 3}, stage::parked, 8);
+  BOOST_TEST(job.status().reason.ends_with(
+      "rank 1 on node a never entered the all-reduce that follows step 8"));
+  BOOST_TEST(after(5s) == "kill 2; form 1,3 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(after_three_broken_generations_the_most_accused_is_evicted) {
+  std::string last;
+  for (int round = 0; round < 3; ++round) {
+    for (const auto at : {stage::broken, stage::fenced, stage::parked}) {
+      for (const worker_id worker : {1, 2, 3})
+        job.reported({.worker = worker,
+                      .generation = job.generation(),
+                      .at = at,
+                      .step = 0,
+                      .problem = "refused",
+                      .suspect = worker == 2 ? 0 : 1});
+      last = orders();
+    }
+    BOOST_TEST(last == (round < 2 ? "form 1,2,3 at 0" : "kill 2; form 1,3 at 0"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_cancel_ends_only_when_the_stubborn_worker_is_dead) {
+  job.stop({job_state::cancelled, "asked"});
+  orders();
+  all({1, 2, 3}, stage::fenced, 0);
+  all({1, 2}, stage::parked, 8);
+  BOOST_TEST(after(5s) == "kill 3; release 1; release 2");
+  BOOST_TEST(all({1, 2}, stage::idle, no_step) == "");
+  job.gone(3, "killed");
+  BOOST_TEST(orders() == "end");
+}
+
+BOOST_AUTO_TEST_CASE(losing_many_workers_at_once_is_one_try) {
+  training_job strict({.max_tries = 2});
+  strict.job.gone(1, "died");
+  strict.job.gone(2, "died");
+  strict.join(4);
+  BOOST_TEST(!strict.job.stopping());
+  strict.job.gone(4, "crashed");
+  BOOST_TEST(strict.job.stopping());
+  BOOST_TEST(strict.job.status().reason.find("crashed") != std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(senseless_commands_are_refused_and_change_nothing) {
+  training_job picky({.min_workers = 3});
+  BOOST_CHECK_THROW(picky.job.scale(2), input_error);
+  BOOST_CHECK_THROW(picky.job.drain(0), input_error);
+  BOOST_CHECK_THROW(job.scale(0), input_error);
+  BOOST_CHECK_THROW(job.drain(3), input_error);
+  BOOST_TEST(picky.orders() + orders() == "");
+}
+
+BOOST_AUTO_TEST_CASE(a_restart_leaves_a_generation_that_trains_alone) {
+  job = membership({}, job.record(), false);
+  for (const worker_id worker : {1, 2, 3})
+    job.online(worker, 100);
+  BOOST_TEST(all({1, 2, 3}, stage::training, 0) == "prepare 1; prepare 2; prepare 3");
+  BOOST_TEST(after(1min) == "");
+  BOOST_TEST(job.status().world_size == 3);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

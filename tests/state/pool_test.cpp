@@ -1,0 +1,93 @@
+#include "actors/state/pool.hpp"
+#include "config/errors.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+namespace troupe::testing {
+namespace {
+
+struct two_nodes {
+  two_nodes() {
+    nodes.add_node({.name = "a", .address = "127.0.0.1", .cpus = 2000});
+    nodes.add_node({.name = "b", .address = "127.0.0.1", .cpus = 1000});
+  }
+
+  void add_gpus() {
+    nodes.add_node({.name = "b", .address = "127.0.0.1", .cpus = 1000, .gpus = {2, 10}});
+  }
+
+  lease lend(const demand& needs, job_id job = 1) { return nodes.lend(job, needs).value().terms; }
+
+  pool nodes;
+};
+
+} // namespace
+
+BOOST_FIXTURE_TEST_SUITE(placement, two_nodes)
+
+BOOST_AUTO_TEST_CASE(workers_that_reserve_nothing_are_spread_evenly) {
+  for (int count = 0; count < 8; ++count)
+    lend({});
+  BOOST_TEST(nodes.workers_on("a").size() == 4U);
+  BOOST_TEST(nodes.workers_on("b").size() == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(fractions_add_up_and_come_back) {
+  const demand half{.cpus = 500};
+  for (int count = 0; count < 6; ++count)
+    lend(half);
+  BOOST_TEST(!nodes.lend(2, half));
+  BOOST_TEST(nodes.shortage(half) == "no node has 0.5 CPU free for another worker");
+  nodes.give_back(1);
+  BOOST_TEST(nodes.status().front().free_cpus == 500);
+  BOOST_TEST(lend(half, 2).worker == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_warm_worker_serves_only_its_own_program_and_not_once_it_retires) {
+  const auto warm = lend({.program = "/one"}).worker;
+  nodes.give_back(warm);
+  BOOST_TEST(nodes.lend(2, {.program = "/other"})->is_new);
+  BOOST_TEST(lend({.program = "/one"}, 3).worker == warm);
+  nodes.retire(warm);
+  nodes.give_back(warm);
+  BOOST_TEST(nodes.lend(4, {.program = "/one"})->is_new);
+}
+
+BOOST_AUTO_TEST_CASE(a_closed_node_gets_no_worker) {
+  nodes.set_open("a", false);
+  BOOST_TEST(lend({}).node == "b");
+  BOOST_TEST(lend({}).node == "b");
+}
+
+BOOST_AUTO_TEST_CASE(by_default_each_worker_takes_a_gpu_and_then_they_share) {
+  add_gpus();
+  const auto needs = nodes.demand_of({});
+  BOOST_TEST(nodes.automatic_size(needs) == 2);
+  const std::vector<lease> got{lend(needs), lend(needs), lend(needs), lend(needs)};
+  for (size_t at = 0; at < got.size(); ++at) {
+    BOOST_TEST(got[at].kind.cuda);
+    BOOST_TEST(got[at].gpus == std::vector{at % 2 == 0 ? 2 : 10});
+    BOOST_TEST(got[at].device == static_cast<int>(at % 2));
+    BOOST_TEST(got[at].gpu_share == (at < 2 ? 1000 : 0));
+    BOOST_TEST(got[at].kind.own_host_id == (at >= 2));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(gpus_that_are_asked_for_are_never_overbooked) {
+  add_gpus();
+  const auto needs = nodes.demand_of({.gpus = 2000});
+  BOOST_TEST(lend(needs).gpus == (std::vector{2, 10}));
+  BOOST_TEST(!nodes.lend(1, needs));
+}
+
+BOOST_AUTO_TEST_CASE(the_device_follows_the_cluster_unless_it_is_named) {
+  BOOST_TEST(!nodes.demand_of({}).cuda);
+  BOOST_CHECK_THROW(nodes.demand_of({.device = device_kind::cuda}), input_error);
+  add_gpus();
+  BOOST_TEST(nodes.demand_of({.device = device_kind::cpu}).gpus == 0);
+  BOOST_TEST(!nodes.demand_of({.gpus = 0}).cuda);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

@@ -1,0 +1,110 @@
+#include "tests/state/sim_worker.hpp"
+
+#include <algorithm>
+
+namespace troupe::testing {
+
+void sim_worker::receive(const std::variant<order, form_order>& message, sim_world& world) {
+  if (const auto* plan = std::get_if<form_order>(&message)) {
+    if (state_.on(*plan) != participant::duty::form)
+      return;
+    plan_ = *plan;
+    round_ = 0;
+    in_generation_ = true;
+    stopped_ = fenced_ = false;
+    return;
+  }
+  auto given = std::get<order>(message);
+  obey(state_.on(given), world);
+  if (world.bug == planted_bug::abort_before_fence && at() == stage::fenced) {
+    given.kind = order_kind::abort;
+    obey(state_.on(given), world);
+  }
+  // The order to prepare also comes after a broken connection, which may have lost the model.
+  if (given.kind == order_kind::prepare && at() == stage::finished && plan_.place.rank == 0)
+    outbox.emplace_back(sim_model{junk});
+  outbox.emplace_back(state_.report_to(given.job));
+}
+
+void sim_worker::obey(participant::duty duty, sim_world& world) {
+  if (duty == participant::duty::fence)
+    fenced_ = true;
+  else if (duty == participant::duty::abort)
+    world.generations.at(plan_.generation).poisoned = true;
+  else if (duty == participant::duty::save)
+    save_wanted_ = true;
+}
+
+bool sim_worker::break_link() {
+  if (!in_generation_ || stopped_ || fenced_ || plan_.place.world_size == 1)
+    return false;
+  stopped_ = true;
+  state_.lost_contact("connection reset", (plan_.place.rank + 1) % plan_.place.world_size);
+  report();
+  return true;
+}
+
+void sim_worker::compute(sim_world& world) {
+  if (std::exchange(save_wanted_, false) && step != no_step)
+    outbox.emplace_back(sim_checkpoint{step, junk});
+  if (in_generation_ && !stopped_)
+    collective(world);
+  switch (at()) {
+  case stage::loading:
+    step = world.checkpoint_step;
+    [[fallthrough]];
+  case stage::preparing:
+  case stage::parking:
+    in_generation_ = false;
+    state_.rested(step);
+    break;
+  case stage::releasing:
+    step = no_step;
+    junk = false;
+    state_.released();
+    break;
+  default:
+    return;
+  }
+  report();
+}
+
+void sim_worker::collective(sim_world& world) {
+  auto& shared = world.generations.at(plan_.generation);
+  auto& entered = shared.entered.at(static_cast<size_t>(plan_.place.rank));
+  if (entered == round_) {
+    ++entered;
+    if (round_ == 0 && plan_.place.rank == plan_.source)
+      shared.source_is_junk = junk;
+    return;
+  }
+  if (!shared.poisoned && std::ranges::min(shared.entered) <= round_)
+    return;
+  stopped_ = fenced_ && world.bug != planted_bug::commit_despite_fence;
+  if (!stopped_)
+    commit(shared, world);
+}
+
+void sim_worker::commit(const sim_generation& shared, const sim_world& world) {
+  const bool leads = plan_.place.rank == 0;
+  junk = junk || shared.poisoned;
+  if (round_++ == 0) {
+    junk = junk || shared.source_is_junk || (!plan_.transfer && step != plan_.step);
+    step = plan_.step;
+    state_.synced(step);
+    report();
+  } else if (++step; leads) {
+    outbox.emplace_back(sim_progress{plan_.generation, step});
+    if (step % 16 == 0)
+      outbox.emplace_back(sim_checkpoint{step, junk});
+  }
+  stopped_ = !plan_.train || step == world.total_steps;
+  if (stopped_ && plan_.train) {
+    state_.finished();
+    report();
+    if (leads && at() == stage::finished)
+      outbox.emplace_back(sim_model{junk});
+  }
+}
+
+} // namespace troupe::testing

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "actors/state/participant.hpp"
+
+#include <deque>
+#include <map>
+#include <random>
+#include <variant>
+
+namespace troupe::testing {
+
+/// A mistake that the simulation must catch.
+enum class planted_bug { none, abort_before_fence, eviction_not_stored, commit_despite_fence };
+
+/// What the collectives of one generation have come to. Round 0 is the sync.
+struct sim_generation {
+  std::vector<int64_t> entered; ///< For each rank, the rounds that it has entered.
+  bool poisoned = false;        ///< A member has aborted, so the others can get junk, as on NCCL.
+  bool source_is_junk = false;
+};
+
+/// The news that a worker sends beside its reports.
+struct sim_progress {
+  int64_t generation = 0;
+  int64_t step = 0;
+};
+struct sim_checkpoint {
+  int64_t step = 0;
+  bool junk = false;
+};
+struct sim_model {
+  bool junk = false;
+};
+using sim_message = std::variant<member_report, sim_progress, sim_checkpoint, sim_model>;
+
+/// What all simulated workers can reach.
+struct sim_world {
+  bool chance(double probability) { return static_cast<double>(random()) < probability * 0x1p32; }
+  int pick(int count) { return static_cast<int>(random() % static_cast<unsigned>(count)); }
+
+  std::mt19937 random;
+  planted_bug bug = planted_bug::none;
+  int64_t total_steps = 0;
+  int64_t checkpoint_step = no_step;
+  std::map<int64_t, sim_generation> generations;
+};
+
+/// The real `participant`, over a make-believe compute thread.
+class sim_worker {
+public:
+  explicit sim_worker(worker_id id) : state_(id) {}
+
+  void receive(const std::variant<order, form_order>& message, sim_world& world);
+
+  /// Lets the compute thread do one thing.
+  void compute(sim_world& world);
+
+  /// Makes its communicator fail, and returns whether it had one.
+  bool break_link();
+
+  stage at() const { return state_.report().at; }
+
+  int64_t step = no_step;
+  bool junk = false; ///< It has committed the result of an aborted collective.
+  std::deque<sim_message> outbox;
+
+private:
+  void obey(participant::duty duty, sim_world& world);
+  void collective(sim_world& world);
+  void commit(const sim_generation& shared, const sim_world& world);
+  void report() { outbox.emplace_back(state_.report()); }
+
+  participant state_;
+  form_order plan_;
+  int64_t round_ = 0;
+  bool in_generation_ = false;
+  bool stopped_ = false; ///< It will do no more in this generation.
+  bool fenced_ = false;
+  bool save_wanted_ = false;
+};
+
+} // namespace troupe::testing

@@ -1,0 +1,83 @@
+#include "tests/state/simulation.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include <cstdlib>
+
+namespace troupe::testing {
+namespace {
+
+uint32_t from_environment(const char* name, uint32_t fallback) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? fallback : static_cast<uint32_t>(std::stoul(text));
+}
+
+/// What the first seed that catches `bug` says.
+std::string first_violation(planted_bug bug) {
+  sim_tally tally;
+  for (uint32_t seed = 1; seed <= 2000; ++seed) {
+    try {
+      simulation(seed, bug, tally).run();
+    } catch (const violation& caught) {
+      return caught.what();
+    }
+  }
+  return "no seed caught it";
+}
+
+bool mentions(const std::string& text, const char* part) {
+  BOOST_TEST_INFO(text);
+  return text.find(part) != std::string::npos;
+}
+
+} // namespace
+
+BOOST_AUTO_TEST_SUITE(simulated_cluster)
+
+// SIM_SEED=N replays one seed and prints what happens. SIM_SEEDS=N sets how many are run.
+BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
+  sim_tally tally;
+  if (const auto seed = from_environment("SIM_SEED", 0); seed != 0) {
+    BOOST_CHECK_NO_THROW(simulation(seed, planted_bug::none, tally, true).run());
+    return;
+  }
+  int failures = 0;
+  for (uint32_t seed = 1; seed <= from_environment("SIM_SEEDS", 5000) && failures < 10; ++seed) {
+    try {
+      simulation(seed, planted_bug::none, tally).run();
+    } catch (const std::exception& caught) {
+      BOOST_ERROR("SIM_SEED=" << seed << ": " << caught.what());
+      ++failures;
+    }
+  }
+  for (const auto* what :
+       {"kill", "freeze", "partition", "lost messages", "broken link", "hang", "scale", "drain",
+        "node leaves", "supervisor crash", "supervisor freeze", "cancelled", "completed", "pause",
+        "hand-over", "fall back", "lost: fell silent", "lost: hung"})
+    BOOST_TEST(tally[what] >= 20, what << " happened only " << tally[what] << " times");
+}
+
+BOOST_AUTO_TEST_CASE(a_seed_replays_the_same_history) {
+  sim_tally first;
+  sim_tally second;
+  simulation(7, planted_bug::none, first).run();
+  simulation(7, planted_bug::none, second).run();
+  BOOST_TEST(first.size() > 2U);
+  BOOST_TEST((first == second));
+}
+
+BOOST_AUTO_TEST_CASE(it_catches_an_abort_before_all_are_fenced) {
+  BOOST_TEST(mentions(first_violation(planted_bug::abort_before_fence), "aborted collective"));
+}
+
+BOOST_AUTO_TEST_CASE(it_catches_a_commit_after_the_fence) {
+  BOOST_TEST(mentions(first_violation(planted_bug::commit_despite_fence), "aborted collective"));
+}
+
+BOOST_AUTO_TEST_CASE(it_catches_an_evicted_worker_that_a_restart_adopts) {
+  BOOST_TEST(mentions(first_violation(planted_bug::eviction_not_stored), "never ranked again"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace troupe::testing

@@ -18,6 +18,7 @@ add_subdirectory(net)
 add_subdirectory(model)
 add_subdirectory(actors)
 add_subdirectory(bin)
+add_subdirectory(bench)
 
 if(TROUPE_TESTS)
   enable_testing()

@@ -27,17 +27,19 @@ troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
   LINK troupe_supervisor troupe_data troupe_process)
 
-# No tensor passes through here, and CAF's templates take twice as long at -O2.
-foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors)
+# It declares a trainer and communicators, but includes nothing of libtorch.
+troupe_library(troupe_worker_actor
+  SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/program_id.cpp
+          worker/step_journal.cpp worker/worker.cpp worker/worker_main.cpp
+  LINK troupe_wire ZLIB::ZLIB)
+
+# No tensor passes through these, and CAF's templates take far longer at -O2.
+foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors troupe_worker_actor)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
 if(TROUPE_WORKER)
-  troupe_library(troupe_worker
-    SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/step_journal.cpp
-            worker/worker.cpp worker/worker_main.cpp
-    LINK troupe_wire)
-  target_compile_options(troupe_worker PRIVATE $<$<CONFIG:Release>:-O1>)
-  # It includes nothing of libtorch.
-  target_link_libraries(troupe_worker INTERFACE troupe_model troupe_comm)
+  # What a worker program links.
+  add_library(troupe_worker INTERFACE)
+  target_link_libraries(troupe_worker INTERFACE troupe_worker_actor troupe_model)
 endif()

@@ -12,8 +12,9 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import timing
+from bench import faults, timing
 from bench.contenders import CONTENDERS, Contender
+from bench.crowd import crowd
 from bench.memory import memory
 from bench.process import BenchmarkError
 from bench.report import Results, Sample, number, table
@@ -31,6 +32,11 @@ MEASURES: dict[str, Trials] = {
     "recovery": for_all(timing.recovery),
     "start": for_all(timing.start),
     "memory": {"troupe": memory},
+    "churn": {"troupe": faults.churn},
+    "frozen": {"troupe": faults.frozen},
+    "exact": {"troupe": faults.exact},
+    "checkpoint": {"troupe": faults.checkpoint},
+    "crowd": {"troupe": crowd},
 }
 
 

@@ -1,15 +1,15 @@
 """The memory of troupe's processes, while a job changes its size again and again."""
 
 import os
-import re
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+from bench.cluster import cluster
 from bench.contenders import private_home, troupe
 from bench.events import Events
 from bench.job import TROUPE, Job
-from bench.process import DEADLINE_S, BenchmarkError, resident_mb, running
+from bench.process import DEADLINE_S, BenchmarkError, resident_mb
 from bench.report import Figure, Sample
 
 SUPERVISOR = Figure("Supervisor, resident (MB)", under=50)
@@ -43,15 +43,9 @@ def trained_at(events: Events, size: int, after: int) -> int:
 
 
 def memory(folder: Path) -> Sample:
-    home = private_home(folder)
     with ExitStack() as stack:
-        command = [TROUPE, "supervisor", "--listen", "127.0.0.1:0"]
-        supervisor = stack.enter_context(running(command, folder / "supervisor.log", home))
-        address = supervisor.wait_for(
-            "listening", lambda: re.search(r"listening on (\S+)\n", supervisor.log.read_text())
-        )[1]
-        command = [TROUPE, "agent", "--supervisor", address]
-        agent = stack.enter_context(running(command, folder / "agent.log", home))
+        nodes = stack.enter_context(cluster(folder))
+        address = nodes.address
         events = stack.enter_context(
             troupe(Job(workers=2), folder, "--supervisor", address, "--set", "job.steps=1e12")
         )
@@ -63,8 +57,8 @@ def memory(folder: Path) -> Sample:
             raise BenchmarkError("no worker lived through all 100 generations")
         after = resident_mb(survivors[0])
         return {
-            SUPERVISOR: resident_mb(supervisor.popen.pid),
-            AGENT: resident_mb(agent.popen.pid),
+            SUPERVISOR: resident_mb(nodes.supervisor_pid),
+            AGENT: resident_mb(nodes.agent_pid),
             WORKER: after,
             GROWTH: 100 * (after / before[survivors[0]] - 1),
         }

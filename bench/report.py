@@ -16,6 +16,8 @@ class Figure:
     """The target, as how many times better than a peer troupe must be."""
     under: float | None = None
     """The target, as a bound on troupe's own figure in every round."""
+    over: float | None = None
+    """The target, as the least that the median of troupe's own figure must be."""
 
 
 Sample = dict[Figure, float]
@@ -48,6 +50,8 @@ def row(figure: Figure, values: dict[str, list[float]], names: list[str]) -> lis
         target = f"{figure.least_ratio:g} times: {verdict(min(ratios) >= figure.least_ratio)}"
     elif figure.under is not None:
         target = f"under {figure.under:g}: {verdict(max(ours) < figure.under)}"
+    elif figure.over is not None:
+        target = f"{figure.over:g} or more: {verdict(median(ours) >= figure.over)}"
     cells = [spread(values[name]) if name in values else "" for name in names]
     return [figure.title, *cells, ", ".join(map(number, ratios)), target]
 

@@ -1,6 +1,7 @@
 #include "model/runtime.hpp"
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 
 #include <malloc.h>
@@ -35,7 +36,9 @@ void tune_for_training(int threads, bool repeatable_cuda) {
     context.setDeterministicAlgorithms(repeatable_cuda, /*warn_only=*/true);
 }
 
-void release_free_memory() {
+void release_free_memory(c10::Device device) {
+  if (!device.is_cpu())
+    at::accelerator::emptyCache();
   ::malloc_trim(0);
 }
 

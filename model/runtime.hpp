@@ -11,7 +11,7 @@ namespace troupe {
 void tune_for_training(int threads, bool repeatable_cuda);
 
 /// Gives freed memory back to the system, which `tune_for_training` stops the allocator from doing.
-void release_free_memory();
+void release_free_memory(c10::Device device);
 
 /// While it lives, libtorch's default generators follow one seed and belong to this thread.
 /// They are global, so trainers that share a process take turns.

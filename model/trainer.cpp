@@ -9,6 +9,7 @@
 #include "model/reducer.hpp"
 #include "model/registry.hpp"
 #include "model/runtime.hpp"
+#include "model/safetensors.hpp"
 #include "model/saved_state.hpp"
 #include "model/schedule.hpp"
 #include "model/state_sync.hpp"
@@ -215,12 +216,17 @@ trainer::trainer(const trainer_options& options) {
 }
 
 trainer::~trainer() {
+  const auto device = impl_->device;
   impl_.reset();
-  release_free_memory();
+  release_free_memory(device);
 }
 
 int64_t trainer::total_steps() const {
   return impl_->total_steps;
+}
+
+uint32_t trainer::identity() const {
+  return checksum_of(impl_->identity);
 }
 
 std::optional<int64_t> trainer::held_step() const {

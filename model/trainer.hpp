@@ -57,6 +57,9 @@ public:
 
   int64_t total_steps() const;
 
+  /// A checksum of the model's layout, the optimizer and the data, on which members must agree.
+  uint32_t identity() const;
+
   /// The step that this member holds; none until its first `sync` has finished.
   std::optional<int64_t> held_step() const;
 

@@ -122,6 +122,7 @@ private:
   member* find(worker_id worker);
   void seated_report(member& from, const member_report& report);
   void unseated_report(member& from, const member_report& report);
+  bool admit(member& who, const fingerprint& has);
 
   // membership_staffing.cpp
   void tend_unseated();
@@ -188,6 +189,7 @@ private:
   std::string shortage_;
   duration hire_after_{};
   failure_budget budget_;
+  fingerprint fingerprint_;
 
   phase phase_ = phase::between;
   duration phase_since_{}; ///< While training, the time of the latest progress.

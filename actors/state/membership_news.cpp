@@ -149,8 +149,8 @@ void membership::unseated_report(member& from, const member_report& report) {
   }
   if (report.at != stage::parked)
     return;
-  if (from.is == standing::preparing)
-    set_standing(from, standing::ready);
+  if (from.is == standing::preparing && !admit(from, report.has))
+    return;
   if (report.step > from.step) { // It has loaded a checkpoint.
     from.step = checkpoint_step_ = report.step;
     loader_ = 0;
@@ -168,6 +168,7 @@ void membership::seated_report(member& from, const member_report& report) {
   if (!report.failure.empty())
     stop({job_state::failed, fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from),
                                          report.failure, from.id())});
+  fingerprint_ = report.has;
   if (current || was_unconfirmed)
     from.step = report.step;
   if (!current)

@@ -14,6 +14,25 @@ constexpr std::chrono::milliseconds least_release_time = std::chrono::seconds(2)
 
 } // namespace
 
+/// Makes a newcomer ready, unless it differs from those that came before it.
+bool membership::admit(member& who, const fingerprint& has) {
+  const auto prepared = [](const member& each) {
+    return each.is >= standing::ready && each.active();
+  };
+  if (has == fingerprint_ || fingerprint_ == fingerprint{} || count(prepared) == 0) {
+    fingerprint_ = has;
+    set_standing(who, standing::ready);
+    return true;
+  }
+  unfit(who.id(),
+        fmt::format("node {} has {} than the job's other workers; give every node the same files",
+                    who.terms.node,
+                    has.program != fingerprint_.program ? "another build of the worker program"
+                                                        : "other data, or builds another model,"),
+        true);
+  return false;
+}
+
 void membership::tend_unseated() {
   for (const auto id : select([](const member& each) { return each.is != standing::seated; })) {
     auto& who = members_.at(id);

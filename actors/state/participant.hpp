@@ -15,6 +15,8 @@ public:
   duty on(const order& given);
   duty on(const form_order& given);
 
+  void built(const fingerprint& has) { state_.has = has; }
+
   /// Preparing, loading or parking has ended, and the compute thread holds `step`.
   void rested(int64_t step);
   void synced(int64_t step);

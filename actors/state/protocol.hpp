@@ -30,6 +30,14 @@ enum class stage {
   releasing,
 };
 
+/// Checksums of what must be the same on all workers of a job.
+struct fingerprint {
+  uint32_t program = 0;
+  uint32_t model_and_data = 0;
+
+  bool operator==(const fingerprint&) const = default;
+};
+
 struct member_report {
   job_id job = 0;
   worker_id worker = 0;
@@ -40,6 +48,7 @@ struct member_report {
   int suspect = -1;       ///< The rank that it could not reach.
   std::string failure;    ///< An exception from the model, the data or the settings.
   bool bad_input = false; ///< Whether that was an `input_error`.
+  fingerprint has;        ///< Once it is prepared.
 };
 
 enum class order_kind { prepare, fence, abort, load, save, release };

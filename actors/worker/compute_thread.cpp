@@ -1,5 +1,6 @@
 #include "actors/worker/compute_thread.hpp"
 
+#include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
 #include "net/comm/cuda_loader.hpp"
 
@@ -76,6 +77,7 @@ void compute_thread::prepare(const trainer_options& options) {
       if (cuda_failure_)
         std::rethrow_exception(cuda_failure_);
       trainer_.emplace(options);
+      tell_.built({program_id(), trainer_->identity()});
     });
     tell_.rested(no_step);
   });

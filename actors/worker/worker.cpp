@@ -82,6 +82,7 @@ compute_listener worker::listener(const poster& post) {
     });
   };
   return {
+      .built = here([this](const fingerprint& has) { state_.built(has); }),
       .rested = reporting([this](int64_t step) {
         generation_.reset();
         state_.rested(step);

@@ -3,7 +3,7 @@ if(NOT TROUPE_WORKER)
 endif()
 
 add_executable(test_worker test_worker.cpp ../model/toy_models.cpp)
-target_link_libraries(test_worker PRIVATE troupe_builtin_models troupe_worker)
+target_link_libraries(test_worker PRIVATE troupe_worker troupe_builtin_models)
 
 troupe_library(troupe_toy_cluster SOURCES toy_cluster.cpp LINK troupe_test_support)
 target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGET_FILE:test_worker>")
@@ -14,6 +14,7 @@ troupe_test(job_test
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 target_compile_definitions(job_test PRIVATE
+  TROUPE_BUILT_IN_WORKER="$<TARGET_FILE:troupe_worker_program>"
   TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TROUPE_TEST_PYTHON="${TROUPE_TEST_PYTHON}")
 
 troupe_test(fault_test

@@ -1,4 +1,5 @@
 #include "tests/integration/toy_cluster.hpp"
+#include "tests/model/idx_files.hpp"
 
 #include <boost/test/unit_test.hpp>
 
@@ -54,6 +55,27 @@ BOOST_AUTO_TEST_CASE(replacements_that_cannot_start_do_not_end_a_job_that_trains
     job.events.next("lost", [](const json& event) { return contains(event["cause"], "status 3"); });
   lift("fail-to-start");
   BOOST_TEST(pids_of(job.trains_on(2))[0] == pids[0]);
+}
+
+BOOST_AUTO_TEST_CASE(a_newcomer_with_other_data_or_another_program_is_refused_and_the_job_goes_on) {
+  start_nodes(1);
+  std::filesystem::create_symlink(TROUPE_TEST_WORKER, folder / "program");
+  auto job = submit({{"job.workers", "1"}, {"job.model", "mlp"}, {"job.program", "program"}});
+  job.trains_on(1);
+  const auto refused_for = [&](const std::string& difference) {
+    must_run({"scale", job.id, "2"});
+    job.events.next("lost",
+                    [&](const json& event) { return contains(event["cause"], difference); });
+  };
+  write_data(folder, toy_images(samples, 9));
+  start_agent("b");
+  refused_for("node b has other data");
+
+  std::filesystem::create_symlink(TROUPE_BUILT_IN_WORKER, folder / "other");
+  std::filesystem::rename(folder / "other", folder / "program");
+  refused_for("another build of the worker program");
+  job.steps_on();
+  BOOST_TEST(job.events.all("ranked").size() == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(a_loss_that_stays_nan_is_logged_as_null_and_fails_the_job) {

@@ -1,0 +1,2 @@
+add_executable(idle_worker idle_worker.cpp)
+target_link_libraries(idle_worker PRIVATE troupe_worker_actor)

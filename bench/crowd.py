@@ -1,0 +1,43 @@
+"""The supervisor under many workers that speak the real protocol and do not train."""
+
+import os
+import signal
+import time
+from functools import partial
+from pathlib import Path
+
+from bench.cluster import cluster
+from bench.contenders import troupe
+from bench.events import Event, Events
+from bench.job import ROOT, Job
+from bench.process import resident_mb
+from bench.report import Figure, Sample
+
+IDLE_WORKER = ROOT / "build/bin/idle_worker"
+
+
+def resumed(events: Events, size: int, after: float) -> Event | None:
+    return next(
+        (e for e in events.all("resumed") if e["world_size"] >= size and e["time"] > after), None
+    )
+
+
+def crowd_of(size: int, folder: Path) -> Sample:
+    folder.mkdir()
+    with cluster(folder) as nodes:
+        options = ("--supervisor", nodes.address, "--set", f"job.program={IDLE_WORKER}")
+        with troupe(Job(workers=size), folder, *options) as events:
+            whole = events.process.wait_for("all workers", partial(resumed, events, size, 0))
+            killed = time.time()
+            os.kill(events.pids(whole["generation"])[1], signal.SIGKILL)
+            after = events.process.wait_for("a regroup", partial(resumed, events, size - 1, killed))
+            memory = resident_mb(nodes.supervisor_pid)
+    return {
+        Figure(f"SIGKILL to a regroup of {size} workers (ms)", under=1000): 1000
+        * (after["time"] - killed),
+        Figure(f"Supervisor of {size} workers, resident (MB)", under=200): memory,
+    }
+
+
+def crowd(folder: Path) -> Sample:
+    return crowd_of(100, folder / "small") | crowd_of(1000, folder / "large")

@@ -5,6 +5,7 @@
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>
 
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -76,11 +77,11 @@ void training_state::assign_slots() {
   for (const auto type : {at::kBFloat16, at::kHalf, at::kFloat, at::kDouble}) {
     int64_t size = 0;
     const auto first = slots_.size();
-    for (auto bound = parameters_.rbegin(); bound != parameters_.rend(); ++bound) {
-      if (!bound->trainable || bound->tensor.scalar_type() != type)
+    for (const auto& bound : std::views::reverse(parameters_)) {
+      if (!bound.trainable || bound.tensor.scalar_type() != type)
         continue;
-      const auto end = size + padded_bytes(bound->tensor) / bound->tensor.element_size();
-      slots_.push_back({bound->name, bound->tensor, groups_.size(), size, end});
+      const auto end = size + padded_bytes(bound.tensor) / bound.tensor.element_size();
+      slots_.push_back({bound.name, bound.tensor, groups_.size(), size, end});
       size = end;
     }
     if (slots_.size() > first)

@@ -9,7 +9,7 @@
 #include <vector>
 
 namespace torch::nn {
-class Module;
+class Module; // NOLINT(readability-identifier-naming): libtorch's name.
 }
 
 namespace troupe {

@@ -3,9 +3,10 @@ troupe_test(data_test
   LINK troupe_data)
 
 if(TROUPE_WORKER)
+  # The first file includes libtorch before our forward declarations, which clang-tidy insists on.
   troupe_test(model_test
-    SOURCES bad_model_test.cpp exact_test.cpp kernels_test.cpp recovery_test.cpp
-            saved_state_test.cpp toy_models.cpp training_test.cpp
+    SOURCES toy_models.cpp bad_model_test.cpp exact_test.cpp kernels_test.cpp recovery_test.cpp
+            saved_state_test.cpp training_test.cpp
     LINK troupe_builtin_models nlohmann_json::nlohmann_json)
   set_target_properties(model_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   # The time goes into libtorch, so optimizing the tests would only slow the build.

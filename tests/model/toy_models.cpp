@@ -65,10 +65,11 @@ model make_tangled(const model_context& context) {
 /// Has a layer that only samples of class 3 use, so that it is unused on some ranks of a step.
 model make_routed(const model_context& /*context*/) {
   const sandwich net;
-  return net.around([expert = net.add("expert")](at::Tensor hidden, const batch& samples) mutable {
-    const auto chosen = samples.targets.eq(3);
-    return chosen.any().item<bool>() ? hidden + expert(hidden) * chosen.unsqueeze(1) : hidden;
-  });
+  return net.around(
+      [expert = net.add("expert")](const at::Tensor& hidden, const batch& samples) mutable {
+        const auto chosen = samples.targets.eq(3);
+        return chosen.any().item<bool>() ? hidden + expert(hidden) * chosen.unsqueeze(1) : hidden;
+      });
 }
 
 /// Has parameters of two types, and one whose gradient is sparse if `model.sparse` is 1.

@@ -19,7 +19,7 @@ plan_build() {
   local what="the troupe command" core_minutes=4
   if wants tests; then
     what="troupe and its tests" core_minutes=30
-    [[ ! -e $(build_folder)/tests/libtroupe_test_main.a ]] || return 0
+    [[ -z ${TROUPE_TARGETS-} && ! -e $(build_folder)/tests/libtroupe_test_main.a ]] || return 0
   elif wants worker; then
     what="troupe and its worker program" core_minutes=12
     [[ ! -e $root/build/bin/troupe-worker ]] || return 0

@@ -24,7 +24,7 @@ if(TROUPE_SANITIZE)
     -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_link_options(troupe_options INTERFACE -fsanitize=${TROUPE_SANITIZE})
   # Instrumented code sets off false warnings in GCC; the plain build keeps them all.
-  target_compile_options(troupe_options INTERFACE -Wno-error)
+  target_compile_options(troupe_options INTERFACE -Wno-error -Wno-maybe-uninitialized)
 endif()
 
 # troupe_library(NAME SOURCES file... [LINK target...]): a static library.

@@ -66,7 +66,7 @@ std::string progress_bar(const job_progress& progress, size_t width) {
     const double done = std::clamp(
         static_cast<double>(progress.step) / static_cast<double>(progress.total_steps), 0.0, 1.0);
     // Its length depends on the width alone, so that it does not jump as the figures change.
-    constexpr size_t room_for_figures = 64;
+    constexpr size_t room_for_figures = 68;
     const size_t cells = std::min<size_t>(40, width - std::min(width, room_for_figures));
     const std::string filled(static_cast<size_t>(done * static_cast<double>(cells)), '#');
     bar = fmt::format("{:3}%  ", static_cast<int>(done * 100));

@@ -32,8 +32,8 @@ std::optional<int> quota_of(const fs::path& group) {
 
 std::optional<gpu_device> find_gpu(const std::vector<gpu_device>& all, std::string_view entry) {
   int index = -1;
-  const char* last = entry.data() + entry.size();
-  if (std::from_chars(entry.data(), last, index).ptr != last)
+  const auto read = std::from_chars(entry.data(), entry.data() + entry.size(), index);
+  if (read.ptr != entry.data() + entry.size())
     index = -1;
   const auto named = [&](const gpu_device& gpu) {
     return gpu.index == index || (entry.starts_with("GPU-") && gpu.id.starts_with(entry));

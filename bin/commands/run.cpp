@@ -5,6 +5,7 @@
 #include "config/errors.hpp"
 #include "net/home.hpp"
 
+#include <cerrno>
 #include <cstdlib>
 
 namespace troupe {
@@ -43,7 +44,9 @@ std::function<std::string(int)> scale_hint(const connection& cluster, job_id job
   std::string after;
   if (!in_console) {
     const char* name = std::getenv("TROUPE_COMMAND");
-    before = "try in another terminal: " + quote_word(name != nullptr ? name : "troupe") + " ";
+    before =
+        "try in another terminal: " + quote_word(name != nullptr ? name : program_invocation_name) +
+        " ";
     if (!cluster.is_hosted() || live_supervisors(troupe_home()).size() != 1)
       after = " --supervisor " + quote_word(to_string(cluster.address()));
   }

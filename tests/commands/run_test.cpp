@@ -96,8 +96,9 @@ BOOST_AUTO_TEST_CASE(killing_rank_zero_prints_one_line) {
 }
 
 BOOST_AUTO_TEST_CASE(a_second_terminal_finds_the_job_and_the_hint_works_as_typed) {
+  env["TROUPE_COMMAND"] = "my bin/troupe";
   auto& running = start({"run", "endless.ini", "--out", "out"});
-  const auto hint = running.wait_for_line("try in another terminal: troupe scale");
+  const auto hint = running.wait_for_line("try in another terminal: 'my bin/troupe' scale");
   pids_once_training();
   auto& waiting = start({"wait"});
   waiting.wait_for_line("samples/s");

@@ -20,13 +20,11 @@ troupe_library(troupe_commands
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 
-if(TARGET troupe_actors)
 add_executable(troupe_command troupe_main.cpp)
 set_target_properties(troupe_command PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_command PRIVATE troupe_commands)
-endif()
 
-if(TARGET troupe_worker AND TARGET troupe_builtin_models)
+if(TROUPE_WORKER)
   add_executable(troupe_worker_program worker_main.cpp)
   set_target_properties(troupe_worker_program PROPERTIES OUTPUT_NAME troupe-worker)
   target_link_libraries(troupe_worker_program PRIVATE troupe_worker troupe_builtin_models)

@@ -97,7 +97,7 @@ void assign_operands(const command& chosen, const std::vector<std::string>& word
 std::optional<invocation> parse(const command& chosen, const std::vector<std::string>& words) {
   CLI::App app;
   app.allow_extras();
-  app.add_option("operands")->type_size(1)->expected(0, 1000)->take_all();
+  app.add_option("operands")->type_size(1)->expected(0, 1000)->allow_extra_args()->take_all();
   std::vector<std::string> names;
   for (const auto& one : parameters_of(chosen)) {
     if (!is_option(one))

@@ -4,6 +4,14 @@ troupe_library(troupe_display
           display/status_report.cpp shell_words.cpp
   LINK troupe_config nlohmann_json::nlohmann_json)
 
+# Starting a cluster on other hosts, by ssh or from Slurm.
+troupe_library(troupe_cluster
+  SOURCES cluster/addresses.cpp cluster/daemon.cpp cluster/daemon_order.cpp cluster/host_link.cpp
+          cluster/launcher.cpp cluster/slurm.cpp cluster/slurm_meeting.cpp cluster/small_files.cpp
+          cluster/spawn.cpp
+  LINK troupe_display troupe_actors)
+target_compile_options(troupe_cluster PRIVATE $<$<CONFIG:Release>:-O1>)
+
 # The overview is a file of its own, because the troupe script prints it before anything is built.
 file(READ help.txt help_text)
 file(CONFIGURE OUTPUT help_text.inc CONTENT "R\"help(@help_text@)help\"\n" @ONLY)
@@ -11,12 +19,12 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp hosting.cpp interrupts.cpp
-          job_follower.cpp last_job.cpp line_reader.cpp session.cpp
+          job_follower.cpp last_job.cpp line_reader.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/cancel.cpp commands/checkpoint.cpp
-          commands/console.cpp commands/resize.cpp
+          commands/cluster.cpp commands/console.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
           commands/wait.cpp
-  LINK troupe_display troupe_net troupe_actors CLI11::CLI11)
+  LINK troupe_cluster CLI11::CLI11)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

@@ -11,12 +11,12 @@ namespace troupe {
 cluster_choice read_cluster_choice(const invocation& given, bool use_environment) {
   cluster_choice choice;
   if (given.has("--config-file"))
-    choice.settings = parse_cluster(read_settings(given.text("--config-file")));
+    choice.plan = read_cluster_plan(given.text("--config-file"));
   const char* variable = use_environment ? std::getenv("TROUPE_SUPERVISOR") : nullptr;
   if (given.has("--supervisor"))
     choice.supervisor = read_endpoint("--supervisor", given.text("--supervisor"));
-  else if (!choice.settings.supervisor.empty())
-    choice.supervisor = read_endpoint("supervisor.address", choice.settings.supervisor);
+  else if (!choice.plan.settings.supervisor.empty())
+    choice.supervisor = read_endpoint("supervisor.address", choice.plan.settings.supervisor);
   else if (variable != nullptr && *variable != '\0')
     choice.supervisor = read_endpoint("TROUPE_SUPERVISOR", variable);
   return choice;

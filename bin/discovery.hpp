@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bin/command.hpp"
-#include "config/cluster_settings.hpp"
+#include "config/cluster_plan.hpp"
 #include "net/endpoint.hpp"
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace troupe {
 
 /// What a command line says about its cluster.
 struct cluster_choice {
-  cluster_settings settings;
+  cluster_plan plan;
   std::optional<endpoint> supervisor; ///< If one is named.
 };
 

@@ -20,7 +20,7 @@ std::shared_ptr<connection> session::connect(const invocation& given) const {
     return console->cluster;
   }
   const auto choice = read_cluster_choice(given);
-  return std::make_shared<connection>(find_supervisor(choice), choice.settings);
+  return std::make_shared<connection>(find_supervisor(choice), choice.plan.settings);
 }
 
 job_id session::choose_job(connection& cluster, const invocation& given) const {

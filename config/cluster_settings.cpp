@@ -1,9 +1,9 @@
 #include "config/cluster_settings.hpp"
 
-#include "config/key_table.hpp"
 #include "config/text.hpp"
 #include "config/values.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 namespace troupe {
@@ -70,9 +70,10 @@ std::vector<key_rule> cluster_rules(cluster_settings& cluster) {
 
 } // namespace
 
-cluster_settings parse_cluster(const setting_list& settings) {
+cluster_settings parse_cluster(const setting_list& settings, std::vector<key_rule> more) {
   cluster_settings cluster;
-  apply_rules(settings, cluster_rules(cluster));
+  std::ranges::move(cluster_rules(cluster), std::back_inserter(more));
+  apply_rules(settings, more);
   if (cluster.connection_timeout < 2 * cluster.heartbeat_interval) {
     const auto* timeout = find_setting(settings, "middleman.connection-timeout");
     refuse_setting(

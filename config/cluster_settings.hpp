@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/setting.hpp"
+#include "config/key_table.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -31,7 +31,7 @@ struct cluster_settings {
   std::vector<caf_option> caf; ///< The other keys of CAF's sections.
 };
 
-/// Checks and converts settings. Throws `input_error`.
-cluster_settings parse_cluster(const setting_list& settings);
+/// Checks and converts settings, among which may be the keys of `more`. Throws `input_error`.
+cluster_settings parse_cluster(const setting_list& settings, std::vector<key_rule> more = {});
 
 } // namespace troupe

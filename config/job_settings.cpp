@@ -154,8 +154,6 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
   };
   if (job.workers && job.min_workers > *job.workers)
     blame("job.min-workers", "at most job.workers (" + std::to_string(*job.workers) + ")");
-  if (job.device == device_kind::cpu && job.gpus.value_or(0) > 0)
-    blame("job.gpus", "0 when job.device is cpu");
   if (job.device == device_kind::cuda && job.gpus == 0)
     blame("job.gpus", "more than 0 when job.device is cuda");
   if (job.optimizer.min_lr > job.optimizer.lr)

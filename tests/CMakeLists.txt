@@ -3,18 +3,29 @@ find_package(rapidcheck REQUIRED)
 
 # The time goes into the product, so optimizing the tests would only slow the build.
 add_compile_options(-O0)
+# A fixture may be local to its file, which a unity build takes for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 troupe_library(troupe_test_main SOURCES support/main.cpp LINK Boost::unit_test_framework)
 
-# troupe_test(NAME SOURCES file... [LINK target...] [TIMEOUT seconds]): a Boost.Test program.
+# troupe_test(NAME SOURCES file... [LINK target...] [TIMEOUT seconds] [OPTIONAL_PARTS suite...]):
+# a Boost.Test program. A part that not every machine can run is a test of its own, NAME.suite, so
+# that CTest can show it as skipped.
 function(troupe_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "SOURCES;LINK;OPTIONAL_PARTS")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 600)
   endif()
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE troupe_test_main ${arg_LINK})
-  add_test(NAME ${name} COMMAND ${name} --report_level=short)
+  set(rest "")
+  foreach(part ${arg_OPTIONAL_PARTS})
+    add_test(NAME ${name}.${part} COMMAND ${name} --report_level=short --run_test=${part})
+    set_tests_properties(${name}.${part} PROPERTIES
+      TIMEOUT ${arg_TIMEOUT} SKIP_REGULAR_EXPRESSION "SKIPPED: ")
+    list(APPEND rest --run_test=!${part})
+  endforeach()
+  add_test(NAME ${name} COMMAND ${name} --report_level=short ${rest})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
@@ -26,3 +37,4 @@ add_subdirectory(model)
 add_subdirectory(state)
 add_subdirectory(commands)
 add_subdirectory(integration)
+add_subdirectory(cluster)

@@ -43,6 +43,10 @@ job::behavior_type job::make_behavior() {
         members_.lacking(message.reason);
         settle_soon();
       },
+      [this](const job_notice& notice) {
+        if (events_)
+          events_->notice(notice.message);
+      },
       [this](const worker_online& message) { on(message); },
       [this](const worker_news& message) { on(message); },
       [this](const worker_output& message) {
@@ -192,7 +196,7 @@ void job::carry_out(const effect::give_back& what) {
 
 void job::carry_out(const effect::kill& what) {
   unlink(what.worker);
-  send(setup_.supervisor, worker_evicted{what.worker, what.replace});
+  send(setup_.supervisor, worker_evicted{what.worker, what.replace, what.node_fault});
 }
 
 void job::carry_out(const effect::lost& what) {

@@ -32,7 +32,8 @@ struct give_back {
 
 struct kill {
   worker_id worker = 0;
-  bool replace = false; ///< Whether the cluster should warm another in its place.
+  bool replace = false;   ///< Whether the cluster should warm another in its place.
+  std::string node_fault; ///< Set if a replacement on the same node would fare no better.
 };
 
 struct lost {

@@ -129,7 +129,7 @@ private:
   void trim_surplus();
   void ask_for_workers();
   void release(member& who);
-  void evict(member& who, const std::string& cause);
+  void evict(member& who, const std::string& cause, bool blame_node = false);
   void lose(member& who, const std::string& cause);
   void forget(worker_id worker);
   bool may_evict(const member& who) const;

@@ -111,7 +111,7 @@ void membership::unfit(worker_id worker, const std::string& why, bool bad_input)
     return;
   // One bad node must not end a job that the others can carry.
   if (count(&member::holder) > 0)
-    evict(*who, "could not prepare: " + why);
+    evict(*who, "could not prepare: " + why, true);
   else if (bad_input)
     stop({job_state::failed, why, true});
   else
@@ -176,7 +176,8 @@ void membership::seated_report(member& from, const member_report& report) {
 
   if (report.at == stage::parked)
     progressed(report.step);
-  if (report.at == stage::finished)
+  // One that crossed the fence on its way is old news, and would stop the hiring for good.
+  if (report.at == stage::finished && (phase_ == phase::forming || phase_ == phase::training))
     finishing_ = true;
   if (report.at == stage::broken) {
     regroup_.problem = report.problem;

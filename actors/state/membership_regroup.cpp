@@ -162,7 +162,13 @@ void membership::judge_generation() {
     return std::tuple(accusations_[id], !members_.at(id).holder(), id);
   });
   accusations_.clear();
-  evict(members_.at(worst), "could not be reached by its peers: " + regroup_.problem);
+  // A node's workers share its links, and finding them out one by one would stall the job for long.
+  const auto node = members_.at(worst).terms.node;
+  const bool whole_node =
+      count([&](const member& each) { return each.holder() && each.terms.node != node; }) > 0;
+  for (const auto id : suspects)
+    if (auto& who = members_.at(id); id == worst || (whole_node && who.terms.node == node))
+      evict(who, "could not be reached by its peers: " + regroup_.problem, whole_node);
 }
 
 } // namespace troupe

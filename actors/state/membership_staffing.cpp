@@ -97,11 +97,12 @@ void membership::release(member& who) {
   send(who, order_kind::release);
 }
 
-void membership::evict(member& who, const std::string& cause) {
+void membership::evict(member& who, const std::string& cause, bool blame_node) {
   const auto id = who.id();
   const bool answered = !who.silent;
   lose(who, cause);
-  effects_.emplace_back(effect::kill{id, end_ && answered});
+  effects_.emplace_back(
+      effect::kill{id, end_ && answered, blame_node ? "a worker there " + cause : ""});
   // A cancel returns only when its workers are really dead.
   if (end_ && answered) {
     set_standing(who, standing::dying);

@@ -63,7 +63,8 @@ int pool::automatic_size(const demand& needs) const {
 }
 
 std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs) {
-  if (!host.open || (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
+  if (!host.open || needs.avoided_nodes.contains(host.offer.name) ||
+      (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
     return {};
   lease terms{.kind = {.program = needs.program, .cuda = needs.cuda},
               .node = host.offer.name,
@@ -128,6 +129,14 @@ std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
     insert({best->terms, job});
   }
   return best;
+}
+
+std::vector<std::string> pool::nodes_with_room(job_id job, const demand& needs) const {
+  std::vector<std::string> names;
+  for (const auto& [name, host] : nodes_)
+    if (fit(host, job, needs))
+      names.push_back(name);
+  return names;
 }
 
 std::string pool::shortage(const demand& needs) const {

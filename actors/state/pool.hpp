@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct demand {
   milli cpus = 0;
   milli gpus = 0;
   bool may_share_gpu = false; ///< Whether to double up when no GPU is free.
+  std::set<std::string> avoided_nodes;
 };
 
 /// The cluster's nodes and workers, and what is reserved on them. Pure.
@@ -57,6 +59,9 @@ public:
 
   /// Reserves one worker, a warm one if possible, on the node that has fewest of this job's.
   std::optional<grant> lend(job_id job, const demand& needs);
+
+  /// The nodes on which `lend` could place one more.
+  std::vector<std::string> nodes_with_room(job_id job, const demand& needs) const;
 
   /// Why `lend` finds no place.
   std::string shortage(const demand& needs) const;

@@ -102,6 +102,9 @@ void supervisor::beat() {
   }
   for (const auto id : quiet_workers)
     review_worker(id);
+  for (auto& [id, link] : jobs_)
+    if (link.bad_nodes.advance(setup_.settings.heartbeat_interval))
+      staff(id, link);
   later(setup_.settings.heartbeat_interval, [this] { beat(); });
 }
 

@@ -4,6 +4,7 @@
 #include "actors/disk/state_folder.hpp"
 #include "actors/services.hpp"
 #include "actors/state/pool.hpp"
+#include "actors/state/quarantine.hpp"
 #include "actors/supervisor/pulse.hpp"
 #include "actors/wire/basic_actor.hpp"
 
@@ -59,6 +60,8 @@ private:
     int64_t wanted = 0;
     int64_t granted = 0;
     std::string shortage;
+    quarantine bad_nodes;
+    bool nodes_checked = false;
     bool ended = false;
   };
 
@@ -103,6 +106,7 @@ private:
   void on(const job_ended& message);
   void staff_jobs();
   void staff(job_id id, job_link& link);
+  void avoid_node(job_id job, const std::string& node, const std::string& why);
   void request_data(const std::string& node, job_id job);
 
   supervisor_setup setup_;

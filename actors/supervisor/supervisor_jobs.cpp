@@ -130,11 +130,18 @@ void supervisor::staff(job_id id, job_link& link) {
   } catch (const input_error& error) {
     return lack(error.what());
   }
-  const auto needs = link.needs.value_or(demand{});
+  auto needs = link.needs.value_or(demand{});
+  needs.avoided_nodes = link.bad_nodes.nodes();
+  // A node that lacks the data is better known now than when a replacement is needed there.
+  if (link.needs && !std::exchange(link.nodes_checked, true))
+    for (const auto& node : pool_.nodes_with_room(id, needs))
+      request_data(node, id);
   for (; link.granted < link.wanted; ++link.granted) {
     const auto grant = pool_.lend(id, needs);
     if (!grant)
-      return lack(pool_.shortage(needs));
+      return lack(needs.avoided_nodes.empty()
+                      ? pool_.shortage(needs)
+                      : link.bad_nodes.reason(*needs.avoided_nodes.begin()));
     link.shortage.clear();
     send(link.handle, worker_granted{grant->terms});
     request_data(grant->terms.node, id);
@@ -142,6 +149,17 @@ void supervisor::staff(job_id id, job_link& link) {
       start_process(grant->terms);
     announce(grant->terms.worker);
   }
+}
+
+void supervisor::avoid_node(job_id job, const std::string& node, const std::string& why) {
+  const auto link = jobs_.find(job);
+  if (link == jobs_.end())
+    return;
+  auto& bad_nodes = link->second.bad_nodes;
+  const bool is_news = !bad_nodes.nodes().contains(node);
+  bad_nodes.add(node, why, 3 * setup_.settings.connection_timeout);
+  if (is_news)
+    send(link->second.handle, job_notice{bad_nodes.reason(node)});
 }
 
 void supervisor::request_data(const std::string& node, job_id job) {

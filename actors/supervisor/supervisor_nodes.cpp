@@ -75,11 +75,20 @@ void supervisor::on(const data_opened& message) {
     return;
   auto& data = nodes_.at(*node).data;
   data[message.job] = message;
-  for (const auto id : pool_.workers_on(*node))
-    if (pool_.find(id)->job == message.job && !workers_.at(id).decoded)
+  bool in_use = false;
+  for (const auto id : pool_.workers_on(*node)) {
+    if (pool_.find(id)->job != message.job)
+      continue;
+    in_use = true;
+    if (!workers_.at(id).decoded)
       announce(id);
+  }
+  if (!in_use && message.error.empty())
+    send(nodes_.at(*node).handle, close_data{message.job});
+  else if (!in_use)
+    avoid_node(message.job, *node, message.error);
   // The next worker that is placed there gets a new try.
-  if (!message.error.empty())
+  if (!in_use || !message.error.empty())
     data.erase(message.job);
 }
 

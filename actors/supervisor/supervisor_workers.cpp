@@ -52,7 +52,8 @@ void supervisor::announce(worker_id worker) {
     if (opened->second->error.empty())
       link.decoded = opened->second->decoded;
     else
-      tell_job(worker, worker_news::kind::unfit, opened->second->error);
+      tell_job(worker, worker_news::kind::unfit,
+               (nodes_.size() > 1 ? "node " + lent.terms.node + ": " : "") + opened->second->error);
   }
   if (!link.life.connected() || !link.decoded || !jobs_.contains(lent.job))
     return;
@@ -120,6 +121,8 @@ void supervisor::on(const worker_evicted& message) {
   if (lent == nullptr)
     return;
   const auto terms = lent->terms;
+  if (!message.node_fault.empty())
+    avoid_node(lent->job, terms.node, message.node_fault);
   kill(message.worker);
   if (const auto spare = message.replace ? pool_.add_idle(terms) : std::nullopt)
     start_process(*spare);

@@ -133,6 +133,7 @@ struct worker_returned {
 struct worker_evicted {
   worker_id worker = 0;
   bool replace = false;
+  std::string node_fault;
 };
 
 struct job_ended {
@@ -145,6 +146,11 @@ struct worker_granted {
 
 struct workers_lacking {
   std::string reason;
+};
+
+/// For the job's user.
+struct job_notice {
+  std::string message;
 };
 
 struct worker_online {

@@ -52,9 +52,11 @@ int perform_agent(session& context, const invocation& given) {
   const auto choice = read_cluster_choice(given);
   const auto supervisor = find_supervisor(choice);
   const auto stop = context.signals.token();
-  hosted_agent(supervisor, options, choice.settings, context.out, [&](const std::string& name) {
-    context.out.line("joined " + to_string(supervisor) + " as node " + name);
-  }).serve_until(stop);
+  hosted_agent(supervisor, options, choice.plan.settings, context.out,
+               [&](const std::string& name) {
+                 context.out.line("joined " + to_string(supervisor) + " as node " + name);
+               })
+      .serve_until(stop);
   return exit_done;
 }
 
@@ -62,7 +64,7 @@ int perform_agent(session& context, const invocation& given) {
 
 command agent_command() {
   return {.name = "agent",
-          .summary = "Joins this machine to a supervisor. Ctrl-C kills its workers and ends it.",
+          .summary = "Joins this machine to a supervisor. Ctrl-C drains its workers and ends it.",
           .example = "agent --supervisor head:7447 --gpus 0,1",
           .parameters = {{"--name", "NAME", "the node's name (default: the host's)"},
                          {"--address", "IP", "where other nodes reach this one"},

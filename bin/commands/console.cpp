@@ -122,9 +122,9 @@ int perform_console(session& context, const invocation& given) {
   const auto choice = read_cluster_choice(given);
   const auto supervisor = look_for_supervisor(choice);
   const auto stop = context.signals.token();
-  return console(context, supervisor
-                              ? std::make_shared<connection>(*supervisor, choice.settings)
-                              : std::make_shared<connection>(choice.settings, context.out, stop))
+  return console(context,
+                 supervisor ? std::make_shared<connection>(*supervisor, choice.plan.settings)
+                            : std::make_shared<connection>(choice.plan.settings, context.out, stop))
       .run();
 }
 

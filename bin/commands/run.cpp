@@ -2,6 +2,7 @@
 #include "bin/detach.hpp"
 #include "bin/session.hpp"
 #include "bin/shell_words.hpp"
+#include "bin/slurm_run.hpp"
 #include "config/errors.hpp"
 #include "net/home.hpp"
 
@@ -82,10 +83,8 @@ int run_in_console(session& context, const invocation& given, const job_request&
   return follower->exit_status().value_or(exit_done);
 }
 
-int run_in_foreground(session& context, const cluster_choice& choice, const job_request& submit) {
+int run_in_foreground(session& context, connection& cluster, const job_request& submit) {
   const auto stop = context.signals.token();
-  auto cluster = choice.supervisor ? connection(*choice.supervisor, choice.settings)
-                                   : connection(choice.settings, context.out, stop);
   if (stop.stop_requested())
     return exit_cancelled;
   const auto job = submit(cluster.calls());
@@ -107,11 +106,23 @@ int perform_run(session& context, const invocation& given) {
   if (context.console != nullptr)
     return run_in_console(context, given, submit);
   const auto choice = read_cluster_choice(given);
-  if (!given.has("--detach"))
-    return run_in_foreground(context, choice, submit);
-  const auto job = choice.supervisor
-                       ? submit(connection(*choice.supervisor, choice.settings).calls())
-                       : host_in_background(context, choice.settings, submit);
+  const auto& settings = choice.plan.settings;
+  const auto train = [&](connection& cluster) {
+    return run_in_foreground(context, cluster, submit);
+  };
+  if (const auto task = choice.supervisor ? std::nullopt : read_slurm_task(std::getenv)) {
+    if (given.has("--detach"))
+      throw input_error("--detach cannot work under srun, which kills what outlives its tasks");
+    return run_as_slurm_task(context, *task, settings, train);
+  }
+  if (!given.has("--detach")) {
+    const auto stop = context.signals.token();
+    auto cluster = choice.supervisor ? connection(*choice.supervisor, settings)
+                                     : connection(settings, context.out, stop);
+    return train(cluster);
+  }
+  const auto job = choice.supervisor ? submit(connection(*choice.supervisor, settings).calls())
+                                     : host_in_background(context, settings, submit);
   context.out.line(std::to_string(job));
   return exit_done;
 }

@@ -9,13 +9,15 @@ constexpr const char* default_address = "127.0.0.1:7447";
 int perform_supervisor(session& context, const invocation& given) {
   // TROUPE_SUPERVISOR may name a cluster on another host, so it does not say where to listen.
   const auto choice = read_cluster_choice(given, false);
-  const auto listen = given.has("--listen")
-                          ? read_endpoint("--listen", given.text("--listen"))
-                          : choice.supervisor.value_or(parse_endpoint(default_address));
+  auto listen = choice.supervisor.value_or(parse_endpoint(default_address));
+  if (given.has("--listen"))
+    listen = read_endpoint("--listen", given.text("--listen"));
+  else if (!choice.plan.listen.value.empty())
+    listen = read_endpoint("supervisor.listen", choice.plan.listen.value);
   const auto stop = context.signals.token();
   const hosted_supervisor supervisor(
-      listen, choice.settings, [&](const std::string& text) { context.out.notice(text); },
-      given.text("--state"));
+      listen, choice.plan.settings, [&](const std::string& text) { context.out.notice(text); },
+      given.has("--state") ? given.text("--state") : choice.plan.state);
   context.out.line("listening on " + to_string(supervisor.address()));
   wait_for_stop(stop);
   return exit_done;

@@ -16,5 +16,8 @@ command wait_command();
 command console_command();
 command supervisor_command();
 command agent_command();
+command up_command();
+command down_command();
+command daemon_command();
 
 } // namespace troupe

@@ -55,6 +55,10 @@ find_missing_for_building() {
 find_missing_for_tests() {
   need "Boost.Test, of the same version as Boost" "libboost-test-dev (>= 1.81) | libboost-test1.81-dev" has_boost_test
   need "RapidCheck" librapidcheck-dev has_headers rapidcheck.h
+  need "iproute2" iproute2 has_admin_program ip
+  need "nftables" nftables has_admin_program nft
+  # Only on request, since Debian starts the server that it installs.
+  [[ ${TROUPE_SSHD-} != ON ]] || need "OpenSSH's server" openssh-server has_admin_program sshd
 }
 
 # Its headers come with the rest of Boost, but its library is a package of its own.
@@ -77,7 +81,7 @@ plan_system() {
     need "ShellCheck 0.9 or later" shellcheck has_program shellcheck 0.9
     need "Git" git has_program git
   fi
-  if wants bench; then need "iproute2" iproute2 has_ip; fi
+  if wants bench; then need "iproute2" iproute2 has_admin_program ip; fi
   if lacks_venv; then
     need "Python 3.10 or later, with its venv module" "python3-venv (>= 3.10)" find_base_python
   fi
@@ -93,8 +97,8 @@ plan_system() {
   plan+=("install with ${as_root[*]}${as_root[*]:+ }apt (up to about 200 MB, 1 to 3 minutes):$(printf '\n      %s' "${missing[@]}")")
 }
 
-has_ip() {
-  PATH=$PATH:/usr/sbin:/sbin has_program ip
+has_admin_program() {
+  PATH=$PATH:/usr/sbin:/sbin has_program "$1"
 }
 
 choose_privilege() {

@@ -41,7 +41,7 @@ BOOST_AUTO_TEST_CASE(several_supervisors_are_listed_and_each_way_of_naming_one_w
 BOOST_AUTO_TEST_CASE(another_key_is_refused_with_the_mend) {
   start_supervisor();
   env["TROUPE_HOME"] = folder / "another-home";
-  check_refused({"status"}, "copy cluster.key", 1);
+  check_refused({"status"}, "copy cluster.key");
   check_refused({"agent"}, "copy cluster.key", 1);
 }
 

@@ -124,7 +124,8 @@ BOOST_AUTO_TEST_CASE(a_terminal_gets_a_bar_that_fits_and_ctrl_c_loses_no_worker)
   running.type("\x03");
   BOOST_TEST(running.wait() == 130);
   BOOST_TEST(event_follower(folder / "out").all("lost").empty());
-  BOOST_TEST(holds(lines_of(running.out()).back(), "\x1b[K"));
+  const auto shown = running.out();
+  BOOST_TEST((shown.ends_with("\n") || shown.ends_with("\r\x1b[K")), "a bar is left: " << shown);
 }
 
 BOOST_AUTO_TEST_CASE(a_reader_that_has_left_does_not_end_the_job) {

@@ -1,4 +1,4 @@
-#include "config/cluster_settings.hpp"
+#include "config/cluster_plan.hpp"
 #include "tests/config/settings_fixture.hpp"
 
 using namespace troupe;
@@ -37,6 +37,33 @@ BOOST_AUTO_TEST_CASE(unsafe_and_senseless_settings_are_refused_with_the_reason) 
            {"[job]\nmodel=mlp", "unknown section \"job\""},
        })
     BOOST_TEST(refused([&] { parse_cluster(read(row.first)); }, row.second));
+}
+
+BOOST_AUTO_TEST_CASE(nodes_keep_their_order_need_no_key_and_inherit_from_hosts) {
+  const auto plan = read_cluster_plan(dir.write(
+      "c.ini",
+      "\xEF\xBB\xBF[node.gpu2.lan]\r\n[Node.gpu1]\r\nHost = me@x ; comment\r\ngpus = 2, 10\r\n"
+      "env = B=2\r\nhome = /h\r\n[hosts]\r\nhome = homes\r\nenv = A=1\r\n"));
+  BOOST_TEST_REQUIRE(plan.nodes.size() == 2U);
+  BOOST_TEST(plan.nodes[0].place.host == "gpu2.lan");
+  BOOST_TEST(plan.nodes[0].place.home == dir / "homes");
+  BOOST_TEST(plan.nodes[1].place.host == "me@x");
+  BOOST_TEST(plan.nodes[1].place.home == "/h");
+  BOOST_TEST(plan.nodes[1].place.env.size() == 2U);
+  BOOST_TEST(plan.nodes[1].agent_options ==
+             (std::vector<std::string>{"--name=gpu1", "--gpus=2,10"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_node_is_refused_with_its_line) {
+  for (const auto& row : std::vector<std::pair<std::string, std::string>>{
+           {"[node]\nhost = a", "c.ini:1: a node's section is [node.NAME]"},
+           {"[node.a;b]", "[node.NAME]"},
+           {"[node.a]\ngpus = 1,1", "each GPU once"},
+           {"[node.a]\ncpus = -1", "c.ini:2"},
+           {"[node.a]\naddress = gpu1", "an IP address"},
+           {"[node.a]\nresources = disk", "NAME=N"},
+       })
+    BOOST_TEST(refused([&] { read_cluster_plan(dir.write("c.ini", row.first)); }, row.second));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

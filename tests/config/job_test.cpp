@@ -100,7 +100,6 @@ BOOST_AUTO_TEST_CASE(a_mistake_in_a_file_is_named_with_its_line_and_its_cure) {
            {"[middleman]\nheartbeat-interval=1s", "--config-file"},
            {"min-workers=3\nworkers=2",
             "job.ini:3: job.min-workers must be at most job.workers (2)"},
-           {"device=cpu\ngpus=1", "job.ini:4: job.gpus must be 0"},
            {"device=cuda\ngpus=0", "job.ini:4: job.gpus must be more than 0"},
            {"[data]\ntrain=x", "job.ini:4: data.train has no labels"},
            {"[data]\ntest-labels=x", "job.ini:4: data.test-labels has no samples"},

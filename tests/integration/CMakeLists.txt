@@ -4,6 +4,9 @@ endif()
 
 add_executable(test_worker test_worker.cpp ../model/toy_models.cpp)
 target_link_libraries(test_worker PRIVATE troupe_worker troupe_builtin_models)
+set(make_communicator _ZN6troupe17make_communicatorERKNS_20communicator_optionsE)
+target_compile_definitions(test_worker PRIVATE WRAPPED_SYMBOL="${make_communicator}")
+target_link_options(test_worker PRIVATE "LINKER:--wrap=${make_communicator}")
 
 troupe_library(troupe_toy_cluster SOURCES toy_cluster.cpp LINK troupe_test_support)
 target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGET_FILE:test_worker>")
@@ -18,6 +21,7 @@ target_compile_definitions(job_test PRIVATE
   TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TROUPE_TEST_PYTHON="${TROUPE_TEST_PYTHON}")
 
 troupe_test(fault_test
-  SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp silence_test.cpp
+  SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp formats_test.cpp silence_test.cpp
   LINK troupe_toy_cluster
   TIMEOUT 1200)
+target_compile_definitions(fault_test PRIVATE TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -3,7 +3,9 @@
 #include <boost/test/unit_test.hpp>
 
 #include <csignal>
+#include <numeric>
 #include <random>
+#include <set>
 
 namespace troupe::testing {
 namespace {

@@ -57,25 +57,51 @@ BOOST_AUTO_TEST_CASE(replacements_that_cannot_start_do_not_end_a_job_that_trains
   BOOST_TEST(pids_of(job.trains_on(2))[0] == pids[0]);
 }
 
-BOOST_AUTO_TEST_CASE(a_newcomer_with_other_data_or_another_program_is_refused_and_the_job_goes_on) {
+BOOST_AUTO_TEST_CASE(a_newcomer_with_other_data_is_refused_and_another_node_takes_its_place) {
   start_nodes(1);
-  std::filesystem::create_symlink(TROUPE_TEST_WORKER, folder / "program");
-  auto job = submit({{"job.workers", "1"}, {"job.model", "mlp"}, {"job.program", "program"}});
+  auto job = submit({{"job.workers", "1"}});
   job.trains_on(1);
-  const auto refused_for = [&](const std::string& difference) {
-    must_run({"scale", job.id, "2"});
-    job.events.next("lost",
-                    [&](const json& event) { return contains(event["cause"], difference); });
-  };
   write_data(folder, toy_images(samples, 9));
   start_agent("b");
-  refused_for("node b has other data");
+  must_run({"scale", job.id, "2"});
+  BOOST_TEST(contains(job.events.next("lost")["cause"], "node b has other data"));
+  BOOST_TEST(job.trains_on(2)["workers"][1]["node"] == "a");
+  BOOST_TEST(job.events.all("ranked").size() == 2U);
+}
 
-  std::filesystem::create_symlink(TROUPE_BUILT_IN_WORKER, folder / "other");
-  std::filesystem::rename(folder / "other", folder / "program");
-  refused_for("another build of the worker program");
-  job.steps_on();
-  BOOST_TEST(job.events.all("ranked").size() == 1U);
+BOOST_AUTO_TEST_CASE(a_newcomer_with_another_program_is_refused_until_that_is_mended) {
+  start_nodes(1, quick_heartbeats());
+  const auto install = [&](const char* program) {
+    std::filesystem::create_symlink(program, folder / "next");
+    std::filesystem::rename(folder / "next", folder / "program");
+  };
+  install(TROUPE_TEST_WORKER);
+  auto job = submit({{"job.workers", "1"}, {"job.model", "mlp"}, {"job.program", "program"}});
+  job.trains_on(1);
+  install(TROUPE_BUILT_IN_WORKER);
+  must_run({"scale", job.id, "2"});
+  BOOST_TEST(contains(job.events.next("lost")["cause"], "another build of the worker program"));
+  status_saying(job, "node a gets no worker for");
+  install(TROUPE_TEST_WORKER);
+  BOOST_TEST(job.trains_on(2)["generation"] == 2);
+}
+
+BOOST_AUTO_TEST_CASE(every_node_checks_the_data_whether_or_not_it_gets_a_worker) {
+  start_nodes(1);
+  // Each agent finds this path in its own working directory.
+  const settings local_data{{"data.train", "/proc/self/cwd/train-images"}};
+  auto elsewhere = options_for({"agent", "--name", "b"});
+  elsewhere.cwd = folder / "faults";
+  start_with(elsewhere).wait_for_line("joined");
+
+  auto both = submit(local_data, {"--workers", "2"});
+  const auto end = run({"wait", both.id});
+  BOOST_TEST(end.status == 2);
+  BOOST_TEST(contains(end.err, "node b: "), end.err);
+
+  auto one = submit(local_data, {"--workers", "1"});
+  BOOST_TEST(contains(one.events.next("notice")["message"], "node b gets no worker"));
+  one.steps_on();
 }
 
 BOOST_AUTO_TEST_CASE(a_loss_that_stays_nan_is_logged_as_null_and_fails_the_job) {

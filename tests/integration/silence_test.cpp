@@ -79,6 +79,25 @@ BOOST_DATA_TEST_CASE(the_rank_whose_compute_hangs_is_replaced_and_not_those_that
   BOOST_TEST(job.gap_in_steps() == "");
 }
 
+BOOST_AUTO_TEST_CASE(a_worker_whose_back_end_hangs_in_its_abort_is_killed_and_replaced) {
+  start_nodes(1);
+  order("stubborn");
+  auto job = submit({{"job.workers", "3"}, {"job.step-timeout", "4s"}});
+  const auto pids = pids_of(job.trains_on(3));
+  job.steps_on();
+  order("hang-in-abort-1");
+  must_run({"drain", job.id, "2"});
+  wait_until_fired("hang-in-abort-1");
+
+  const auto lost = job.events.next("lost");
+  BOOST_TEST(lost["pid"] == pids[1]);
+  BOOST_TEST(contains(lost["cause"], "hung"), lost);
+  wait_for_death(pids[1]);
+  BOOST_TEST(pids_of(job.trains_on(2))[0] == pids[0]);
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
 BOOST_AUTO_TEST_CASE(a_suspended_machine_loses_no_worker) {
   start_nodes(1, quick_heartbeats());
   auto job = submit({{"job.workers", "2"}, {"job.step-timeout", "3s"}});

@@ -1,6 +1,7 @@
 // A worker program with toy models that misbehave on request; and, given a job file and a number
 // of samples, the plain loop that trains the same job in one process.
 #include "actors/worker_main.hpp"
+#include "net/comm/communicator.hpp"
 #include "tests/model/plain_loop.hpp"
 #include "tests/model/toy_models.hpp"
 
@@ -71,7 +72,46 @@ model make_slow_starter(const model_context& context) {
   return {module, [=](const batch&) { return model_output{(weight - 1).square().sum()}; }};
 }
 
+/// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not.
+class stubborn_communicator final : public communicator {
+public:
+  stubborn_communicator(const communicator_options& options, std::shared_ptr<communicator> inner)
+      : communicator(options), inner_(std::move(inner)) {}
+
+  bool overlaps() const override { return inner_->overlaps(); }
+
+  void close() override {
+    if (fires("hang-in-abort-" + std::to_string(rank())))
+      std::this_thread::sleep_for(24h);
+    inner_->close();
+  }
+
+private:
+  void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
+  void do_all_reduce(const at::Tensor& tensor, reduction how) override {
+    inner_->start_all_reduce(tensor, how);
+  }
+  void do_broadcast(const at::Tensor& tensor, int root) override {
+    inner_->start_broadcast(tensor, root);
+  }
+  void do_wait() override { inner_->wait(); }
+  void do_abort() override { inner_->abort(); }
+
+  std::shared_ptr<communicator> inner_;
+};
+
 } // namespace
+
+// The linker's --wrap puts the second of these in the place of `make_communicator`.
+std::shared_ptr<communicator> make_real(const communicator_options&) asm("__real_" WRAPPED_SYMBOL);
+std::shared_ptr<communicator>
+make_wrapped(const communicator_options&) asm("__wrap_" WRAPPED_SYMBOL);
+
+std::shared_ptr<communicator> make_wrapped(const communicator_options& options) {
+  const auto real = make_real(options);
+  return standing("stubborn") ? std::make_shared<stubborn_communicator>(options, real) : real;
+}
+
 } // namespace troupe::testing
 
 int main(int argc, char** argv) {

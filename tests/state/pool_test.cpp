@@ -1,4 +1,5 @@
 #include "actors/state/pool.hpp"
+#include "actors/state/quarantine.hpp"
 #include "config/errors.hpp"
 
 #include <boost/test/unit_test.hpp>
@@ -86,6 +87,19 @@ BOOST_AUTO_TEST_CASE(the_device_follows_the_cluster_unless_it_is_named) {
   add_gpus();
   BOOST_TEST(nodes.demand_of({.device = device_kind::cpu}).gpus == 0);
   BOOST_TEST(!nodes.demand_of({.gpus = 0}).cuda);
+}
+
+BOOST_AUTO_TEST_CASE(a_node_that_fails_again_is_kept_out_twice_as_long) {
+  using namespace std::chrono_literals;
+  quarantine bad;
+  bad.add("b", "one worker failed", 10s);
+  bad.add("b", "and its neighbour", 10s);
+  BOOST_TEST(!bad.advance(9s));
+  BOOST_TEST(bad.nodes().contains("b"));
+  BOOST_TEST(bad.advance(1s));
+  BOOST_TEST(bad.nodes().empty());
+  bad.add("b", "again", 10s);
+  BOOST_TEST(bad.reason("b") == "node b gets no worker for 20 s: again");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

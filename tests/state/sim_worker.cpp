@@ -1,6 +1,7 @@
 #include "tests/state/sim_worker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace troupe::testing {
 

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 namespace troupe::testing {
 namespace {
 
@@ -143,7 +145,8 @@ void simulation::settle() {
                     : job_->record();
   if (world_.bug == planted_bug::eviction_not_stored)
     for (const auto& entry : stored_.members)
-      if (!job_->has_member(entry.terms.worker) && entry.may_hold)
+      if (!job_->has_member(entry.terms.worker) && entry.may_hold &&
+          std::ranges::count(record.members, entry) == 0)
         record.members.push_back(entry);
   stored_ = std::move(record);
   for (const auto& each : to_do)

@@ -4,8 +4,7 @@ troupe_library(troupe_test_support
   LINK troupe_posix nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(troupe_test_support
   PRIVATE TROUPE_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/troupe")
-foreach(program troupe_command troupe_worker_program)
-  if(TARGET ${program})
-    add_dependencies(troupe_test_support ${program})
-  endif()
-endforeach()
+add_dependencies(troupe_test_support troupe_command)
+if(TROUPE_WORKER)
+  add_dependencies(troupe_test_support troupe_worker_program)
+endif()

@@ -47,7 +47,8 @@ child_process& test_cluster::start_agent(const std::string& name, const argument
 }
 
 process_options test_cluster::options_for(const arguments& words) const {
-  return {.argv = joined({TROUPE_PROGRAM}, words), .env = env, .cwd = folder.path()};
+  return {
+      .argv = joined(joined(wrapper, {TROUPE_PROGRAM}), words), .env = env, .cwd = folder.path()};
 }
 
 child_process& test_cluster::start_with(const process_options& options) {

@@ -52,7 +52,8 @@ public:
 
   temp_dir folder;                        ///< The commands' working directory.
   std::map<std::string, std::string> env; ///< Set for every command.
-  std::string address;                    ///< The supervisor's HOST:PORT, once it is started.
+  arguments wrapper;   ///< The program, if any, that every command is run through.
+  std::string address; ///< The supervisor's HOST:PORT, once it is started.
 
 private:
   std::vector<std::unique_ptr<child_process>> processes_;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[3]
 DEADLINE_S = 120
-FAKES = "apt-get c++ cmake ctest dpkg id ninja python3 sudo"
+FAKES = "apt-get c++ cmake ctest dpkg id ip nft ninja python3 sudo"
 # All of these are in the smallest Debian, so a script that calls any other fails here.
 REAL = (
     "bash cat chmod cp cut env find flock grep head ln mkdir mv nproc paste readlink rm sed "

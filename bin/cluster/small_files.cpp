@@ -1,0 +1,54 @@
+#include "bin/cluster/small_files.hpp"
+
+#include "net/unique_fd.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <fcntl.h>
+#include <fstream>
+#include <sstream>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace troupe {
+
+void make_private_folder(const std::filesystem::path& folder) {
+  std::filesystem::path so_far;
+  for (const auto& part : folder)
+    if (!std::filesystem::exists(so_far /= part) && ::mkdir(so_far.c_str(), S_IRWXU) != 0 &&
+        errno != EEXIST)
+      throw_errno("cannot make " + so_far.string());
+}
+
+void publish_file(const std::filesystem::path& file, std::string_view bytes, bool replace) {
+  const auto what = "cannot write " + file.string();
+  make_private_folder(file.parent_path());
+  auto draft = file.string() + ".XXXXXX";
+  const unique_fd out(::mkostemp(draft.data(), O_CLOEXEC));
+  if (!out)
+    throw_errno(what);
+  const auto remove_draft = [](const std::string* name) { ::unlink(name->c_str()); };
+  const std::unique_ptr<const std::string, decltype(remove_draft)> removal(&draft);
+  write_all(out.get(), bytes, what);
+  const auto put_in_place = replace ? ::rename : ::link;
+  if (::fsync(out.get()) != 0 ||
+      (put_in_place(draft.c_str(), file.c_str()) != 0 && errno != EEXIST))
+    throw_errno(what);
+}
+
+std::optional<std::string> read_small_file(const std::filesystem::path& file) {
+  const std::ifstream in(file, std::ios::binary);
+  if (!in)
+    return std::nullopt;
+  std::ostringstream bytes;
+  bytes << in.rdbuf();
+  return bytes.str();
+}
+
+std::string as_file_name(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
+  return text;
+}
+
+} // namespace troupe

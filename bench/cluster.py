@@ -26,5 +26,7 @@ def cluster(folder: Path) -> Iterator[Cluster]:
         address = supervisor.wait_for(
             "listening", lambda: re.search(r"listening on (\S+)\n", supervisor.log.read_text())
         )[1]
-        with running([TROUPE, "agent", "--supervisor", address], folder / "agent.log", home) as agent:
+        with running(
+            [TROUPE, "agent", "--supervisor", address], folder / "agent.log", home
+        ) as agent:
             yield Cluster(address, supervisor.popen.pid, agent.popen.pid)

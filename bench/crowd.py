@@ -22,19 +22,26 @@ def resumed(events: Events, size: int, after: float) -> Event | None:
     )
 
 
+def processor_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
 def crowd_of(size: int, folder: Path) -> Sample:
     folder.mkdir()
     with cluster(folder) as nodes:
         options = ("--supervisor", nodes.address, "--set", f"job.program={IDLE_WORKER}")
         with troupe(Job(workers=size), folder, *options) as events:
             whole = events.process.wait_for("all workers", partial(resumed, events, size, 0))
-            killed = time.time()
+            killed, used = time.time(), processor_seconds(nodes.supervisor_pid)
             os.kill(events.pids(whole["generation"])[1], signal.SIGKILL)
             after = events.process.wait_for("a regroup", partial(resumed, events, size - 1, killed))
+            used = processor_seconds(nodes.supervisor_pid) - used
             memory = resident_mb(nodes.supervisor_pid)
     return {
         Figure(f"SIGKILL to a regroup of {size} workers (ms)", under=1000): 1000
         * (after["time"] - killed),
+        Figure(f"Supervisor of {size} workers, processor time in it (ms)"): 1000 * used,
         Figure(f"Supervisor of {size} workers, resident (MB)", under=200): memory,
     }
 

@@ -67,9 +67,9 @@ safetensors_index parse_safetensors(std::string_view file, const std::string& su
   return index;
 }
 
-uint32_t checksum_of(std::string_view bytes, uint32_t before) {
+uint32_t checksum_of(std::string_view bytes) {
   return static_cast<uint32_t>(
-      ::crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+      ::crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
 } // namespace troupe

@@ -33,7 +33,7 @@ std::string safetensors_header(const std::vector<safetensors_entry>& entries,
 /// Throws `input_error` with `subject` as the start of the message.
 safetensors_index parse_safetensors(std::string_view file, const std::string& subject);
 
-/// The CRC-32 of `bytes`, continuing from that of the bytes `before` them.
-uint32_t checksum_of(std::string_view bytes, uint32_t before = 0);
+/// The CRC-32 of `bytes`.
+uint32_t checksum_of(std::string_view bytes);
 
 } // namespace troupe

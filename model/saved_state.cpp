@@ -15,21 +15,6 @@ namespace {
 constexpr const char* saved_subject = "the saved state";
 constexpr const char* state_format = "1";
 
-// The checksum covers the whole file but for its own digits, so it guards the metadata too.
-constexpr std::string_view checksum_label = R"("crc32":")";
-constexpr size_t checksum_digits = 10;
-
-/// Where the checksum's digits are, and what they should be.
-std::pair<size_t, std::string> expected_checksum(std::string_view file) {
-  const auto label = file.find(checksum_label);
-  if (label == std::string::npos || file.size() - label < checksum_label.size() + checksum_digits)
-    throw input_error(c10::str(saved_subject, " is damaged: it has no checksum"));
-  const auto at = label + checksum_label.size();
-  const auto digits = std::to_string(
-      checksum_of(file.substr(at + checksum_digits), checksum_of(file.substr(0, at))));
-  return {at, std::string(checksum_digits - digits.size(), '0') + digits};
-}
-
 /// The tensors of a file: the block's, and a view of each number in `updates`.
 std::vector<named_tensor> saved_tensors(const training_state& state,
                                         std::vector<int64_t>& updates) {
@@ -53,15 +38,11 @@ int64_t saved_count(text_map& metadata, const std::string& key) {
 
 std::string save_state(const training_state& state, const std::string& identity) {
   auto counters = state.counters;
-  auto file = write_tensors(saved_tensors(state, counters.updates),
-                            {{"troupe_state", state_format},
-                             {"step", std::to_string(counters.step)},
-                             {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
-                             {"identity", identity},
-                             {"crc32", std::string(checksum_digits, '0')}});
-  const auto [at, digits] = expected_checksum(file);
-  file.replace(at, digits.size(), digits);
-  return file;
+  return write_tensors(saved_tensors(state, counters.updates),
+                       {{"troupe_state", state_format},
+                        {"step", std::to_string(counters.step)},
+                        {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
+                        {"identity", identity}});
 }
 
 void load_state(std::string_view file, const std::string& identity, int64_t last_step,
@@ -73,8 +54,6 @@ void load_state(std::string_view file, const std::string& identity, int64_t last
   if (format != state_format)
     throw input_error(c10::str(saved_subject, " has format ", printable(format),
                                ", but this version of troupe reads format ", state_format));
-  if (const auto [at, digits] = expected_checksum(file); file.substr(at, digits.size()) != digits)
-    throw input_error(c10::str(saved_subject, " is damaged: its checksum is wrong"));
   if (const auto& saved = index.metadata["identity"]; saved != identity)
     throw input_error(c10::str(saved_subject, " belongs to another job: ",
                                spell_difference(saved, "there", identity, "here")));

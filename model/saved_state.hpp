@@ -7,7 +7,8 @@
 
 namespace troupe {
 
-/// `state` as the bytes of a safetensors file, with a version, `identity` and a checksum.
+/// `state` as the bytes of a safetensors file, with a version and `identity`. Training waits for
+/// this, so the checksum is left to whoever stores it.
 std::string save_state(const training_state& state, const std::string& identity);
 
 /// Replaces `state` with what `save_state` wrote. Throws `input_error`, having changed nothing,

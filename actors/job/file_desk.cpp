@@ -50,8 +50,10 @@ std::string file_desk::store(const file_chunk& chunk) {
 
 file_desk::delivery file_desk::fetch(const chunk_wanted& wanted) {
   delivery result;
-  if (wanted.offset == 0 && (offered_ = shelf_.newest_sound(result.complaints)))
-    offered_state_ = std::ifstream(offered_->state, std::ios::binary);
+  if (wanted.offset == 0) {
+    offered_ = shelf_.newest_sound(result.complaints);
+    offered_state_ = offered_ ? std::ifstream(offered_->state, std::ios::binary) : std::ifstream();
+  }
   if (!offered_ || wanted.offset > offered_->bytes)
     return result;
 

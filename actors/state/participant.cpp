@@ -75,6 +75,11 @@ void participant::lost_contact(const std::string& problem, int suspect) {
   state_.suspect = suspect;
 }
 
+void participant::gave_up_on(int rank) {
+  if (state_.suspect < 0)
+    state_.suspect = rank;
+}
+
 void participant::failed(const std::string& failure, bool bad_input) {
   state_.failure = failure;
   state_.bad_input = bad_input;

@@ -22,6 +22,8 @@ public:
   void synced(int64_t step);
   void finished();
   void lost_contact(const std::string& problem, int suspect);
+  /// The fence came while it was still trying to reach `rank`; -1 if it was not.
+  void gave_up_on(int rank);
   void failed(const std::string& failure, bool bad_input);
   void released();
 

@@ -154,7 +154,7 @@ std::optional<lease> pool::add_idle(const lease& like) {
   const auto host = nodes_.find(like.node);
   if (host == nodes_.end() || !host->second.open)
     return {};
-  const lease terms{
+  lease terms{
       .worker = next_worker_, .kind = like.kind, .node = like.node, .address = like.address};
   insert({terms});
   return terms;

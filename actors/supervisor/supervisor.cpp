@@ -90,11 +90,16 @@ void supervisor::beat() {
       quiet_nodes.push_back(name);
   }
   std::vector<worker_id> quiet_workers;
+  // A crowd is asked in turns, but each worker at least four times in a timeout.
+  constexpr int64_t questions_a_beat = 200;
+  const auto turns = std::max<int64_t>(
+      std::min<int64_t>(std::ssize(workers_) / questions_a_beat, beat_limit_ / 4), 1);
+  ++beats_;
   for (auto& [id, link] : workers_) {
-    if (link.life.beat(beat_limit_))
-      send(link.handle, ping{});
-    else
+    if (!link.life.beat(beat_limit_))
       quiet_workers.push_back(id);
+    else if ((id + beats_) % turns == 0)
+      send(link.handle, ping{});
   }
   for (const auto& name : quiet_nodes) {
     setup_.notice(fmt::format("node {} fell silent", name));

@@ -113,6 +113,7 @@ private:
   std::string address_;
   bool open_ = false;
   int beat_limit_;
+  int64_t beats_ = 0;
   pool pool_;
   std::map<std::string, node_link> nodes_;
   std::map<worker_id, worker_link> workers_;

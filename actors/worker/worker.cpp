@@ -146,12 +146,13 @@ void worker::on(const order& given) {
   switch (state_.on(given)) {
   case participant::duty::fence:
     generation_->world->fence();
+    state_.gave_up_on(generation_->world->unreached_rank());
     tell_job(courier_.drop_model());
     break;
   case participant::duty::abort:
     generation_->world->abort();
     generation_->aborted.request_stop();
-    break;
+    return; // The job waits only for the report that it is parked.
   case participant::duty::load:
     send(job_, courier_.fetch());
     break;

@@ -14,10 +14,12 @@ namespace troupe {
 
 void make_private_folder(const std::filesystem::path& folder) {
   std::filesystem::path so_far;
-  for (const auto& part : folder)
-    if (!std::filesystem::exists(so_far /= part) && ::mkdir(so_far.c_str(), S_IRWXU) != 0 &&
+  for (const auto& part : folder) {
+    so_far /= part;
+    if (!std::filesystem::exists(so_far) && ::mkdir(so_far.c_str(), S_IRWXU) != 0 &&
         errno != EEXIST)
       throw_errno("cannot make " + so_far.string());
+  }
 }
 
 void publish_file(const std::filesystem::path& file, std::string_view bytes, bool replace) {

@@ -66,7 +66,7 @@ has_boost_test() {
   local name=libboost_unit_test_framework.so
   compiles boost/version.hpp "BOOST_VERSION >= 108100" &&
     [[ $(LIBRARY_PATH=${CMAKE_PREFIX_PATH:+${CMAKE_PREFIX_PATH//://lib:}/lib:}${LIBRARY_PATH-} \
-      "${CXX:-c++}" -print-file-name=$name) != "$name" ]]
+      "${CXX:-c++}" -print-file-name="$name") != "$name" ]]
 }
 
 plan_system() {

@@ -80,6 +80,9 @@ public:
   /// Whether started operations go on while the owner computes, so that starting early pays.
   virtual bool overlaps() const = 0;
 
+  /// The rank to which a connection is being tried, or -1. Any thread; never blocks.
+  virtual int unreached_rank() const { return -1; }
+
   /// From now on no operation succeeds. Any thread; never blocks.
   void fence() { fenced_.store(true); }
   bool fenced() const { return fenced_.load(); }

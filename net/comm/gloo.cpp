@@ -65,6 +65,8 @@ public:
       std::rethrow_exception(failure_);
   }
 
+  int unreached_rank() const { return mesh_.unreached(); }
+
   void abort() {
     update([&] { aborted_ = true; });
     mesh_.interrupt();
@@ -118,6 +120,7 @@ public:
   ~gloo_communicator() override { engine_->abort(); }
 
   bool overlaps() const override { return true; }
+  int unreached_rank() const override { return engine_->unreached_rank(); }
 
   void close() override {
     abort();

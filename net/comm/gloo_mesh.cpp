@@ -131,6 +131,7 @@ struct gloo_mesh::state {
   c10::intrusive_ptr<c10d::Backend> group;
   std::vector<int> connected;
   std::vector<std::byte> greetings;
+  std::atomic<int> unreached = -1;
   std::mutex mutex; ///< Held to change what follows, and by `interrupt` to read it.
   std::deque<transfer> transfers;
   bool stopped = false;
@@ -159,10 +160,16 @@ void gloo_mesh::connect(const std::weak_ptr<rendezvous>& keys) {
     if (peer == options.rank)
       continue;
     state_->connected.push_back(peer);
+    state_->unreached = peer;
     receive(peer, greeting_tag, greetings.subspan(peer, 1));
     send(peer, greeting_tag, greetings.subspan(options.rank, 1));
   }
+  state_->unreached = -1;
   finish();
+}
+
+int gloo_mesh::unreached() const {
+  return state_->unreached;
 }
 
 void gloo_mesh::send(int peer, int tag, byte_span bytes) {

@@ -23,6 +23,9 @@ public:
   /// `keys` weakly.
   void connect(const std::weak_ptr<rendezvous>& keys);
 
+  /// The member that `connect` is trying to reach, or -1. Any thread.
+  int unreached() const;
+
   /// Transfers between two members with one tag pair up in order. Empty ones are left out.
   void send(int peer, int tag, byte_span bytes);
   void receive(int peer, int tag, byte_span bytes);

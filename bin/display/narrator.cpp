@@ -89,9 +89,12 @@ void narrator::on_ranked(const json& event) {
     nodes.insert(member.at("node").get<std::string>());
   }
   // One who came late sees a ranking only because something changed, which `resumed` then tells.
-  if (told_ || event.value("step", int64_t{0}) > 0)
+  const auto step = event.value("step", int64_t{0});
+  if (told_ || (step > 0 && event.value("reason", "") != "start"))
     return;
   told_ = ranked_;
+  if (step > 0)
+    say_(fmt::format("resuming from the checkpoint of step {}", step));
   say_(fmt::format("{} on {}, over {}: {}", count_of(std::ssize(pids), "worker"),
                    count_of(std::ssize(nodes), "node"), event.value("backend", "the network"),
                    pids_text(pids)));

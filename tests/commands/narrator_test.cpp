@@ -108,4 +108,14 @@ BOOST_AUTO_TEST_CASE(the_end_names_the_accuracy_and_the_model) {
              "job 1 completed 9 steps; the model is /m");
 }
 
+BOOST_AUTO_TEST_CASE(a_resumed_run_says_from_where_and_names_its_workers) {
+  tell({{"event", "ranked"},
+        {"workers", json::array({{{"worker", 1}, {"pid", 101}, {"node", "a"}}})},
+        {"step", 40},
+        {"reason", "start"},
+        {"backend", "gloo"}});
+  BOOST_TEST(news() == "resuming from the checkpoint of step 40\n"
+                       "1 worker on 1 node, over gloo: pid 101\nhint 1\n");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -103,7 +103,7 @@ std::string job_follower::stall_text(const job_progress& progress, narrator::tim
   } else if (now - stall_asked_at_ >= stall_time) {
     stall_asked_at_ = now;
     const auto job = calls_.status(job_);
-    stall_ = job.state == job_state::training || has_ended(job.state)
+    stall_ = (job.state == job_state::training && job.reason.empty()) || has_ended(job.state)
                  ? ""
                  : name_of(job.state) + (job.reason.empty() ? "" : ": " + job.reason);
   }

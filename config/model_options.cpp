@@ -4,20 +4,16 @@
 #include "config/text.hpp"
 #include "config/values.hpp"
 
-#include <algorithm>
+#include <array>
+#include <charconv>
 
 namespace troupe {
 namespace {
 
 constexpr std::string_view model_prefix = "model.";
 
-/// Notes that the model knows `key`, and finds its setting.
-const setting* ask(const setting_list& settings, std::vector<std::string>& asked,
-                   const std::string& key) {
-  const auto name = canonical_name(key);
-  if (std::ranges::count(asked, name) == 0)
-    asked.push_back(name);
-  return find_setting(settings, std::string(model_prefix) + name);
+const setting* ask(const setting_list& settings, const std::string& key) {
+  return find_setting(settings, std::string(model_prefix) + canonical_name(key));
 }
 
 } // namespace
@@ -31,26 +27,37 @@ model_options::model_options(setting_list settings) : settings_(std::move(settin
 }
 
 int64_t model_options::integer(const std::string& key, int64_t fallback, int64_t min, int64_t max) {
-  const auto* given = ask(settings_, asked_, key);
-  return given == nullptr ? fallback : as_integer(*given, min, max);
+  const auto* given = ask(settings_, key);
+  auto& answer = answers_[canonical_name(key)];
+  const auto value = given == nullptr ? fallback : as_integer(*given, min, max);
+  answer = std::to_string(value);
+  return value;
 }
 
 double model_options::number(const std::string& key, double fallback, double min, double max) {
-  const auto* given = ask(settings_, asked_, key);
-  return given == nullptr ? fallback : as_number(*given, min, max);
+  const auto* given = ask(settings_, key);
+  auto& answer = answers_[canonical_name(key)];
+  const auto value = given == nullptr ? fallback : as_number(*given, min, max);
+  std::array<char, 32> text{};
+  answer = {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
+  return value;
 }
 
 std::string model_options::text(const std::string& key, const std::string& fallback) {
-  const auto* given = ask(settings_, asked_, key);
-  return given == nullptr ? fallback : given->value;
+  const auto* given = ask(settings_, key);
+  return answers_[canonical_name(key)] = given == nullptr ? fallback : given->value;
 }
 
 void model_options::refuse_unread(const std::string& model) const {
+  std::vector<std::string> known;
+  known.reserve(answers_.size());
+  for (const auto& [key, answer] : answers_)
+    known.push_back(key);
   for (const auto& given : settings_) {
     const auto name = given.key.substr(model_prefix.size());
-    if (std::ranges::count(asked_, name) == 0)
+    if (!answers_.contains(name))
       refuse_setting(given, "unknown key " + in_quotes(name) + " in [model] for the model " +
-                                in_quotes(model) + did_you_mean(name, asked_));
+                                in_quotes(model) + did_you_mean(name, known));
   }
 }
 

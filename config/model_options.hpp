@@ -3,8 +3,8 @@
 #include "config/setting.hpp"
 
 #include <cstdint>
+#include <map>
 #include <string>
-#include <vector>
 
 namespace troupe {
 
@@ -19,12 +19,15 @@ public:
   double number(const std::string& key, double fallback, double min, double max);
   std::string text(const std::string& key, const std::string& fallback);
 
+  /// What the model was told for each key that it asked for, defaults included.
+  const std::map<std::string, std::string>& answers() const { return answers_; }
+
   /// Throws for the first key that the model called `model` never asked for.
   void refuse_unread(const std::string& model) const;
 
 private:
   setting_list settings_;
-  std::vector<std::string> asked_;
+  std::map<std::string, std::string> answers_;
 };
 
 } // namespace troupe

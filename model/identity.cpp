@@ -37,6 +37,9 @@ std::string describe_identity(const job_settings& job, const data_set& data,
       add(key + "-labels", set.labels->identity());
   };
   add("job.model", job.model);
+  for (const auto& [key, value] : job.options.answers())
+    add("model." + key, value);
+  add("job.exact", job.exact ? c10::str("true, with ", job.shards, " shards") : "false");
   add("job.batch", job.batch);
   add("job.seed", job.seed);
   add("job.shuffle", job.shuffle ? "true" : "false");

@@ -45,10 +45,10 @@ void register_model(const std::string& name, model_factory factory) {
     throw std::invalid_argument("two models are registered as \"" + printable(name) + "\"");
 }
 
-model build_model(const job_settings& job, std::vector<int64_t> sample_shape,
+model build_model(job_settings& job, std::vector<int64_t> sample_shape,
                   const std::stop_token& stop) {
   const auto factory = find_factory(job.model);
-  auto options = job.options;
+  auto& options = job.options;
   const random_stream stream(job.seed, at::kCPU);
   auto built = factory({.options = options, .sample_shape = std::move(sample_shape), .stop = stop});
   options.refuse_unread(job.model);

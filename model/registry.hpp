@@ -5,8 +5,9 @@
 
 namespace troupe {
 
-/// Runs the factory that `job.model` names, from `job.seed`. Throws `input_error`.
-model build_model(const job_settings& job, std::vector<int64_t> sample_shape,
+/// Runs the factory that `job.model` names, from `job.seed`, and leaves in `job.options` what it
+/// read. Throws `input_error`.
+model build_model(job_settings& job, std::vector<int64_t> sample_shape,
                   const std::stop_token& stop);
 
 } // namespace troupe

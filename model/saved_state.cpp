@@ -41,6 +41,7 @@ std::string save_state(const training_state& state, const std::string& identity)
   return write_tensors(saved_tensors(state, counters.updates),
                        {{"troupe_state", state_format},
                         {"step", std::to_string(counters.step)},
+                        {"skipped", std::to_string(counters.skipped)},
                         {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
                         {"identity", identity}});
 }
@@ -59,6 +60,7 @@ void load_state(std::string_view file, const std::string& identity, int64_t last
                                spell_difference(saved, "there", identity, "here")));
 
   progress counters{.step = saved_count(index.metadata, "step"),
+                    .skipped = saved_count(index.metadata, "skipped"),
                     .skipped_in_a_row = saved_count(index.metadata, "skipped_in_a_row"),
                     .updates = state.counters.updates};
   if (counters.step > last_step)

@@ -55,7 +55,7 @@ void transfer_state(communicator& world, int source, bool behind, training_state
   const auto& block = state.block();
   auto& counters = state.counters;
   auto numbers = counters.updates;
-  numbers.insert(numbers.end(), {counters.step, counters.skipped_in_a_row});
+  numbers.insert(numbers.end(), {counters.step, counters.skipped, counters.skipped_in_a_row});
   const auto shared_numbers = lent.add(at::tensor(numbers, at::kLong).to(block.device()));
   world.start_broadcast(shared_numbers, source);
 
@@ -76,7 +76,8 @@ void transfer_state(communicator& world, int source, bool behind, training_state
   const auto slots = counters.updates.size();
   std::copy_n(numbers.begin(), slots, counters.updates.begin());
   counters.step = numbers[slots];
-  counters.skipped_in_a_row = numbers[slots + 1];
+  counters.skipped = numbers[slots + 1];
+  counters.skipped_in_a_row = numbers[slots + 2];
 }
 
 } // namespace troupe

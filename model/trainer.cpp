@@ -40,9 +40,9 @@ void throw_if_ended(const communicator& world, const std::stop_token& stop) {
     throw interrupted();
 }
 
-model build_for(const trainer_options& options, const data_set& data) {
+model build_for(job_settings& job, const data_set& data, const std::stop_token& stop) {
   const auto shape = data.train.inputs.sample_shape();
-  auto built = build_model(options.job, {shape.begin(), shape.end()}, options.stop);
+  auto built = build_model(job, {shape.begin(), shape.end()}, stop);
   if (built.classes > 0)
     check_classes(data, built.classes);
   return built;
@@ -79,7 +79,7 @@ struct trainer::impl {
         order(data.train.inputs.samples(), job.batch, job.seed, job.shuffle),
         micro_batch(job.micro_batch.value_or(
             divide_up(job.batch, job.exact ? job.shards : std::max(options.full_size, 1)))),
-        built(build_for(options, data)), state(*built.module, job.optimizer, device),
+        built(build_for(job, data, options.stop)), state(*built.module, job.optimizer, device),
         sums(state, job, options.bucket_bytes),
         format{device, first_real_type(state), built.classes > 0},
         identity(describe_identity(job, data, state)) {
@@ -181,7 +181,7 @@ struct trainer::impl {
 
   void throw_if_diverged() const {
     const auto& counters = state.counters;
-    if (counters.skipped_in_a_row < job.max_skipped)
+    if (counters.skipped_in_a_row < std::min<int64_t>(job.max_skipped, total_steps))
       return;
     const auto range = c10::str(" (or a gradient reached exact mode's limit of ",
                                 static_cast<int64_t>(kernels::fixed_point_range), ")");
@@ -276,11 +276,16 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
                  learning_rate(self.job.optimizer, counters.step, self.total_steps));
   else
     state.restore_buffers();
+  counters.skipped += finite ? 0 : 1;
   counters.skipped_in_a_row = finite ? 0 : counters.skipped_in_a_row + 1;
   const auto samples = self.order.batch_size(counters.step++);
   self.unfinished = false;
   self.throw_if_diverged();
-  return {.step = counters.step, .loss = reduced.loss, .samples = samples, .skipped = !finite};
+  return {.step = counters.step,
+          .loss = reduced.loss,
+          .samples = samples,
+          .skipped = !finite,
+          .skipped_so_far = counters.skipped};
 }
 
 std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop_token& stop,

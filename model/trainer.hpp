@@ -38,6 +38,7 @@ struct step_result {
   double loss = 0;      ///< The mean over the global batch.
   int64_t samples = 0;  ///< The size of the global batch.
   bool skipped = false; ///< The loss or the gradient was not finite, so nothing was applied.
+  int64_t skipped_so_far = 0;
 };
 
 struct evaluation {
@@ -66,7 +67,8 @@ public:
   /// Brings this member level with the source. If it throws, the member is as it was.
   void sync(communicator& world, const sync_plan& plan);
 
-  /// Runs and commits one step. Throws after `job.max-skipped` skipped steps in a row.
+  /// Runs and commits one step. Throws after `job.max-skipped` skipped steps in a row, and
+  /// after the last step if all were skipped.
   step_result step(communicator& world, const std::stop_token& stop);
 
   /// Scores the held-out data, if there is any, a share on each rank. `alive` is called after

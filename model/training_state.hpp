@@ -44,6 +44,7 @@ struct parameter_group {
 /// The part of the state that is not tensors.
 struct progress {
   int64_t step = 0;
+  int64_t skipped = 0;
   int64_t skipped_in_a_row = 0;
   std::vector<int64_t> updates; ///< For each slot, the steps that have used it.
 };

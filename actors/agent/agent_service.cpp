@@ -30,7 +30,7 @@ agent_service::agent_service(const endpoint& supervisor, const agent_options& op
   const auto connected = [=](const contact& link) { post([=] { self->connected(link); }); };
   const auto waiting = [=](const std::string& why) {
     post([=] { self->disconnected(); });
-    tell.notice(why + "; trying again");
+    tell.notice(why + " (trying again)");
   };
   impl_->link.emplace(impl_->actors, supervisor,
                       uplink::callbacks{connected, waiting, tell.refused});

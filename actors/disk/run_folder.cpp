@@ -109,10 +109,10 @@ void run_folder::append_log(worker_id worker, std::string_view text) const {
 }
 
 void run_folder::discard() {
-  if (past_.bytes > 0 || checkpoint_shelf::has_any(path_))
-    return;
   std::error_code ignored;
-  if (made_folder_)
+  if (past_.bytes > 0 || checkpoint_shelf::has_any(path_))
+    fs::resize_file(path_ / "events.jsonl", static_cast<uintmax_t>(past_.bytes), ignored);
+  else if (made_folder_)
     fs::remove_all(path_, ignored);
   else
     fs::remove(path_ / "events.jsonl", ignored);

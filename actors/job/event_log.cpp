@@ -131,12 +131,18 @@ void event_log::emit(const event& what) {
 
 void event_log::append(const std::string& lines) {
   try {
-    folder_.append_events(lines);
-    disk_failing_ = false;
+    if (lost_events_ > 0) {
+      const auto message = std::to_string(lost_events_) + " events could not be written here";
+      folder_.append_events(event{"notice", {{"message", message}}}.line(job_) + '\n' + lines);
+    } else {
+      folder_.append_events(lines);
+    }
+    lost_events_ = 0;
   } catch (const std::system_error& error) {
     const auto message = std::string(error.what()) + "; training goes on without its events";
-    if (!std::exchange(disk_failing_, true))
+    if (lost_events_ == 0)
       announce(event{"notice", {{"message", message}}}.line(job_));
+    lost_events_ += std::ranges::count(lines, '\n');
   }
 }
 

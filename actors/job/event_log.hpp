@@ -49,7 +49,7 @@ private:
   int64_t last_number_ = 0;
   int64_t logged_step_;
   int64_t evaluated_step_ = no_step;
-  bool disk_failing_ = false;
+  int64_t lost_events_ = 0; ///< Since the disk last took one.
 };
 
 } // namespace troupe

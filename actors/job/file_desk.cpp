@@ -28,8 +28,10 @@ file_desk::receipt file_desk::take(const file_chunk& chunk) {
 }
 
 std::string file_desk::store(const file_chunk& chunk) {
-  if (chunk.offset == 0)
+  if (chunk.offset == 0) {
     abandon(chunk.worker);
+    std::filesystem::create_directories(out_); // It may have been tidied away.
+  }
   const auto temporary = out_ / fmt::format("{}{}", upload_prefix, chunk.worker);
   auto& [file, digest] = uploads_.try_emplace(chunk.worker, temporary).first->second;
   if (digest.bytes != chunk.offset)

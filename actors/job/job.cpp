@@ -23,9 +23,14 @@ membership start_membership(const job_setup& setup) {
           checkpoint_shelf::has_any(setup.record.out)};
 }
 
-takes<>::behavior_type task_runner() {
-  return {[](local_task& task) { task.run(); }};
-}
+class task_runner final : public basic_actor<takes<>> {
+public:
+  using basic_actor::basic_actor;
+
+  behavior_type make_behavior() override {
+    return {[](local_task& task) { task.run(); }};
+  }
+};
 
 } // namespace
 
@@ -88,7 +93,7 @@ void job::start() {
       send(follower, event);
   });
   desk_ = std::make_shared<file_desk>(setup_.record.out, setup_.settings.keep_checkpoints);
-  disk_thread_ = system().spawn<caf::detached>(task_runner);
+  disk_thread_ = system().spawn<task_runner, caf::detached>();
   if (setup_.adopted) {
     ranked_ = has_trained_ = members_.generation() > 0;
     progress_.step = events_->logged_step();
@@ -113,6 +118,8 @@ void job::tick() {
   const auto interval = setup_.settings.checkpoint_interval;
   if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
     last_checkpoint_ = now;
+  if (!awaiting_checkpoint_.empty() && !members_.can_save() && !members_.stopping())
+    answer_all(awaiting_checkpoint_, {.refused = {"no worker that holds the state answers"}});
   for (const auto& [address, follower] : followers_)
     send(follower, progress_);
   settle();
@@ -222,6 +229,7 @@ void job::carry_out(const effect::fell_back& what) {
         "no worker holds step {} any more; going back to {}", progress_.step,
         what.step > 0 ? fmt::format("the checkpoint of step {}", what.step) : "the start"));
   events_->rewind(what.step);
+  progress_.skipped_steps = 0;
 }
 
 void job::carry_out(const effect::ended&) {

@@ -111,6 +111,7 @@ private:
   clock::time_point last_checkpoint_ = clock::now();
   std::optional<clock::time_point> stopped_training_;
   int64_t stored_revision_ = -1;
+  int64_t skips_told_ = 0;
   bool settle_pending_ = false;
   bool ranked_ = false;
   bool has_trained_ = false;

@@ -29,7 +29,7 @@ void job::on(const job_command& message, promise reply) {
     if (members_.request_checkpoint())
       awaiting_checkpoint_.push_back(std::move(reply));
     else
-      refuse("has no state to save: " + status().reason);
+      refuse("cannot take a checkpoint now: " + status().reason);
   } else {
     try {
       if (message.what == kind::scale)
@@ -66,6 +66,8 @@ job_status job::status() const {
     result.progress.samples_per_second = result.progress.steps_per_second = {};
   if (!model_error_.empty() && !members_.stopping())
     result.reason = "waiting to save the model: " + model_error_;
+  else if (!checkpoint_error_.empty() && result.reason.empty())
+    result.reason = "its checkpoints fail: " + checkpoint_error_;
   return result;
 }
 

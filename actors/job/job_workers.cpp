@@ -68,8 +68,17 @@ void job::on(const step_batch& message) {
 
 void job::take_steps(const step_batch& batch) {
   events_->steps(batch.records);
-  if (batch.progress.total_steps > 0 && batch.progress.step >= progress_.step)
-    progress_ = batch.progress;
+  if (batch.progress.total_steps == 0 || batch.progress.step < progress_.step)
+    return;
+  // A generation that has not made a step yet does not know the count.
+  const auto skipped = std::max(progress_.skipped_steps, batch.progress.skipped_steps);
+  progress_ = batch.progress;
+  progress_.skipped_steps = skipped;
+  if (skipped > 0 && skipped >= 10 * skips_told_)
+    events_->notice(
+        fmt::format("{} of {} steps changed nothing, since the loss or its gradient was "
+                    "not finite; check the data and optimizer.lr",
+                    skips_told_ = skipped, progress_.step));
 }
 
 void job::on(const key_value& message) {

@@ -62,7 +62,7 @@ public:
   // Commands. They throw `input_error` and change nothing if they make no sense.
   void scale(int workers);
   void drain(int rank);
-  /// Returns whether there is any state to save.
+  /// Returns `can_save()`.
   bool request_checkpoint();
   void stop(const verdict& end, bool checkpoint_first = false);
 
@@ -76,6 +76,8 @@ public:
   bool has_member(worker_id worker) const;
   /// Whether `worker` is a member of `generation`, and that is the latest.
   bool is_current(worker_id worker, int64_t generation) const;
+  /// Whether a holder answers, and the job is not stopping.
+  bool can_save() const;
   bool stopping() const { return end_.has_value(); }
   int64_t generation() const { return generation_; }
   job_state state() const;
@@ -146,6 +148,7 @@ private:
 
   // membership_forming.cpp
   void choose_next_generation();
+  void wind_up();
   bool secure_leaving_state();
   bool checkpoint_secured(int64_t step);
   void tend_checkpoint();

@@ -8,21 +8,8 @@
 namespace troupe {
 
 void membership::choose_next_generation() {
-  if (end_) {
-    int64_t top = no_step;
-    for (const auto& [id, each] : members_)
-      top = std::max(top, each.holder() ? each.step : no_step);
-    if (checkpoint_before_end_ && !checkpoint_secured(top))
-      return;
-    for (const auto id : select([](const member& each) { return each.active(); }))
-      release(members_.at(id));
-    if (members_.empty()) {
-      enter(phase::ended, {});
-      effects_.emplace_back(effect::ended{});
-    }
-    return;
-  }
-
+  if (end_)
+    return wind_up();
   // A silent holder that could be done without has been evicted by now.
   const bool holders_heard =
       count([](const member& each) { return each.holder() && each.silent; }) == 0;
@@ -39,6 +26,29 @@ void membership::choose_next_generation() {
   // Survivors go on at once, but a job that starts from nothing may as well start complete.
   if ((count(&member::holder) > 0 || newcomers_gathered()) && state_at_hand())
     form(ready, true);
+}
+
+void membership::wind_up() {
+  int64_t top = no_step;
+  for (const auto& [id, each] : members_)
+    top = std::max(top, each.holder() ? each.step : no_step);
+  if (checkpoint_before_end_) {
+    if (!checkpoint_secured(top))
+      return;
+    checkpoint_before_end_ = false;
+    if (checkpoint_step_ < std::max(top, step_) && step_ > 0)
+      end_ = {job_state::failed,
+              "it was terminated, and no checkpoint of its last step was written"};
+  } else if (end_->state == job_state::cancelled && top > 0 &&
+             now_ - phase_since_ < rules_.cancel_grace && !checkpoint_secured(top)) {
+    return; // A plain cancel keeps the finished steps too, as long as that is quick.
+  }
+  for (const auto id : select([](const member& each) { return each.active(); }))
+    release(members_.at(id));
+  if (members_.empty()) {
+    enter(phase::ended, {});
+    effects_.emplace_back(effect::ended{});
+  }
 }
 
 /// Releases the leaving holders if their step is safe, and returns whether it was.

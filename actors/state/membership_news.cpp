@@ -253,7 +253,7 @@ void membership::drain(int rank) {
 }
 
 bool membership::request_checkpoint() {
-  if (end_ || count(&member::holder) == 0)
+  if (!can_save())
     return false;
   checkpoint_wanted_ = changed_ = true;
   return true;
@@ -261,7 +261,7 @@ bool membership::request_checkpoint() {
 
 void membership::stop(const verdict& end, bool checkpoint_first) {
   if (end_) {
-    // A second, plain stop does not wait for the checkpoint that the first one asked for.
+    // After a second, plain stop, the checkpoint gets no more than the grace period.
     checkpoint_before_end_ = checkpoint_before_end_ && checkpoint_first;
   } else {
     end_ = end;

@@ -145,7 +145,9 @@ bool membership::may_evict(const member& who) const {
     return now_ >= patience_until_ || now_ - phase_since_ >= rules_.cancel_grace;
   if (now_ < patience_until_)
     return false;
-  if (unheard_since_ && now_ - *unheard_since_ >= rules_.holder_timeout)
+  // Whoever terminates a job will not wait long for it.
+  if (unheard_since_ &&
+      now_ - *unheard_since_ >= (end_ ? rules_.silence_timeout : rules_.holder_timeout))
     return true;
   // The last holders are all that is left of the job's progress, and their silence may be ours.
   if (unheard_since_ && who.is == standing::seated)

@@ -17,6 +17,10 @@ bool membership::is_current(worker_id worker, int64_t generation) const {
          members_.at(worker).is == standing::seated;
 }
 
+bool membership::can_save() const {
+  return !end_ && count([](const member& each) { return each.holder() && !each.silent; }) > 0;
+}
+
 job_state membership::state() const {
   if (end_)
     return phase_ == phase::ended ? end_->state : job_state::stopping;
@@ -28,6 +32,9 @@ job_state membership::state() const {
 }
 
 std::string membership::waiting_reason() const {
+  if (end_ && checkpoint_before_end_ && !awaited_.empty())
+    return fmt::format("waiting for {} to stop, so as to take a checkpoint; `cancel` does without",
+                       describe(members_.at(*awaited_.begin())));
   if (end_)
     return end_->reason;
   const auto unheard = select([&](const member& each) {
@@ -60,7 +67,7 @@ std::string membership::waiting_reason() const {
   const int ready =
       count([](const member& each) { return each.is == standing::ready && each.staying(); });
   if (ready < rules_.min_workers && !ranks_.empty())
-    return fmt::format("{} of the {} workers that it needs (job.min-workers) are ready{}", ready,
+    return fmt::format("workers ready: {}, needed: {} (job.min-workers){}", ready,
                        rules_.min_workers, lack);
   return fmt::format("{} of {} workers are ready{}", ready, wanted_, lack);
 }

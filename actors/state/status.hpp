@@ -59,9 +59,10 @@ struct member_status {
 /// How far a job has come.
 struct job_progress {
   int64_t step = 0;
-  int64_t total_steps = 0; ///< 0 until a worker has seen the data.
-  real loss;               ///< Of the latest step.
-  real samples_per_second; ///< Over the last few seconds; 0 if not known, as is the next.
+  int64_t total_steps = 0;   ///< 0 until a worker has seen the data.
+  int64_t skipped_steps = 0; ///< For a loss or a gradient that was not finite.
+  real loss;                 ///< Of the latest step.
+  real samples_per_second;   ///< Over the last few seconds; 0 if not known, as is the next.
   real steps_per_second;
 };
 

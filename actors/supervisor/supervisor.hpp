@@ -62,6 +62,7 @@ private:
     std::string shortage;
     quarantine bad_nodes;
     bool nodes_checked = false;
+    int recent_nodes = 0; ///< While any has just joined, no worker is placed.
     bool ended = false;
   };
 
@@ -104,6 +105,7 @@ private:
                  const std::shared_ptr<run_folder>& folder, bool adopted);
   void on(const workers_wanted& message);
   void on(const job_ended& message);
+  void await_more_nodes();
   void staff_jobs();
   void staff(job_id id, job_link& link);
   void avoid_node(job_id job, const std::string& node, const std::string& why);

@@ -112,6 +112,23 @@ void supervisor::on(const job_ended& message) {
     setup_.state->remove(oldest);
 }
 
+/// Nodes that start together join one by one, and the first would get all of a waiting job.
+void supervisor::await_more_nodes() {
+  constexpr std::chrono::seconds gathering_time{2};
+  const auto connected = [this](worker_id id) { return workers_.at(id).life.connected(); };
+  for (auto& [id, link] : jobs_) {
+    if (link.ended || std::ranges::any_of(pool_.workers_of(id), connected))
+      continue;
+    ++link.recent_nodes;
+    later(gathering_time, [this, job = id] {
+      if (const auto waiting = jobs_.find(job); waiting != jobs_.end()) {
+        --waiting->second.recent_nodes;
+        staff(job, waiting->second);
+      }
+    });
+  }
+}
+
 void supervisor::staff_jobs() {
   for (auto& [id, link] : jobs_)
     staff(id, link);
@@ -122,7 +139,7 @@ void supervisor::staff(job_id id, job_link& link) {
     if (std::exchange(link.shortage, reason) != reason)
       send(link.handle, workers_lacking{reason});
   };
-  if (link.ended || link.granted >= link.wanted)
+  if (link.ended || link.granted >= link.wanted || link.recent_nodes > 0)
     return;
   try {
     if (!link.needs && pool_.has_open_node())

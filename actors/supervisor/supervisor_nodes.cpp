@@ -48,6 +48,7 @@ void supervisor::on(const agent_hello& message) {
   pool_.add_node(offer);
   send(agent, agent_welcome{offer.name});
   setup_.notice(fmt::format("node {} joined from {}", offer.name, offer.address));
+  await_more_nodes();
   reconcile(offer.name, message);
   review_node(offer.name);
 }

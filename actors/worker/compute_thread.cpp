@@ -137,15 +137,18 @@ void compute_thread::run_steps(const generation& members) {
   const auto aborted = members.aborted.get_token();
   const auto total = trainer_->total_steps();
   const bool leads = members.order.place.rank == 0;
+  // Checkpoints of a job that has diverged would push out those from before.
+  bool sound = true;
   while (held_step() < total) {
-    if (save_wanted_)
+    if (save_wanted_ && sound)
       export_checkpoint();
     if (members.world->fenced())
       throw interrupted();
     const auto result = trainer_->step(*members.world, aborted);
     if (journal_.note(result) && leads)
       tell_.first_step();
-    if (leads && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
+    sound = !result.skipped;
+    if (leads && sound && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
         result.step < total)
       export_checkpoint();
   }

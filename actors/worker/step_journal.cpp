@@ -27,6 +27,7 @@ bool step_journal::note(const step_result& result) {
   const std::scoped_lock lock(mutex_);
   news_ = true;
   progress_.step = result.step;
+  progress_.skipped_steps = result.skipped_so_far;
   progress_.loss = real::of(result.loss);
   samples_ += result.samples;
   if (result.step <= order_.logged_step || (!first_ && result.step % log_every_ != 0))

@@ -106,7 +106,7 @@ private:
         continue;
       }
       context_.out.line("cancelling " + name + ", which this console hosts");
-      cluster.calls().cancel(job);
+      cluster.calls().cancel(job, context_.signals.terminated());
       if (auto* follower = context_.follower_of(job))
         follower->wait({});
     }

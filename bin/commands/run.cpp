@@ -90,7 +90,8 @@ int run_in_foreground(session& context, connection& cluster, const job_request& 
   const auto job = submit(cluster.calls());
   const auto follower = announce_and_follow(context, cluster, job);
   if (!follower->wait(stop)) {
-    // Ctrl-C comes from someone who wants no more of this job; SIGTERM may be a time limit.
+    // Ctrl-C comes from someone who will not wait for a slow checkpoint; SIGTERM may be a time
+    // limit.
     const bool save = context.signals.terminated();
     context.out.notice("cancelling job " + std::to_string(job) +
                        (save ? " after a checkpoint" : "; Ctrl-C again leaves at once"));

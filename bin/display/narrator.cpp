@@ -64,6 +64,8 @@ void narrator::on_event(const std::string& line, time_point now) {
       say_(event.at("message"));
     } else if (name == "adopted") {
       say_("the supervisor is back");
+    } else if (name == "checkpoint") {
+      saved_step_ = event.at("step").get<int64_t>();
     } else if (name == "evaluated") {
       say_(evaluation(event));
     } else if (name == "finished") {
@@ -152,10 +154,15 @@ void narrator::say_after_deaths(const std::string& outcome) {
 
 std::string narrator::ending(const job_status& job) const {
   if (job.state == job_state::completed)
-    return fmt::format("job {} completed {}; {}", job.id, count_of(job.progress.step, "step"),
+    return fmt::format("job {} completed {}{}; {}", job.id, count_of(job.progress.step, "step"),
+                       job.progress.skipped_steps > 0
+                           ? fmt::format(", of which it skipped {}", job.progress.skipped_steps)
+                           : "",
                        model_.empty() ? "its output is in " + job.out : "the model is " + model_);
   if (job.state == job_state::cancelled)
-    return fmt::format("job {} was cancelled at step {}", job.id, job.progress.step);
+    return fmt::format("job {} was cancelled at step {}{}", job.id, job.progress.step,
+                       saved_step_ ? fmt::format("; --resume goes on from step {}", *saved_step_)
+                                   : "");
   if (job.bad_input)
     return job.reason;
   return fmt::format("job {} failed at step {}: {}", job.id, job.progress.step, job.reason);

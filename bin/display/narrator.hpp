@@ -50,6 +50,7 @@ private:
   time_point first_death_;
   bool has_trained_ = false;
   std::string model_;
+  std::optional<int64_t> saved_step_;
 };
 
 } // namespace troupe

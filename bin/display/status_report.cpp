@@ -91,6 +91,7 @@ ordered_json json_of(const job_status& job) {
           {"world_size", job.world_size},
           {"step", progress.step},
           {"total_steps", progress.total_steps},
+          {"skipped_steps", progress.skipped_steps},
           {"loss", progress.step > 0 ? ordered_json(progress.loss.value()) : ordered_json()},
           {"samples_per_second", progress.samples_per_second.value()},
           {"steps_per_second", progress.steps_per_second.value()},
@@ -141,6 +142,8 @@ std::string status_text(const job_status& job) {
   if (job.state != job_state::training)
     progress.samples_per_second = progress.steps_per_second = real::of(0);
   facts.push_back({"progress", progress_line(progress)});
+  if (progress.skipped_steps > 0)
+    facts.push_back({"skipped", count_of(progress.skipped_steps, "step") + ", not finite"});
   if (!has_ended(job.state))
     facts.push_back({"workers", fmt::format("{} of {}", job.world_size, job.wanted_workers)});
   if (!job.backend.empty())

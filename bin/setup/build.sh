@@ -18,10 +18,10 @@ has_target() {
 plan_build() {
   local what="the troupe command" core_minutes=4
   if wants tests; then
-    what="troupe and its tests" core_minutes=30
+    what="troupe and its tests" core_minutes=20
     [[ -z ${TROUPE_TARGETS-} && ! -e $(build_folder)/tests/libtroupe_test_main.a ]] || return 0
   elif wants worker; then
-    what="troupe and its worker program" core_minutes=12
+    what="troupe and its worker program" core_minutes=7
     [[ ! -e $root/build/bin/troupe-worker ]] || return 0
   elif [[ -e $root/build/bin/troupe ]]; then
     return 0

@@ -116,6 +116,19 @@ BOOST_AUTO_TEST_CASE(up_brings_a_killed_supervisor_back_to_its_job) {
   BOOST_TEST(job.events.all("ranked").size() == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(after_down_and_up_a_job_goes_on_from_its_step_on_all_nodes) {
+  describe("state = state\n[node.a]\nhost = localhost\n[node.b]\nhost = localhost\n");
+  BOOST_TEST_REQUIRE(up().status == 0);
+  auto job = submit({{"job.workers", "2"}});
+  job.steps_on();
+  BOOST_TEST(down().status == 0);
+  job.events.skip_to_end();
+  BOOST_TEST(up().status == 0);
+  BOOST_TEST(job.trains_on(2)["backend"] == "gloo");
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
 BOOST_AUTO_TEST_CASE(a_host_that_has_another_key_keeps_it) {
   fs::permissions(folder.write("other/cluster.key", "of another cluster\n"),
                   fs::perms::owner_read | fs::perms::owner_write);

@@ -13,7 +13,7 @@ using namespace troupe::testing;
 
 namespace {
 
-const job_progress halfway{500, 1000, real::of(0.31234), real::of(123456), real::of(10)};
+const job_progress halfway{500, 1000, 0, real::of(0.31234), real::of(123456), real::of(10)};
 
 job_status training_job() {
   return {.id = 3,
@@ -33,7 +33,7 @@ job_status training_job() {
 BOOST_AUTO_TEST_CASE(progress_shows_only_what_is_known) {
   BOOST_TEST(progress_line({}) == "step 0");
   BOOST_TEST(progress_line(halfway) == "step 500/1000  loss 0.3123  123,456 samples/s  50 s left");
-  const job_progress endless{1, INT64_MAX, real::of(NAN), real::of(0.25), real::of(1e-300)};
+  const job_progress endless{1, INT64_MAX, 0, real::of(NAN), real::of(0.25), real::of(1e-300)};
   BOOST_TEST(holds(progress_line(endless), "loss nan  0.25 samples/s  years left"));
 }
 

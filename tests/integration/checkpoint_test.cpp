@@ -72,13 +72,15 @@ BOOST_AUTO_TEST_CASE(a_damaged_newest_checkpoint_falls_back_to_the_one_before_wi
 BOOST_AUTO_TEST_CASE(resuming_is_refused_with_another_model_or_with_no_sound_checkpoint) {
   start_nodes(1);
   const auto first = interrupted_run();
-  auto other = resume(first, {{"job.model", "routed"}});
-  BOOST_TEST(contains(other.end()["reason"], "routed"));
-  BOOST_TEST(run({"wait", other.id}).status == 2);
+  const auto events = read_file(first.out / "events.jsonl");
+  const auto other = run({"wait", resume(first, {{"job.model", "routed"}}).id});
+  BOOST_TEST(other.status == 2);
+  BOOST_TEST(contains(other.err, "routed"));
 
   for (const auto& checkpoint : fs::directory_iterator(first.out / "checkpoints"))
     damage(checkpoint.path());
-  BOOST_TEST(contains(resume(first).end()["reason"], "checksum"));
+  BOOST_TEST(contains(run({"wait", resume(first).id}).err, "checksum"));
+  BOOST_TEST(read_file(first.out / "events.jsonl") == events);
   BOOST_TEST(fs::exists(first.out / "checkpoints" / "step-000000040" / "state.safetensors"));
 }
 
@@ -131,8 +133,42 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_that_cannot_be_written_warns_and_training_goes
   BOOST_TEST(refused.status == 1);
   BOOST_TEST(contains(refused.err, "No space left on device"), refused.err);
   BOOST_TEST(contains(job.events.next("notice")["message"], "No space left on device"));
+  status_saying(job, "its checkpoints fail");
   job.steps_on();
   BOOST_TEST(run({"checkpoint", job.id}).status == 0);
+  fs::remove_all(job.out);
+  BOOST_TEST(fs::exists(must_run({"checkpoint", job.id})));
+}
+
+BOOST_AUTO_TEST_CASE(a_cancel_keeps_the_finished_steps) {
+  start_nodes(1);
+  auto job = submit({{"job.workers", "2"}, {"job.cancel-grace", "1min"}});
+  job.steps_on();
+  must_run({"cancel", job.id});
+  BOOST_TEST(job.events.all("checkpoint").at(0)["step"] == job.events.all("step").back()["step"]);
+}
+
+BOOST_AUTO_TEST_CASE(a_frozen_last_holder_keeps_neither_checkpoint_nor_sigterm_waiting) {
+  start_nodes(1, quick_heartbeats());
+  auto& command = start({"run", write_job({{"job.workers", "1"}}), "--out", "out"});
+  event_follower events(folder / "out");
+  events.next("step");
+  ::kill(pids_of(events.all("ranked").at(0)).at(0), SIGSTOP);
+  BOOST_TEST(run({"checkpoint"}).status == 1);
+  command.signal(SIGTERM);
+  BOOST_TEST(command.wait() == 1);
+  BOOST_TEST(contains(command.err(), "no checkpoint of its last step"), command.transcript());
+}
+
+BOOST_AUTO_TEST_CASE(a_console_that_is_hung_up_on_saves_the_jobs_that_it_hosts) {
+  auto& console = start({"console"});
+  console.type("run " + write_job({{"job.workers", "1"}, {"job.cancel-grace", "0"}}).string() +
+               " --out out\n");
+  event_follower events(folder / "out");
+  events.next("step");
+  console.signal(SIGHUP);
+  const auto checkpoint = events.next("checkpoint");
+  BOOST_TEST(events.next("finished")["step"] == checkpoint["step"]);
 }
 
 BOOST_AUTO_TEST_CASE(sigterm_to_run_takes_a_checkpoint_of_the_last_step) {

@@ -116,6 +116,24 @@ BOOST_AUTO_TEST_CASE(a_loss_that_stays_nan_is_logged_as_null_and_fails_the_job) 
   BOOST_TEST(job.model_file().empty());
 }
 
+BOOST_AUTO_TEST_CASE(skipped_steps_are_told_counted_across_a_death_and_never_saved) {
+  start_nodes(1);
+  for (const auto* fault : {"nan", "hold-at-4"})
+    order(fault);
+  auto job = submit({{"job.workers", "2"}, {"job.steps", "10"}, {"job.checkpoint-every", "2"}});
+  wait_until_fired("hold-at-4");
+  BOOST_TEST(contains(job.events.next("notice")["message"], "not finite"));
+  ::kill(pids_of(status(job.id)).at(0), SIGKILL);
+  job.trains_on(2);
+  lift("nan");
+  lift("hold-at-4");
+  BOOST_TEST(contains(must_run({"wait", job.id}), "10 steps, of which it skipped 4"));
+  BOOST_TEST(job.events.all("checkpoint").at(0)["step"] > 4);
+
+  order("nan");
+  BOOST_TEST(submit({{"job.workers", "1"}, {"job.steps", "3"}}).end()["state"] == "failed");
+}
+
 BOOST_AUTO_TEST_CASE(a_death_during_the_evaluation_repeats_it) {
   start_nodes(1);
   order("hold-evaluation");

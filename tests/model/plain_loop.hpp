@@ -19,7 +19,7 @@ namespace troupe::testing {
 class plain_loop {
 public:
   /// Trains for `job.steps`.
-  plain_loop(const job_settings& job, const toy_images& data)
+  plain_loop(job_settings job, const toy_images& data)
       : model_(build_model(job, {toy_images::side, toy_images::side}, {})) {
     std::vector<at::Tensor> parameters;
     for (const auto& parameter : model_.module->parameters())

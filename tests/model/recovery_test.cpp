@@ -172,7 +172,7 @@ BOOST_AUTO_TEST_CASE(members_that_differ_all_name_the_rank_and_the_difference) {
       BOOST_TEST(message.find(words) != std::string::npos, message);
   };
   team.members[2] = set("model.hidden=12").make_trainer();
-  check_all_say("fc1.weight is trainable F32 [12, 16] on rank 2, but trainable F32 [8, 16] on");
+  check_all_say("model.hidden is 12 on rank 2, but 8 on rank 0");
   ++train.pixels[5];
   team.members[2] = set("model.hidden=8").make_trainer();
   check_all_say("data.train is 101 x 4 x 4 values with CRC");

@@ -70,7 +70,8 @@ BOOST_AUTO_TEST_CASE(trainers_and_generations_leave_no_memory_behind) {
     return allocated_bytes();
   };
   const auto before = regroup(10);
-  BOOST_TEST(regroup(50) - before < std::ssize(team[0].export_state()));
+  const auto growth = regroup(50) - before;
+  BOOST_TEST(growth < std::ssize(team[0].export_state()));
 }
 
 BOOST_AUTO_TEST_CASE(a_longer_job_or_another_rate_may_resume) {
@@ -89,8 +90,9 @@ BOOST_AUTO_TEST_CASE(the_state_of_another_job_is_refused_with_the_difference) {
     check_refused([&] { member->import_state(saved); }, {words});
     BOOST_TEST(!member->held_step().has_value());
   };
-  check_bad("model.hidden=9",
-            "fc1.weight is trainable F32 [8, 16] there, but trainable F32 [9, 16]");
+  check_bad("model.hidden=9", "model.hidden is 8 there, but 9 here");
+  check_bad("model.dropout=0.10", "model.dropout is 0 there, but 0.1 here");
+  check_bad("job.exact=true", "job.exact is false there, but true, with 8 shards here");
   check_bad("optimizer.name=sgd", "optimizer.name is adamw there, but sgd");
   check_bad("job.batch=8", "job.batch is 16 there, but 8 here");
   check_bad("job.seed=3", "job.seed is 0 there, but 3 here");

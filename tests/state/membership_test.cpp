@@ -174,7 +174,8 @@ BOOST_AUTO_TEST_CASE(a_cancel_ends_only_when_the_stubborn_worker_is_dead) {
   orders();
   all({1, 2, 3}, stage::fenced, 0);
   all({1, 2}, stage::parked, 8);
-  BOOST_TEST(after(5s) == "kill 3; release 1; release 2");
+  BOOST_TEST(after(5s) == "kill 3; save 1");
+  BOOST_TEST(after(5s) == "release 1; release 2"); // It does not wait for a slow checkpoint.
   BOOST_TEST(all({1, 2}, stage::idle, no_step) == "");
   job.gone(3, "killed");
   BOOST_TEST(orders() == "end");

@@ -1,8 +1,9 @@
 #include "model/kernels.hpp"
 
+#include "net/comm/fixed_point.hpp"
+
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 namespace troupe::kernels {
@@ -25,33 +26,13 @@ auto vectorized(const Loop& loop) {
   return loop();
 }
 
-// AVX2 cannot convert between double and int64. But adding this constant to a double under 2^51
-// rounds it, and leaves it as a whole number in the low bits; two such halves cover all 64 bits.
-constexpr double shifter = 0x1.8p52;
-constexpr auto shifter_bits = std::bit_cast<uint64_t>(shifter);
-
-uint64_t to_fixed(double value) {
-  const double scaled = value * (fixed_point_scale * 0x1p-32);
-  const double high = scaled + shifter;
-  const double low = (scaled - (high - shifter)) * 0x1p32 + shifter;
-  return (std::bit_cast<uint64_t>(high) << 32) + (std::bit_cast<uint64_t>(low) - shifter_bits);
-}
-
-double to_real(int64_t fixed) {
-  // Flipping the sign bit adds 2^63, which makes the high half unsigned.
-  const auto bits = static_cast<uint64_t>(fixed) ^ (uint64_t{1} << 63);
-  const double high = std::bit_cast<double>(shifter_bits | (bits >> 32)) - (shifter + 0x1p31);
-  const double low = std::bit_cast<double>(shifter_bits | (bits & 0xffffffff)) - shifter;
-  return (high * 0x1p32 + low) * (1 / fixed_point_scale);
-}
-
 template <bool First, class T>
 bool add_all(std::span<const T> values, T limit, int64_t* sums) {
   int outside = 0;
   for (size_t at = 0; at < values.size(); ++at) {
     outside |= std::abs(values[at]) < limit ? 0 : 1;
     const auto before = First ? 0 : static_cast<uint64_t>(sums[at]);
-    sums[at] = static_cast<int64_t>(before + to_fixed(values[at]));
+    sums[at] = static_cast<int64_t>(before + fixed_point::from_real(values[at]));
   }
   return outside == 0;
 }
@@ -91,8 +72,20 @@ bool add_fixed_point(std::span<const T> values, double limit, bool first, int64_
 template <class T>
 void from_fixed_point(const int64_t* sums, std::span<T> values) {
   vectorized([=] {
-    std::transform(sums, sums + values.size(), values.begin(),
-                   [](int64_t sum) { return static_cast<T>(to_real(sum)); });
+    std::transform(sums, sums + values.size(), values.begin(), [](int64_t sum) {
+      return static_cast<T>(fixed_point::to_real(static_cast<uint64_t>(sum)));
+    });
+  });
+}
+
+bool copy_within(std::span<const float> values, double limit, float* copies) {
+  return vectorized([values, copies, bound = static_cast<float>(limit)] {
+    int outside = 0;
+    for (size_t at = 0; at < values.size(); ++at) {
+      outside |= std::abs(values[at]) < bound ? 0 : 1;
+      copies[at] = values[at];
+    }
+    return outside == 0;
   });
 }
 

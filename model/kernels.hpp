@@ -7,12 +7,6 @@
 /// number of threads, which libtorch's reductions do not promise. `T` is `float` or `double`.
 namespace troupe::kernels {
 
-/// A fixed-point number counts units of 2^-40.
-inline constexpr double fixed_point_scale = 0x1p40;
-
-/// A fixed-point sum is safe while the magnitudes of its terms add up to less than this.
-inline constexpr double fixed_point_range = 0x1p22;
-
 /// Not finite if any value is not.
 template <class T>
 double sum_of_squares(std::span<const T> values);
@@ -24,5 +18,8 @@ bool add_fixed_point(std::span<const T> values, double limit, bool first, int64_
 
 template <class T>
 void from_fixed_point(const int64_t* sums, std::span<T> values);
+
+/// Copies `values`, and returns whether every magnitude is under `limit`.
+bool copy_within(std::span<const float> values, double limit, float* copies);
 
 } // namespace troupe::kernels

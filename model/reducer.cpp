@@ -1,5 +1,7 @@
 #include "model/reducer.hpp"
 
+#include "config/errors.hpp"
+
 #include <ATen/ATen.h>
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/function.h>
@@ -45,7 +47,7 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
     const auto type = summation_->sum_type(group.type);
     sums_.push_back(at::zeros({group.size + tail}, group.values.options().dtype(type)));
     gradient_sums_.push_back(sums_.back().narrow(0, 0, group.size));
-    gradients_.push_back(type == group.type ? gradient_sums_.back() : at::empty_like(group.values));
+    gradients_.push_back(type == group.type ? gradient_sums_.back() : at::zeros_like(group.values));
   }
   losses_ = summation_->losses_in(sums_.back().narrow(0, state.groups().back().size, shards));
   used_ = sums_.back().slice(0, -slots);
@@ -55,26 +57,40 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
   for (const auto& slot : state.slots()) {
     auto node = torch::autograd::impl::grad_accumulator(slot.tensor);
     node->add_pre_hook(std::make_unique<hook>(*this, inlets_.size()));
-    inlets_.push_back({slot.in(sums_[slot.group]), std::make_shared<decltype(node)>(node)});
+    inlets_.push_back({slot.in(sums_[slot.group]), slot.in(gradients_[slot.group]),
+                       std::make_shared<decltype(node)>(node)});
   }
-  small_buckets_ = plan_buckets(bucket_bytes);
-  whole_buckets_ = plan_buckets(std::numeric_limits<int64_t>::max());
+  sum_plan_ = plan_buckets(sums_, reduction::sum, bucket_bytes);
+  if (job.exact && std::ranges::all_of(gradients_, [](const at::Tensor& flat) {
+        return flat.is_cpu() && flat.scalar_type() == at::kFloat;
+      })) {
+    term_plan_ = plan_buckets(gradients_, reduction::fixed_point_sum, bucket_bytes);
+    for (auto* buckets : {&term_plan_->small, &term_plan_->whole})
+      buckets->push_back({sums_.back().slice(0, -shards - slots), inlets_.size()});
+  }
 }
 
-std::vector<reducer::bucket> reducer::plan_buckets(int64_t bucket_bytes) const {
+reducer::bucket_plan reducer::plan_buckets(const std::vector<at::Tensor>& flat, reduction how,
+                                           int64_t bucket_bytes) const {
+  return {cut_buckets(flat, how, bucket_bytes),
+          cut_buckets(flat, how, std::numeric_limits<int64_t>::max())};
+}
+
+std::vector<reducer::bucket> reducer::cut_buckets(const std::vector<at::Tensor>& flat,
+                                                  reduction how, int64_t bucket_bytes) const {
   const auto& slots = state_.slots();
   std::vector<bucket> buckets;
   size_t next = 0;
-  for (size_t group = 0; group < sums_.size(); ++group) {
-    const auto& sums = sums_[group];
+  for (size_t group = 0; group < flat.size(); ++group) {
+    const auto& sums = flat[group];
     int64_t begin = 0;
     for (const auto first = next; next < slots.size() && slots[next].group == group; ++next) {
       if (next > first && (slots[next].begin - begin) * sums.element_size() >= bucket_bytes) {
-        buckets.push_back({sums.slice(0, begin, slots[next].begin), next});
+        buckets.push_back({sums.slice(0, begin, slots[next].begin), next, how});
         begin = slots[next].begin;
       }
     }
-    buckets.push_back({sums.slice(0, begin), next});
+    buckets.push_back({sums.slice(0, begin), next, how});
   }
   return buckets;
 }
@@ -83,11 +99,17 @@ std::vector<reducer::bucket> reducer::plan_buckets(int64_t bucket_bytes) const {
 void reducer::clear() {
   for (const auto& sums : sums_)
     sums.zero_();
+  if (term_plan_)
+    for (const auto& terms : gradients_)
+      terms.zero_();
 }
 
-void reducer::begin(communicator& world) {
+void reducer::begin(communicator& world, bool lone_terms) {
   world_ = &world;
-  buckets_ = world.overlaps() ? &small_buckets_ : &whole_buckets_;
+  // A world of one leaves a tensor as it is, and so would not round it.
+  const auto& plan = term_plan_ && lone_terms && world.size() > 1 ? *term_plan_ : sum_plan_;
+  sends_terms_ = &plan != &sum_plan_;
+  buckets_ = world.overlaps() ? &plan.small : &plan.whole;
   started_buckets_ = 0;
   failure_ = nullptr;
   for (auto& entry : inlets_)
@@ -129,8 +151,12 @@ void reducer::take(size_t slot, const at::Tensor& gradient) {
                              "must not share a parameter");
   if (world_->fenced())
     throw interrupted();
-  summation_->add(gradient, part_.weight, !std::exchange(entry.filled, true), entry.sum,
-                  shard_loss_);
+  const bool first = !std::exchange(entry.filled, true);
+  invariant(first || !sends_terms_, "a lone term has no second");
+  if (sends_terms_)
+    stage_term(gradient, part_.weight, entry.gradient, shard_loss_);
+  else
+    summation_->add(gradient, part_.weight, first, entry.sum, shard_loss_);
   if (!part_.last || !world_->overlaps())
     return;
   // Buckets leave in one order on all ranks, so one that holds an unused parameter keeps back the
@@ -147,8 +173,8 @@ void reducer::start_bucket() {
   const auto& next = (*buckets_)[started_buckets_++];
   for (auto slot = first; slot < next.end_slot; ++slot)
     if (!inlets_[slot].filled)
-      inlets_[slot].sum.zero_();
-  world_->start_all_reduce(next.sums);
+      (sends_terms_ ? inlets_[slot].gradient : inlets_[slot].sum).zero_();
+  world_->start_all_reduce(next.sums, next.how);
 }
 
 void reducer::start_rest() {
@@ -161,7 +187,8 @@ void reducer::start_rest() {
 const reduced_step& reducer::result() {
   std::vector<at::Tensor> pieces = {losses_.to(at::kDouble), used_.to(at::kDouble)};
   for (size_t group = 0; group < sums_.size(); ++group) {
-    summation_->finish(gradient_sums_[group], gradients_[group]);
+    if (!sends_terms_)
+      summation_->finish(gradient_sums_[group], gradients_[group]);
     if (measures_norm_)
       pieces.push_back(sum_of_squares(gradients_[group]).view({1}));
   }

@@ -6,6 +6,7 @@
 
 #include <exception>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace troupe {
@@ -35,8 +36,8 @@ public:
   /// Wipes out what an interrupted exchange has left behind, once its world is closed.
   void clear();
 
-  /// Forgets the last step.
-  void begin(communicator& world);
+  /// Forgets the last step. `lone_terms` promises that no rank calls `backward` more than once.
+  void begin(communicator& world, bool lone_terms);
 
   /// Adds a micro-batch's mean `loss` and its gradient.
   void backward(const at::Tensor& loss, const contribution& part);
@@ -55,6 +56,7 @@ private:
 
   struct inlet {
     at::Tensor sum;                  ///< The slot's part of its group's sums.
+    at::Tensor gradient;             ///< Its part of its group's gradients.
     std::shared_ptr<void> hook_site; ///< Autograd itself holds a parameter's node only weakly.
     bool filled = false;             ///< In this step.
     bool arrived = false;            ///< In this backward pass.
@@ -64,9 +66,18 @@ private:
   struct bucket {
     at::Tensor sums;
     size_t end_slot = 0;
+    reduction how = reduction::sum;
   };
 
-  std::vector<bucket> plan_buckets(int64_t bucket_bytes) const;
+  struct bucket_plan {
+    std::vector<bucket> small; ///< For a world that overlaps.
+    std::vector<bucket> whole; ///< For one that does not: one for each group.
+  };
+
+  std::vector<bucket> cut_buckets(const std::vector<at::Tensor>& flat, reduction how,
+                                  int64_t bucket_bytes) const;
+  bucket_plan plan_buckets(const std::vector<at::Tensor>& flat, reduction how,
+                           int64_t bucket_bytes) const;
   void take(size_t slot, const at::Tensor& gradient);
   void start_bucket();
 
@@ -80,12 +91,15 @@ private:
   at::Tensor used_;      ///< [slots], in the tail.
   at::Tensor used_here_; ///< [slots], on the host.
   std::vector<inlet> inlets_;
-  std::vector<bucket> small_buckets_; ///< For a world that overlaps.
-  std::vector<bucket> whole_buckets_; ///< For one that does not: one for each group.
+  bucket_plan sum_plan_;
+  /// Exact mode's short cut when each rank has one term: the terms travel, in half the bytes of
+  /// their fixed-point form, and the back end sums them to the same bits.
+  std::optional<bucket_plan> term_plan_;
   reduced_step result_;
 
   communicator* world_ = nullptr;
   const std::vector<bucket>* buckets_ = nullptr;
+  bool sends_terms_ = false;
   size_t started_buckets_ = 0;
   size_t arrived_slots_ = 0; ///< All slots before this one have arrived in this backward pass.
   bool in_backward_ = false;

@@ -1,6 +1,7 @@
 #include "model/summation.hpp"
 
 #include "model/kernels.hpp"
+#include "net/comm/fixed_point.hpp"
 
 #include <ATen/ATen.h>
 
@@ -49,7 +50,7 @@ public:
            const at::Tensor& loss) const override {
     constexpr auto nan = std::numeric_limits<double>::quiet_NaN();
     // The weights of a step add up to one, so no partial sum can overflow, whoever forms it.
-    const double limit = kernels::fixed_point_range * weight;
+    const double limit = fixed_point::range * weight;
     const auto dense = gradient.to_dense().contiguous();
     const bool done = with_cpu_span(dense, [&]<class T>(std::span<T> values) {
       if (!kernels::add_fixed_point<T>(values, limit, first, sum.data_ptr<int64_t>()))
@@ -61,14 +62,14 @@ public:
     loss.masked_fill_(wide.abs().lt(limit).all().logical_not(), nan);
     if (first)
       sum.zero_();
-    sum.add_(wide.mul(kernels::fixed_point_scale).round_().to(at::kLong));
+    sum.add_(wide.mul(fixed_point::scale).round_().to(at::kLong));
   }
 
   void finish(const at::Tensor& sum, const at::Tensor& gradient) const override {
     const bool done = with_cpu_span(
         gradient, [&](auto values) { kernels::from_fixed_point(sum.data_ptr<int64_t>(), values); });
     if (!done)
-      gradient.copy_(sum.to(at::kDouble).div_(kernels::fixed_point_scale));
+      gradient.copy_(sum.to(at::kDouble).div_(fixed_point::scale));
   }
 
   // Only one rank writes each shard's cell and the others leave it zero, so its bits survive a sum.
@@ -81,6 +82,14 @@ std::unique_ptr<summation> make_summation(bool exact) {
   if (exact)
     return std::make_unique<fixed_point_summation>();
   return std::make_unique<floating_summation>();
+}
+
+void stage_term(const at::Tensor& gradient, double weight, const at::Tensor& term,
+                const at::Tensor& loss) {
+  const auto dense = gradient.to_dense().contiguous();
+  const std::span values(dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel()));
+  if (!kernels::copy_within(values, fixed_point::range * weight, term.data_ptr<float>()))
+    loss.fill_(std::numeric_limits<double>::quiet_NaN());
 }
 
 at::Tensor sum_of_squares(const at::Tensor& flat) {

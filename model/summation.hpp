@@ -30,6 +30,11 @@ public:
 /// Floating point, or if `exact` 64-bit fixed point, in which the order of terms does not matter.
 std::unique_ptr<summation> make_summation(bool exact);
 
+/// Copies a float32 `gradient` on the host to `term`, for `reduction::fixed_point_sum`. The other
+/// arguments are those of `summation::add`.
+void stage_term(const at::Tensor& gradient, double weight, const at::Tensor& term,
+                const at::Tensor& loss);
+
 /// The sum of the squares of a contiguous tensor's elements, as one float64 on its device.
 at::Tensor sum_of_squares(const at::Tensor& flat);
 

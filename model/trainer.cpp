@@ -4,7 +4,6 @@
 #include "model/batch_loader.hpp"
 #include "model/data/sample_order.hpp"
 #include "model/identity.hpp"
-#include "model/kernels.hpp"
 #include "model/optimizer.hpp"
 #include "model/reducer.hpp"
 #include "model/registry.hpp"
@@ -15,6 +14,7 @@
 #include "model/state_sync.hpp"
 #include "model/tensor_file.hpp"
 #include "net/comm/cuda_loader.hpp"
+#include "net/comm/fixed_point.hpp"
 
 #include <ATen/ATen.h>
 #include <c10/core/DeviceGuard.h>
@@ -134,6 +134,11 @@ struct trainer::impl {
     }
   }
 
+  /// Whether, in exact mode, no rank has more than one micro-batch in a step.
+  bool one_pass_each(const communicator& world) const {
+    return job.shards <= world.size() && divide_up(job.batch, job.shards) <= micro_batch;
+  }
+
   /// Does this rank's part of the step. Rank 0 ends with the buffers that all will take.
   void learn_share(const communicator& world, const std::stop_token& stop) {
     const index_range whole = {0, order.batch_size(state.counters.step)};
@@ -184,7 +189,7 @@ struct trainer::impl {
     if (counters.skipped_in_a_row < std::min<int64_t>(job.max_skipped, total_steps))
       return;
     const auto range = c10::str(" (or a gradient reached exact mode's limit of ",
-                                static_cast<int64_t>(kernels::fixed_point_range), ")");
+                                static_cast<int64_t>(fixed_point::range), ")");
     throw std::runtime_error(c10::str(
         "the loss or its gradient was not finite", job.exact ? range : "", " for ",
         counters.skipped_in_a_row, " steps in a row, which were not applied; lower optimizer.lr, ",
@@ -259,7 +264,7 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
   const at::AutoGradMode with_grad(true);
   throw_if_ended(world, stop);
   self.open();
-  self.sums.begin(world);
+  self.sums.begin(world, self.one_pass_each(world));
   self.learn_share(world, stop);
   self.sums.start_rest();
   // Rank 0 has samples in every step. A copy, unlike a mean, suits integers and constants too.

@@ -61,6 +61,9 @@ void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
   invariant(connected_ || size_ == 1, "connect comes before any operation");
   require_dense(tensor);
   require_reducible(tensor.scalar_type());
+  invariant(how != reduction::fixed_point_sum ||
+                (tensor.is_cpu() && tensor.scalar_type() == at::kFloat),
+            "a fixed-point sum is of float32 on the host");
   attempt([&] { do_all_reduce(tensor, how); });
 }
 

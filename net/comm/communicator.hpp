@@ -34,7 +34,13 @@ private:
   int suspect_;
 };
 
-enum class reduction { sum, max };
+enum class reduction {
+  sum,
+  max,
+  /// For float32 on the host: the terms are rounded to fixed point and added there, and the sum is
+  /// rounded back. Terms out of fixed point's range give junk.
+  fixed_point_sum,
+};
 
 struct communicator_options {
   backend kind = backend::shared_memory;

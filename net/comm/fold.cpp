@@ -1,6 +1,7 @@
 #include "net/comm/fold.hpp"
 
 #include "config/errors.hpp"
+#include "net/comm/fixed_point.hpp"
 
 #include <array>
 #include <cstdint>
@@ -17,6 +18,22 @@ namespace troupe {
 namespace {
 
 // All of this is inlined by force, so that each clone compiles it for its own instructions.
+
+template <reduction How, class Wide, class Stored>
+[[gnu::always_inline]] inline Wide widen(Stored value) {
+  if constexpr (How == reduction::fixed_point_sum)
+    return fixed_point::from_real(value);
+  else
+    return static_cast<Wide>(value);
+}
+
+template <reduction How, class Stored, class Wide>
+[[gnu::always_inline]] inline Stored narrow(Wide total) {
+  if constexpr (How == reduction::fixed_point_sum)
+    return static_cast<Stored>(fixed_point::to_real(total));
+  else
+    return static_cast<Stored>(total);
+}
 
 template <reduction How, class Wide>
 [[gnu::always_inline]] inline Wide combine(Wide a, Wide b) {
@@ -38,18 +55,21 @@ template <reduction How, class Stored, class Wide, size_t Count>
   std::array<Wide, Count> total;
   const auto* first = reinterpret_cast<const Stored*>(task.inputs[0] + offset);
   for (size_t i = 0; i < Count; ++i)
-    total[i] = static_cast<Wide>(first[i]);
+    total[i] = widen<How, Wide>(first[i]);
   for (const auto* input : task.inputs.subspan(1)) {
     const auto* next = reinterpret_cast<const Stored*>(input + offset);
     for (size_t i = 0; i < Count; ++i)
-      total[i] = combine<How>(total[i], static_cast<Wide>(next[i]));
+      total[i] = combine<How>(total[i], widen<How, Wide>(next[i]));
   }
+  std::array<Stored, Count> result;
+  for (size_t i = 0; i < Count; ++i)
+    result[i] = narrow<How, Stored>(total[i]);
   for (auto* target : {task.output, task.copy}) {
     if (target == nullptr)
       continue;
     auto* stored = reinterpret_cast<Stored*>(target + offset);
     for (size_t i = 0; i < Count; ++i)
-      stored[i] = static_cast<Stored>(total[i]);
+      stored[i] = result[i];
   }
 }
 
@@ -78,6 +98,10 @@ template <class Stored, class Wide = Stored>
 
 // By value: no store to the arrays can then be suspected of changing the task.
 TROUPE_VECTOR_CLONES bool fold_known_type(fold_task task) {
+  if (task.how == reduction::fixed_point_sum) {
+    fold_tiles<reduction::fixed_point_sum, float, uint64_t>(task);
+    return true;
+  }
   return fold_as<float>(task) || fold_as<double>(task) || fold_as<int64_t>(task) ||
          fold_as<int32_t>(task) || fold_as<uint8_t>(task) || fold_as<c10::BFloat16, float>(task) ||
          fold_as<c10::Half, float>(task);

@@ -23,14 +23,15 @@ host_operation host_operation::broadcast(const at::Tensor& tensor, int root) {
 }
 
 uint64_t host_operation::signature() const {
-  const auto kind = is_broadcast() ? 2 + static_cast<uint64_t>(root) : static_cast<uint64_t>(how);
+  const auto kind = is_broadcast() ? 3 + static_cast<uint64_t>(root) : static_cast<uint64_t>(how);
   return (uint64_t{data.size()} << 24) ^ (kind << 8) ^ static_cast<uint64_t>(type);
 }
 
 bool host_operation::pays_to_split(int members) const {
-  // Between two members, splitting would move just as many bytes.
+  // Between two members, splitting moves just as many bytes, and only shares the arithmetic.
   constexpr size_t small_exchange_bytes = size_t{128} << 10;
-  return members > 2 && data.size() * static_cast<size_t>(members) > small_exchange_bytes;
+  return members > (how == reduction::fixed_point_sum ? 1 : 2) &&
+         data.size() * static_cast<size_t>(members) > small_exchange_bytes;
 }
 
 communication_error disagreement(int rank, int other) {

@@ -66,6 +66,8 @@ private:
   }
 
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
+    if (how == reduction::fixed_point_sum)
+      throw std::invalid_argument("NCCL has no fixed-point sum");
     start("all_reduce", tensor, [&](void* data, ncclComm_t comm, cudaStream_t stream) {
       return ncclAllReduce(data, data, tensor.numel(), nccl_type(tensor.scalar_type()),
                            how == reduction::sum ? ncclSum : ncclMax, comm, stream);

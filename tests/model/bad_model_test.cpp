@@ -61,6 +61,7 @@ BOOST_AUTO_TEST_CASE(a_loss_or_gradient_that_is_not_finite_is_never_applied) {
 
 BOOST_AUTO_TEST_CASE(a_gradient_too_large_for_exact_mode_is_never_applied) {
   check_skips(crew(set("job.exact=true"), 2), scale_gradient(1e9));
+  check_skips(crew(set("job.shards=2"), 2), scale_gradient(1e9));
 }
 
 BOOST_AUTO_TEST_CASE(skipped_steps_in_a_row_fail_the_job_even_if_every_worker_is_replaced) {

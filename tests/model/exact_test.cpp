@@ -33,6 +33,13 @@ BOOST_AUTO_TEST_CASE(micro_batches_clipping_and_unused_parameters_give_the_same_
                    "job.micro-batch=2", "optimizer.clip=0.3"}));
 }
 
+// On 2 ranks fixed-point sums travel, and on 3 or more the terms themselves.
+BOOST_AUTO_TEST_CASE(one_pass_on_each_rank_gives_the_same_bits) {
+  set({"job.exact=true", "job.shards=3", "optimizer.clip=0.3"});
+  check_exact(set({"job.model=routed", "job.steps=20"}));
+  check_exact(set({"job.model=mlp", "job.steps=3", "model.hidden=20000"})); // Several chunks.
+}
+
 BOOST_AUTO_TEST_CASE(the_mlp_with_dropout_gives_the_same_bits) {
   check_exact(set({"job.exact=true", "job.model=mlp", "job.steps=20", "model.dropout=0.3"}));
   const auto with_dropout = outcome_of(crew(*this, 1));

@@ -1,4 +1,5 @@
 #include "model/kernels.hpp"
+#include "net/comm/fixed_point.hpp"
 
 #include <boost/test/unit_test.hpp>
 
@@ -18,13 +19,13 @@ BOOST_AUTO_TEST_CASE(fixed_point_agrees_with_plain_rounding_over_its_whole_range
   for (auto& value : values)
     value = std::ldexp(fraction(random), 21 - static_cast<int>(random() % 70));
   std::vector<int64_t> sums(values.size(), 99);
-  BOOST_TEST(add_fixed_point<double>(values, fixed_point_range / 2, true, sums.data()));
-  BOOST_TEST(add_fixed_point<double>(values, fixed_point_range / 2, false, sums.data()));
+  BOOST_TEST(add_fixed_point<double>(values, troupe::fixed_point::range / 2, true, sums.data()));
+  BOOST_TEST(add_fixed_point<double>(values, troupe::fixed_point::range / 2, false, sums.data()));
   std::vector<double> back(values.size());
   from_fixed_point<double>(sums.data(), back);
   for (size_t at = 0; at < values.size(); ++at) {
-    BOOST_TEST(sums[at] == 2 * std::llrint(values[at] * fixed_point_scale));
-    BOOST_TEST(back[at] == static_cast<double>(sums[at]) / fixed_point_scale);
+    BOOST_TEST(sums[at] == 2 * std::llrint(values[at] * troupe::fixed_point::scale));
+    BOOST_TEST(back[at] == static_cast<double>(sums[at]) / troupe::fixed_point::scale);
   }
 }
 
@@ -36,6 +37,7 @@ BOOST_AUTO_TEST_CASE(a_bad_value_is_noticed_wherever_it_stands) {
       std::vector<float> values(sums.size(), 1);
       values[at] = bad;
       BOOST_TEST(!add_fixed_point<float>(values, 8, at % 2 == 0, sums.data()));
+      BOOST_TEST(!copy_within(values, 8, std::vector<float>(values.size()).data()));
       BOOST_TEST(std::isfinite(sum_of_squares<float>(values)) == std::isfinite(bad));
     }
   }

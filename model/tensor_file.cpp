@@ -5,22 +5,8 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
-#include <memory>
-#include <sys/mman.h>
 
 namespace troupe {
-namespace {
-
-/// Page faults are most of the cost of a copy to new memory.
-void prefer_huge_pages(std::string& buffer) {
-  constexpr size_t huge_page = size_t{2} << 20U;
-  void* start = buffer.data();
-  size_t room = buffer.capacity();
-  if (std::align(huge_page, huge_page, start, room) != nullptr)
-    ::madvise(start, room / huge_page * huge_page, MADV_HUGEPAGE);
-}
-
-} // namespace
 
 std::string safetensors_type(at::ScalarType type) {
   static const std::map<at::ScalarType, std::string> names = {
@@ -47,8 +33,8 @@ std::string write_tensors(std::vector<named_tensor> tensors, const text_map& met
     bytes += tensor.nbytes();
   }
   auto file = safetensors_header(entries, metadata);
+  // Not in huge pages: in a virtual machine they can take twice as long to get as ordinary ones.
   file.reserve(file.size() + bytes);
-  prefer_huge_pages(file);
   for (const auto& item : tensors) {
     const auto here = item.tensor.detach().cpu().contiguous();
     file.append(static_cast<const char*>(here.const_data_ptr()), here.nbytes());

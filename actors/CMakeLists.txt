@@ -10,8 +10,10 @@ troupe_library(troupe_disk
   LINK troupe_config troupe_posix ZLIB::ZLIB)
 
 troupe_library(troupe_wire
-  SOURCES wire/runtime.cpp wire/uplink.cpp wire/worker_identity.cpp
+  SOURCES wire/runtime.cpp wire/tsan_hand_offs.cpp wire/uplink.cpp wire/worker_identity.cpp
   LINK troupe_state troupe_net troupe::caf)
+# Its functions look themselves up by address, so none may be inlined into a caller.
+set_source_files_properties(wire/tsan_hand_offs.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp

@@ -8,7 +8,8 @@
 #include <type_traits>
 
 // The loader picks the clone that the processor can run. Arm always has its vector unit.
-#if defined(__x86_64__)
+// TSan is not ready yet when the loader picks.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define TROUPE_VECTOR_CLONES [[gnu::target_clones("avx2", "default")]]
 #else
 #define TROUPE_VECTOR_CLONES

@@ -15,6 +15,7 @@
 #include <future>
 #include <iostream>
 #include <mutex>
+#include <thread>
 
 namespace troupe::testing {
 namespace {
@@ -130,6 +131,7 @@ int serve(const std::string& back_end) {
 } // namespace troupe::testing
 
 int main(int argc, char** argv) {
-  std::cin.tie(nullptr); // Or reading an order would flush what another thread is writing.
+  std::cin.tie(nullptr);      // Or reading an order would flush what another thread is writing.
+  std::jthread([] {}).join(); // TSan starts a thread of its own with the first: count it from here.
   return troupe::testing::serve(argc > 1 ? argv[1] : "");
 }

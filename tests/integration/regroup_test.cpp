@@ -191,7 +191,9 @@ BOOST_DATA_TEST_CASE(descriptors_threads_and_memory_stay_flat_over_a_hundred_gen
     const auto late = footprint_of(pid);
     return late.descriptors <= early.descriptors && late.threads <= early.threads;
   });
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) // Their own memory grows.
   BOOST_TEST(footprint_of(pid).private_kib < early.private_kib + 4096);
+#endif
 }
 
 BOOST_AUTO_TEST_SUITE_END()

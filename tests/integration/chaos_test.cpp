@@ -15,6 +15,13 @@ unsigned number_from(const char* variable, unsigned fallback) {
   return text == nullptr ? fallback : static_cast<unsigned>(std::stoul(text));
 }
 
+/// Waits from checkpoint to checkpoint, since a long job outlasts the deadline of any one wait.
+json follow_to_end(toy_job& job, size_t steps) {
+  while (job.events.next("checkpoint")["step"] < steps) {
+  }
+  return job.end();
+}
+
 /// Strikes a job, and returns only when each fault has shown itself.
 class saboteur {
 public:
@@ -118,7 +125,7 @@ BOOST_AUTO_TEST_CASE(random_faults_end_in_the_same_bytes_as_an_undisturbed_singl
   start_nodes(2, options);
 
   auto calm = submit(job_settings, {"--workers", "1"});
-  BOOST_TEST_REQUIRE(calm.end()["state"] == "completed");
+  BOOST_TEST_REQUIRE(follow_to_end(calm, steps)["state"] == "completed");
 
   // Slowly, and not to the end before the last fault, however slow this machine is at faults.
   const auto last_step = "hold-at-" + std::to_string(steps - 1);
@@ -132,7 +139,7 @@ BOOST_AUTO_TEST_CASE(random_faults_end_in_the_same_bytes_as_an_undisturbed_singl
   lift("slow");
   lift(last_step);
 
-  BOOST_TEST_REQUIRE(job.end()["state"] == "completed");
+  BOOST_TEST_REQUIRE(follow_to_end(job, steps)["state"] == "completed");
   BOOST_TEST(enemy.steps_struck.size() >= faults.size() / 3);
   BOOST_TEST(job.events.all("lost").size() >= faults.size() / 3);
   BOOST_TEST(job.events.all("adopted").size() >= faults.size() / 6 * 2);

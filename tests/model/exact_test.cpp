@@ -33,11 +33,12 @@ BOOST_AUTO_TEST_CASE(micro_batches_clipping_and_unused_parameters_give_the_same_
                    "job.micro-batch=2", "optimizer.clip=0.3"}));
 }
 
-// On 2 ranks fixed-point sums travel, and on 3 or more the terms themselves.
+// The terms themselves travel when there are as many ranks as shards, and their sums otherwise.
 BOOST_AUTO_TEST_CASE(one_pass_on_each_rank_gives_the_same_bits) {
   set({"job.exact=true", "job.shards=3", "optimizer.clip=0.3"});
   check_exact(set({"job.model=routed", "job.steps=20"}));
   check_exact(set({"job.model=mlp", "job.steps=3", "model.hidden=20000"})); // Several chunks.
+  check_exact(set("job.shards=2")); // No other reduction is split between two ranks.
 }
 
 BOOST_AUTO_TEST_CASE(the_mlp_with_dropout_gives_the_same_bits) {

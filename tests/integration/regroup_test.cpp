@@ -90,6 +90,19 @@ BOOST_DATA_TEST_CASE(survivors_keep_their_process_and_their_step_when_any_rank_d
   BOOST_TEST(job.gap_in_steps() == "");
 }
 
+BOOST_AUTO_TEST_CASE(training_goes_on_when_the_node_of_rank_zero_is_killed) {
+  start_nodes(2);
+  auto job = submit({{"job.workers", "2"}});
+  const auto pids = pids_of(job.trains_on(2));
+  job.steps_on();
+  agents[0]->signal(SIGKILL);
+  BOOST_TEST(job.events.next("lost")["pid"] == pids[0]);
+  wait_for_death(pids[0]);
+  BOOST_TEST(pids_of(job.trains_on(2))[0] == pids[1]);
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+}
+
 BOOST_AUTO_TEST_CASE(survivors_go_on_while_the_replacement_is_still_preparing) {
   start_nodes(1);
   auto job = submit({{"job.workers", "3"}, {"job.model", "slow-starter"}});

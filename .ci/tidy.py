@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = "actors|bench|bin|config|examples|model|net|tests"
+FOLDERS = "actors|bench|bin|config|examples|include|model|net|tests"
 
 
 @dataclass

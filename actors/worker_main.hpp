@@ -1,8 +1,4 @@
 #pragma once
 
-namespace troupe {
-
-/// The whole `main` of a worker program, once it has registered its models. An agent starts it.
-int run_worker();
-
-} // namespace troupe
+// Worker programs that are built in this source tree may include `run_worker` from here.
+#include "troupe/program.hpp"

@@ -1,5 +1,5 @@
-#include "actors/worker_main.hpp"
 #include "model/builtin_models.hpp"
+#include "troupe/program.hpp"
 
 int main() {
   troupe::register_builtin_models();

@@ -15,7 +15,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_library(troupe_options INTERFACE)
-target_include_directories(troupe_options INTERFACE "${PROJECT_SOURCE_DIR}")
+target_include_directories(troupe_options INTERFACE
+  "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(troupe_options INTERFACE -Wall -Wextra -Werror
   # Designated initializers leave the other members at their defaults on purpose.
   -Wno-missing-field-initializers)

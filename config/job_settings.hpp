@@ -1,7 +1,7 @@
 #pragma once
 
-#include "config/model_options.hpp"
 #include "config/setting.hpp"
+#include "troupe/model_options.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -12,6 +12,9 @@ namespace troupe {
 
 /// The most workers that one job can have.
 inline constexpr int max_workers = 4096;
+
+/// The length of a job with `job.steps = endless`.
+inline constexpr int64_t endless_steps = INT64_MAX;
 
 /// An amount of a resource in thousandths, so that fractions add up exactly.
 using milli = int64_t;
@@ -42,12 +45,14 @@ struct data_settings {
   std::string train_labels;
   std::string test;
   std::string test_labels;
+  std::string label_column; ///< No path: the name or number of the column that a table predicts.
 };
 
 /// Everything that a job file says.
 struct job_settings {
   std::string model;   ///< A name that the worker program has registered.
   std::string program; ///< The worker program's absolute path; empty for the built-in one.
+  std::string init;    ///< A safetensors file with the first weights; empty for random ones.
   /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
   std::optional<int> workers;
   int min_workers = 1;       ///< Under this number the job pauses.

@@ -1,4 +1,4 @@
-#include "config/model_options.hpp"
+#include "troupe/model_options.hpp"
 
 #include "config/key_table.hpp"
 #include "config/text.hpp"

@@ -1,6 +1,6 @@
 #include "model/builtin_models.hpp"
 
-#include "model/model.hpp"
+#include "troupe/model.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/modules/linear.h>

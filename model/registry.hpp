@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/job_settings.hpp"
-#include "model/model.hpp"
+#include "troupe/model.hpp"
 
 namespace troupe {
 

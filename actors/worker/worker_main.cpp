@@ -1,4 +1,4 @@
-#include "actors/worker_main.hpp"
+#include "troupe/program.hpp"
 
 #include "actors/wire/uplink.hpp"
 #include "actors/worker/worker.hpp"
@@ -43,6 +43,11 @@ int run_worker() {
   } catch (const input_error& error) {
     exit_worker(error.what(), 2);
   }
+}
+
+void serve_if_worker() {
+  if (std::getenv(worker_variable) != nullptr)
+    std::exit(run_worker());
 }
 
 } // namespace troupe

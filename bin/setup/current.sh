@@ -9,7 +9,7 @@ state=$root/build/setup
 # The sources, by size and time.
 source_fingerprint() {
   printf '%s\n' "$root"
-  find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,actors,model,net,config} -type f \
+  find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,actors,model,net,config,include} -type f \
     \( -name '*.[ch]pp' -o -name '*.h' -o -name '*.cmake' -o -name '*.txt' -o -name '*.json' \
     -o -name '*.in' -o -name '*.sh' \) -printf '%P %s %T@\n'
 }

@@ -1,8 +1,9 @@
 include(Cuda)
 
 troupe_library(troupe_comm
-  SOURCES communicator.cpp cuda_loader.cpp factory.cpp fold.cpp gloo.cpp gloo_collectives.cpp
-          gloo_mesh.cpp host_operation.cpp memory_handover.cpp shared_board.cpp shared_memory.cpp
+  SOURCES blocking_collectives.cpp communicator.cpp cuda_loader.cpp factory.cpp fold.cpp gloo.cpp
+          gloo_collectives.cpp gloo_mesh.cpp host_operation.cpp memory_handover.cpp
+          shared_board.cpp shared_memory.cpp
   LINK troupe_posix troupe::torch ${CMAKE_DL_LIBS})
 
 # At -O2 GCC neither unrolls the tiles nor keeps them in registers.

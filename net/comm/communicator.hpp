@@ -2,11 +2,11 @@
 
 #include "net/backend.hpp"
 #include "net/comm/rendezvous.hpp"
+#include "troupe/errors.hpp"
 
 #include <atomic>
 #include <exception>
 #include <memory>
-#include <stdexcept>
 #include <string>
 
 namespace at {
@@ -14,25 +14,6 @@ class Tensor; // NOLINT(readability-identifier-naming)
 }
 
 namespace troupe {
-
-/// The generation has ended: unwind, and commit nothing.
-class interrupted : public std::runtime_error {
-public:
-  interrupted() : std::runtime_error("the generation has ended") {}
-};
-
-/// The back end failed. This asks for a fence, and never tears anything down by itself.
-class communication_error : public std::runtime_error {
-public:
-  explicit communication_error(const std::string& message, int suspect = -1)
-      : std::runtime_error(message), suspect_(suspect) {}
-
-  /// The rank that could not be reached, or -1 if that is not known.
-  int suspect() const { return suspect_; }
-
-private:
-  int suspect_;
-};
 
 enum class reduction {
   sum,

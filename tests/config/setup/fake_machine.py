@@ -57,7 +57,7 @@ class Machine:
 
     def _copy_checkout(self) -> None:
         shutil.copytree(SOURCE / "bin", self.checkout / "bin")
-        for name in ("cmake", "actors", "model", "net", "config"):
+        for name in ("cmake", "actors", "model", "net", "config", "include"):
             (self.checkout / name).mkdir()
         for name in ("CMakeLists.txt", "CMakePresets.json", "net/gate.cpp"):
             (self.checkout / name).touch()

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/setting.hpp"
+#include "troupe/setting.hpp"
 
 #include <cstdint>
 #include <map>

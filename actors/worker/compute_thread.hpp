@@ -32,6 +32,9 @@ public:
   /// Does the queued work on the calling thread.
   [[noreturn]] void run(compute_listener tell);
 
+  /// Has `task`, which must not throw, run after all that was queued before it.
+  void enqueue(std::function<void()> task);
+
   void prepare(const trainer_options& options);
   void load(std::string checkpoint);
   void train(const generation& members);
@@ -42,8 +45,6 @@ public:
   step_journal& journal() { return journal_; }
 
 private:
-  void enqueue(std::function<void()> task);
-
   /// Runs `work`, and tells the actor of what it throws unless `stop` explains that.
   void guarded(const std::stop_token& stop, const std::function<void()>& work);
 

@@ -33,7 +33,7 @@ troupe_library(troupe_actors
 troupe_library(troupe_worker_actor
   SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/program_id.cpp
           worker/step_journal.cpp worker/worker.cpp worker/worker_main.cpp
-  LINK troupe_wire ZLIB::ZLIB)
+  LINK troupe_wire troupe_process ZLIB::ZLIB)
 
 # No tensor passes through these, and CAF's templates take far longer at -O2.
 foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors troupe_worker_actor)

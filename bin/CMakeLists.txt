@@ -8,7 +8,6 @@ troupe_library(troupe_display
 troupe_library(troupe_cluster
   SOURCES cluster/addresses.cpp cluster/daemon.cpp cluster/daemon_order.cpp cluster/host_link.cpp
           cluster/launcher.cpp cluster/slurm.cpp cluster/slurm_meeting.cpp cluster/small_files.cpp
-          cluster/spawn.cpp
   LINK troupe_display troupe_actors)
 target_compile_options(troupe_cluster PRIVATE $<$<CONFIG:Release>:-O1>)
 
@@ -19,7 +18,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp hosting.cpp interrupts.cpp
-          job_follower.cpp last_job.cpp line_reader.cpp session.cpp slurm_run.cpp
+          job_follower.cpp last_job.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/cancel.cpp commands/checkpoint.cpp
           commands/cluster.cpp commands/console.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
@@ -33,6 +32,8 @@ set_target_properties(troupe_command PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_command PRIVATE troupe_commands)
 
 if(TROUPE_WORKER)
+  troupe_library(troupe_program SOURCES program.cpp LINK troupe_commands troupe_worker)
+
   add_executable(troupe_worker_program worker_main.cpp)
   set_target_properties(troupe_worker_program PROPERTIES OUTPUT_NAME troupe-worker)
   target_link_libraries(troupe_worker_program PRIVATE troupe_worker troupe_builtin_models)

@@ -2,6 +2,7 @@
 
 #include "bin/display/layout.hpp"
 #include "bin/session.hpp"
+#include "bin/shell_words.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "config/values.hpp"
@@ -36,8 +37,23 @@ std::string synopsis(const command& chosen) {
   return text;
 }
 
-std::string help_of(const command& chosen, bool in_console) {
-  const std::string program = in_console ? "" : "troupe ";
+std::string program_name(const session& context) {
+  return context.program.empty() ? "troupe" : quote_word(program_invocation_name);
+}
+
+/// The overview's last paragraph is about the script in a checkout, which sets the variable.
+std::string overview_for(const session& context) {
+  std::string text(overview);
+  if (context.program.empty() && std::getenv("TROUPE_COMMAND") != nullptr)
+    return text;
+  constexpr std::string_view usage = "Usage: troupe";
+  text.erase(text.find("To start: "));
+  text.replace(text.find(usage), usage.size(), "Usage: " + program_name(context));
+  return text + "To start: " + program_name(context) + " run JOB.ini\n";
+}
+
+std::string help_of(const command& chosen, const session& context) {
+  const std::string program = context.console != nullptr ? "" : program_name(context) + " ";
   std::vector<std::vector<std::string>> rows;
   for (const auto& one : parameters_of(chosen))
     rows.push_back({"  " + one.name + " " + one.value, one.help});
@@ -137,18 +153,19 @@ std::optional<invocation> parse(const command& chosen, const std::vector<std::st
 int dispatch(session& context, const std::vector<std::string>& words) {
   const bool in_console = context.console != nullptr;
   if (words.empty())
-    throw input_error("a command is missing, as in \"troupe run JOB.ini\"; --help lists them");
+    throw input_error("a command is missing, as in \"" + program_name(context) +
+                      " run JOB.ini\"; --help lists them");
   if (words[0] == "--version") {
     context.out.line("troupe " TROUPE_VERSION);
   } else if (words[0] != "help" && words[0] != "--help" && words[0] != "-h") {
     const auto& chosen = find_command(words[0], in_console);
     if (const auto given = parse(chosen, words))
       return chosen.perform(context, *given);
-    context.out.lines(help_of(chosen, in_console));
+    context.out.lines(help_of(chosen, context));
   } else if (words.size() > 1) {
-    context.out.lines(help_of(find_command(words[1], in_console), in_console));
+    context.out.lines(help_of(find_command(words[1], in_console), context));
   } else {
-    context.out.lines(in_console ? console_overview() : std::string(overview));
+    context.out.lines(in_console ? console_overview() : overview_for(context));
   }
   return exit_done;
 }

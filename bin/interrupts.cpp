@@ -2,13 +2,26 @@
 
 #include "bin/command.hpp"
 
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <unistd.h>
 
 namespace troupe {
+namespace {
+
+std::atomic<pthread_t> signal_waiter;
+
+/// Runs on a thread that was there before the signals were blocked, as one of libtorch's may be.
+void pass_signal_on(int number) {
+  ::pthread_kill(signal_waiter, number);
+}
+
+} // namespace
 
 interrupts::~interrupts() {
+  for (const auto& [number, action] : replaced_)
+    ::sigaction(number, &action, nullptr);
   if (thread_.request_stop())
     ::pthread_kill(thread_.native_handle(), SIGINT);
 }
@@ -30,6 +43,13 @@ std::stop_token interrupts::token() {
     for (int number = 0; ::sigwait(&watched, &number) == 0 && !done.stop_requested();)
       on_signal(number);
   });
+  signal_waiter = thread_.native_handle();
+  struct sigaction pass_on{};
+  pass_on.sa_handler = pass_signal_on;
+  pass_on.sa_flags = SA_RESTART;
+  for (const int number : {SIGINT, SIGTERM, SIGHUP})
+    if (::sigismember(&watched, number) == 1)
+      ::sigaction(number, &pass_on, &replaced_[number]);
   return source_.get_token();
 }
 

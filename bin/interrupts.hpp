@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <map>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -12,7 +14,6 @@ public:
   ~interrupts();
 
   /// The token that the next signal stops. Until the first call, signals do what they always do.
-  /// That call must come before any other thread starts, which would take them instead.
   std::stop_token token();
 
   /// While set, Ctrl-C never ends the process, however often it is pressed.
@@ -31,6 +32,7 @@ private:
   std::stop_source source_;
   bool forgiving_ = false;
   bool terminated_ = false;
+  std::map<int, struct sigaction> replaced_;
   std::jthread thread_;
 };
 

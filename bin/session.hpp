@@ -29,6 +29,8 @@ struct session {
   /// What already prints this job's events in the console, if anything does.
   job_follower* follower_of(job_id job) const;
 
+  /// The default of `job.program`: a user's program that acts as the command; else empty.
+  std::string program;
   screen out;
   interrupts signals;
   console_state* console = nullptr; ///< Set for commands that are given to a console.

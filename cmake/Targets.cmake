@@ -17,7 +17,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 add_library(troupe_options INTERFACE)
 target_include_directories(troupe_options INTERFACE
   "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
-target_compile_options(troupe_options INTERFACE -Wall -Wextra -Werror
+target_compile_options(troupe_options INTERFACE -Wall -Wextra
+  # A project that includes this one may have a compiler with other warnings.
+  $<$<BOOL:${PROJECT_IS_TOP_LEVEL}>:-Werror>
   # Designated initializers leave the other members at their defaults on purpose.
   -Wno-missing-field-initializers)
 if(TROUPE_SANITIZE)
@@ -28,9 +30,19 @@ if(TROUPE_SANITIZE)
   target_compile_options(troupe_options INTERFACE -Wno-error -Wno-maybe-uninitialized)
 endif()
 
-# troupe_library(NAME SOURCES file... [LINK target...]): a static library.
+# troupe_library(NAME SOURCES file... [LINK target...] [NOT_SHARED]): a static library. Those of the
+# product also become part of libtroupe.so, unless they say NOT_SHARED.
 function(troupe_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NOT_SHARED" "" "SOURCES;LINK")
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC troupe_options ${arg_LINK})
+  if(NOT arg_NOT_SHARED)
+    set_property(GLOBAL APPEND PROPERTY TROUPE_LIBRARIES ${name})
+  endif()
+endfunction()
+
+# troupe_symbols(TARGET FILE): links a shared library with a script that hides symbols.
+function(troupe_symbols target file)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${file}")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${file}")
 endfunction()

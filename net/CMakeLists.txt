@@ -1,6 +1,8 @@
 troupe_library(troupe_posix SOURCES unique_fd.cpp)
 
-troupe_library(troupe_process SOURCES process_keeper.cpp LINK troupe_config troupe_posix Threads::Threads)
+troupe_library(troupe_process
+  SOURCES installation.cpp libtorch_search.cpp process_keeper.cpp spawn.cpp
+  LINK troupe_config troupe_posix Threads::Threads ${CMAKE_DL_LIBS})
 
 troupe_library(troupe_net
   SOURCES endpoint.cpp gate.cpp gate_link.cpp home.cpp host_probe.cpp supervisor_record.cpp tcp.cpp

@@ -66,6 +66,8 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
 
 /// Returns the pid, and in `pipe` what the child prints.
 int fork_child(process_spec spec, unique_fd& pipe) {
+  if (!spec.refusal.empty())
+    throw std::runtime_error(spec.refusal);
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0)
     throw_errno("pipe");
@@ -185,7 +187,7 @@ std::optional<std::string> process_keeper::tend(child_id id, child& each, bool r
   if (each.pid == 0) {
     try {
       each.pid = fork_child(std::move(each.spec), each.pipe);
-    } catch (const std::system_error& error) {
+    } catch (const std::runtime_error& error) {
       return fmt::format("could not be started: {}", error.what());
     }
     each.exit_signal = unique_fd(static_cast<int>(::syscall(SYS_pidfd_open, each.pid, 0U)));

@@ -16,6 +16,7 @@ namespace troupe {
 struct process_spec {
   std::vector<std::string> command; ///< The program's path, then its arguments. No shell is used.
   std::map<std::string, std::string> environment; ///< On top of this process's.
+  std::string refusal; ///< If set, nothing is started, and this is why the child could not be.
 };
 
 /// Starts child processes, collects what they print, and reaps them.

@@ -4,13 +4,12 @@
 #include "config/text.hpp"
 #include "net/home.hpp"
 #include "net/host_probe.hpp"
+#include "net/installation.hpp"
 
 #include <fmt/format.h>
 
 #include <arpa/inet.h>
-#include <cstring>
 #include <set>
-#include <unistd.h>
 
 namespace troupe {
 namespace fs = std::filesystem;
@@ -29,6 +28,15 @@ void check_options(const agent_options& options) {
                                   printable(options.address)));
 }
 
+/// The search may ask Python, which is better done before the agent must answer heartbeats.
+void look_for_libtorch() {
+  try {
+    worker_program_process("");
+  } catch (const input_error&) {
+    return; // A job that needs it is told.
+  }
+}
+
 } // namespace
 
 node_setup::node_setup(const agent_options& options, const notice_sink& notice)
@@ -36,9 +44,9 @@ node_setup::node_setup(const agent_options& options, const notice_sink& notice)
              .address = options.address,
              .cpus = options.cpus.value_or(milli{1000} * probe_cpus()),
              .resources = options.resources},
-      programs_(fs::read_symlink("/proc/self/exe").parent_path()),
-      cuda_module_(programs_.parent_path() / "lib" / "libtroupe_cuda.so") {
+      cuda_module_(cuda_module_file()) {
   check_options(options);
+  look_for_libtorch();
   auto probe = probe_gpus();
   if (!options.gpus && !probe.devices.empty() && !fs::exists(cuda_module_))
     probe = {.problem = "this build has no CUDA module; install the CUDA toolkit, use a libtorch "
@@ -61,24 +69,19 @@ node_setup::node_setup(const agent_options& options, const notice_sink& notice)
   }
 }
 
-fs::path node_setup::resolve(const std::string& program) const {
-  return program.empty() ? programs_ / "troupe-worker" : fs::path(program);
-}
-
 void node_setup::check_program(const std::string& program) const {
-  const auto path = resolve(program);
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored))
-    errno = EISDIR;
-  else if (::access(path.c_str(), X_OK) == 0)
-    return;
-  throw input_error(
-      fmt::format("cannot run the worker program {}: {}", path.string(), std::strerror(errno)));
+  worker_program_process(program);
 }
 
 process_spec node_setup::worker_process(worker_identity identity, const worker_kind& kind) const {
-  process_spec spec{.command = {resolve(kind.program)},
-                    .environment = {{"TROUPE_HOME", troupe_home()}}};
+  process_spec spec;
+  try {
+    spec = worker_program_process(kind.program);
+  } catch (const input_error& error) {
+    // It was there when the job began. This is reported like any other failure to start.
+    spec.refusal = error.what();
+  }
+  spec.environment["TROUPE_HOME"] = troupe_home();
   identity.gpus = offer_.gpus;
   if (kind.cuda) {
     identity.cuda_module = cuda_module_;

@@ -25,11 +25,8 @@ public:
   process_spec worker_process(worker_identity identity, const worker_kind& kind) const;
 
 private:
-  std::filesystem::path resolve(const std::string& program) const;
-
   node_offer offer_;
   std::vector<std::string> gpu_ids_;
-  std::filesystem::path programs_;
   std::filesystem::path cuda_module_;
 };
 

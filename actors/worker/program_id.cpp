@@ -1,26 +1,57 @@
 #include "actors/worker/program_id.hpp"
 
+#include "net/installation.hpp"
+
 #include <link.h>
 #include <span>
+#include <sys/stat.h>
+#include <utility>
 #include <zlib.h>
 
 namespace troupe {
+namespace {
+
+struct code_checksum {
+  uLong sum = 0;
+  bool at_program = true; ///< The loader lists the program first.
+};
+
+int add_code_of(dl_phdr_info* object, size_t, void* state) {
+  auto& checksum = *static_cast<code_checksum*>(state);
+  const bool is_program = std::exchange(checksum.at_program, false);
+  const auto here = reinterpret_cast<uintptr_t>(&add_code_of);
+  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    const auto start = object->dlpi_addr + segment.p_vaddr;
+    const bool is_troupe = here >= start && here < start + segment.p_filesz;
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || !(is_program || is_troupe))
+      continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+    checksum.sum = ::crc32_z(checksum.sum, reinterpret_cast<const Bytef*>(start), segment.p_filesz);
+  }
+  return 0;
+}
+
+/// 0 if the file is gone. The number of a file that is mapped is never given to another.
+ino_t inode_of_library() {
+  struct stat facts{};
+  return ::stat(own_library().c_str(), &facts) == 0 ? facts.st_ino : 0;
+}
+
+} // namespace
 
 uint32_t program_id() {
-  uLong checksum = 0;
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* result) {
-        auto& sum = *static_cast<uLong*>(result);
-        for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-          const auto* code = reinterpret_cast<const Bytef*>(object->dlpi_addr + segment.p_vaddr);
-          if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
-            sum = ::crc32_z(sum, code, segment.p_filesz);
-        }
-        return 1; // The program itself comes first, and its libraries do not count.
-      },
-      &checksum);
-  return static_cast<uint32_t>(checksum);
+  code_checksum checksum;
+  ::dl_iterate_phdr(add_code_of, &checksum);
+  return static_cast<uint32_t>(checksum.sum);
+}
+
+bool program_was_replaced() {
+  static const auto first_inode = inode_of_library();
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored)
+             .string()
+             .ends_with(" (deleted)") ||
+         (own_library() != own_program() && inode_of_library() != first_inode);
 }
 
 } // namespace troupe

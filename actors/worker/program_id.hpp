@@ -4,7 +4,11 @@
 
 namespace troupe {
 
-/// A checksum of this program's machine code, which is the same wherever the file is copied.
+/// A checksum of the machine code of this program and of its libtroupe.so, if it has one. It is the
+/// same wherever the files are copied.
 uint32_t program_id();
+
+/// Whether one of those files has been deleted or rebuilt since this process started.
+bool program_was_replaced();
 
 } // namespace troupe

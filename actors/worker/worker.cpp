@@ -1,5 +1,6 @@
 #include "actors/worker/worker.hpp"
 
+#include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
 #include "net/host_probe.hpp"
 
@@ -13,11 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr auto report_interval = 50ms;
 constexpr auto model_retry_delay = 2s;
-
-bool program_was_replaced() {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).string().ends_with(" (deleted)");
-}
 
 } // namespace
 

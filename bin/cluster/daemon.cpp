@@ -2,11 +2,11 @@
 
 #include "actors/services.hpp"
 #include "bin/cluster/small_files.hpp"
-#include "bin/cluster/spawn.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "net/home.hpp"
 #include "net/host_probe.hpp"
+#include "net/spawn.hpp"
 
 #include <csignal>
 #include <fcntl.h>

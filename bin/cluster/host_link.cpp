@@ -1,11 +1,11 @@
 #include "bin/cluster/host_link.hpp"
 
 #include "bin/cluster/addresses.hpp"
-#include "bin/cluster/spawn.hpp"
 #include "bin/shell_words.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "config/values.hpp"
+#include "net/spawn.hpp"
 
 namespace troupe {
 namespace {
@@ -50,7 +50,7 @@ daemon_answer host_link::call(const std::string& action, daemon_order order,
   else
     command.push_back(quote_word(troupe_) + " daemon " + action);
   try {
-    const auto result = run_program(command, encode(order), patience);
+    const auto result = run_to_end(command, encode(order), patience);
     if (result.status == 0)
       return decode_answer(result.out);
     constexpr int ssh_failed = 255;

@@ -64,10 +64,17 @@ private:
     return first_failure();
   }
 
+  bool names_program(const std::string& word) const {
+    const auto name = std::filesystem::path(word).filename();
+    // A program may be called like a command.
+    return name == "troupe" || (!context_.program.empty() && word == program_invocation_name &&
+                                std::ranges::count(all_commands(), word, &command::name) == 0);
+  }
+
   int perform(const std::string& line) {
     return exit_status_of(context_.out, [&] {
       auto words = split_words(line);
-      if (!words.empty() && (words[0] == "troupe" || words[0].ends_with("/troupe")))
+      if (!words.empty() && names_program(words[0]))
         words.erase(words.begin()); // It was pasted from a shell.
       quit_ = words.size() == 1 && (words[0] == "quit" || words[0] == "exit");
       return words.empty() || quit_ ? exit_done : execute(context_, words);

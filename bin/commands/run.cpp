@@ -16,9 +16,11 @@ namespace fs = std::filesystem;
 
 /// A job whose settings have been checked.
 struct job_request {
-  explicit job_request(const invocation& given)
+  job_request(const invocation& given, const std::string& program)
       : settings(read_settings(given.text("JOB.ini"))), new_folder(!given.has("--out")),
         resume(given.has("--resume")) {
+    if (!program.empty())
+      settings.insert(settings.begin(), {"job.program", program, "this program", "/"});
     for (const auto& assignment : given.all("--set"))
       settings.push_back(parse_override(assignment));
     if (given.has("--workers"))
@@ -103,7 +105,7 @@ int run_in_foreground(session& context, connection& cluster, const job_request& 
 }
 
 int perform_run(session& context, const invocation& given) {
-  const job_request submit(given);
+  const job_request submit(given, context.program);
   if (context.console != nullptr)
     return run_in_console(context, given, submit);
   const auto choice = read_cluster_choice(given);

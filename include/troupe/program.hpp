@@ -4,6 +4,13 @@
 
 namespace troupe {
 
+/// All that a `main` needs. In a worker, this serves. Otherwise the program acts as the `troupe`
+/// command, with itself as the default of `job.program`. Returns the exit status.
+int run_program(int argc, char** argv);
+
+/// Registers the models that ship with troupe. Calling it again does nothing.
+void register_builtin_models();
+
 /// Serves as a worker. An agent starts such a program, and ends it.
 int run_worker();
 

@@ -1,8 +1,12 @@
 # NCCL's control flow has no CUDA call in it, so that tests can link it to a double.
-troupe_library(troupe_nccl SOURCES nccl_communicator.cpp nccl_handle.cpp nccl_setup.cpp
+troupe_library(troupe_nccl NOT_SHARED
+  SOURCES nccl_communicator.cpp nccl_handle.cpp nccl_setup.cpp
   LINK troupe::nccl_headers troupe::torch)
 
 add_library(troupe_cuda MODULE module.cpp)
 target_link_libraries(troupe_cuda PRIVATE troupe_nccl troupe::torch_cuda)
 # libtorch_cuda's own dependencies may be installed later, but every symbol used here must resolve.
 target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined)
+# It keeps its own copy of what it shares with its host, such as the exceptions, whose types match by
+# name. So it binds in the same way in a program that exports those and in one that does not.
+troupe_symbols(troupe_cuda "${CMAKE_CURRENT_SOURCE_DIR}/symbols.map")

@@ -37,8 +37,8 @@ struct program_result {
 };
 
 /// Runs a program on `input` until it ends, and keeps the end of what it prints.
-program_result run_program(const std::vector<std::string>& command, const std::string& input,
-                           std::chrono::milliseconds patience);
+program_result run_to_end(const std::vector<std::string>& command, const std::string& input,
+                          std::chrono::milliseconds patience);
 
 /// What a file holds from `offset` on, but no more than its last 64 KiB.
 std::string read_tail(int file, int64_t offset = 0);

@@ -1,4 +1,4 @@
-#include "bin/cluster/spawn.hpp"
+#include "net/spawn.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -72,8 +72,8 @@ int spawn_process(const std::vector<std::string>& command, int input, int output
   return pid;
 }
 
-program_result run_program(const std::vector<std::string>& command, const std::string& input,
-                           std::chrono::milliseconds patience) {
+program_result run_to_end(const std::vector<std::string>& command, const std::string& input,
+                          std::chrono::milliseconds patience) {
   const auto out = memory_file("");
   const auto err = memory_file("");
   const int pid = spawn_process(command, memory_file(input).get(), out.get(), err.get(), false);

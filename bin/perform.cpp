@@ -1,0 +1,28 @@
+#include "bin/perform.hpp"
+
+#include "bin/session.hpp"
+
+#include <csignal>
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace troupe {
+
+int perform_command_line(int argc, char** argv, const std::string& program) {
+  // Were a standard stream closed, the first socket would take its number and be printed to.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (::fcntl(stream, F_GETFD) < 0)
+      ::open("/dev/null", O_RDWR);
+
+  // Blocked rather than ignored, since workers start with a clean mask but inherit what is ignored.
+  sigset_t broken_pipe;
+  ::sigemptyset(&broken_pipe);
+  ::sigaddset(&broken_pipe, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+
+  session context;
+  context.program = program;
+  return execute(context, {argv + std::min(argc, 1), argv + argc});
+}
+
+} // namespace troupe

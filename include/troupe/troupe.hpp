@@ -1,0 +1,11 @@
+#pragma once
+
+// All of the public interface.
+
+#include "troupe/collectives.hpp"
+#include "troupe/errors.hpp"
+#include "troupe/model.hpp"
+#include "troupe/model_options.hpp"
+#include "troupe/program.hpp"
+#include "troupe/setting.hpp"
+#include "troupe/source.hpp"

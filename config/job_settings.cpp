@@ -111,6 +111,14 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"data.train-labels", [&](in s) { job.data.train_labels = as_path(s); }},
       {"data.test", [&](in s) { job.data.test = as_path(s); }},
       {"data.test-labels", [&](in s) { job.data.test_labels = as_path(s); }},
+      {"data.label-column", [&](in s) { job.data.label_column = s.value; }},
+      {"data.skip-columns", [&](in s) { job.data.skip_columns = s.value; }},
+      {"data.format",
+       [&](in s) {
+         job.data.format = as_enum<data_format>(s, {"auto", "table", "text", "tokens"});
+       }},
+      {"data.label-type",
+       [&](in s) { job.data.label_type = as_enum<label_kind>(s, {"auto", "classes", "numbers"}); }},
   };
 }
 
@@ -135,16 +143,21 @@ void require_model(const job_settings& job, const setting_list& settings) {
                     "job.model is missing; put a line such as \"model = mlp\" under [job]");
 }
 
-void require_both(const setting_list& settings, const std::string& samples_key) {
+void require_samples(const setting_list& settings, const std::string& samples_key) {
   const auto labels_key = samples_key + "-labels";
   const auto* samples = find_setting(settings, samples_key);
   const auto* labels = find_setting(settings, labels_key);
   const bool has_samples = samples != nullptr && !samples->value.empty();
   const bool has_labels = labels != nullptr && !labels->value.empty();
-  if (has_samples && !has_labels)
-    refuse_setting(*samples, samples_key + " has no labels; name their file in " + labels_key);
   if (has_labels && !has_samples)
     refuse_setting(*labels, labels_key + " has no samples; name their file in " + samples_key);
+}
+
+/// Any text can be a language model's, so only the job can say that it is a table.
+bool wants_table(const job_settings& job) {
+  const auto& data = job.data;
+  return job.model == "mlp" || !data.label_column.empty() || !data.skip_columns.empty() ||
+         !data.train_labels.empty();
 }
 
 /// Each contradiction needs a value other than the default, so the blamed key is there.
@@ -169,9 +182,11 @@ job_settings parse_job(const setting_list& settings) {
   apply_rules(settings, job_rules(job, options));
   job.options = model_options(std::move(options));
   require_model(job, settings);
-  require_both(settings, "data.train");
-  require_both(settings, "data.test");
+  require_samples(settings, "data.train");
+  require_samples(settings, "data.test");
   refuse_contradictions(job, settings);
+  if (job.data.format == data_format::automatic && wants_table(job))
+    job.data.format = data_format::table;
   return job;
 }
 

@@ -22,6 +22,8 @@ using milli = int64_t;
 enum class device_kind { automatic, cpu, cuda };
 enum class optimizer_kind { sgd, adamw };
 enum class schedule_kind { constant, cosine };
+enum class data_format { automatic, table, text, tokens };
+enum class label_kind { automatic, classes, numbers };
 
 /// The `[optimizer]` section.
 struct optimizer_settings {
@@ -46,6 +48,10 @@ struct data_settings {
   std::string test;
   std::string test_labels;
   std::string label_column; ///< No path: the name or number of the column that a table predicts.
+  std::string skip_columns; ///< No path: names or numbers of a table's columns, between commas.
+  /// What a file without a header is. `automatic` leaves text, and bare tokens.
+  data_format format = data_format::automatic;
+  label_kind label_type = label_kind::automatic;
 };
 
 /// Everything that a job file says.

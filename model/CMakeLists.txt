@@ -1,6 +1,8 @@
 troupe_library(troupe_data
-  SOURCES data/array_writer.cpp data/byte_reader.cpp data/data_set.cpp data/decoded_file.cpp
-          data/idx.cpp data/mapped_array.cpp data/sample_order.cpp
+  SOURCES data/array_header.cpp data/array_writer.cpp data/byte_reader.cpp data/data_set.cpp
+          data/decoded_data_set.cpp data/decoded_file.cpp data/file_checksum.cpp data/idx.cpp
+          data/mapped_array.cpp data/npy.cpp data/sample_order.cpp data/sequence.cpp
+          data/stored_array.cpp data/text_reader.cpp
   LINK troupe_config troupe_posix ZLIB::ZLIB)
 
 troupe_library(troupe_safetensors

@@ -45,12 +45,17 @@ void register_model(const std::string& name, model_factory factory) {
     throw std::invalid_argument("two models are registered as \"" + printable(name) + "\"");
 }
 
-model build_model(job_settings& job, std::vector<int64_t> sample_shape,
-                  const std::stop_token& stop) {
+model build_model(job_settings& job, model_data data, const std::stop_token& stop) {
   const auto factory = find_factory(job.model);
   auto& options = job.options;
   const random_stream stream(job.seed, at::kCPU);
-  auto built = factory({.options = options, .sample_shape = std::move(sample_shape), .stop = stop});
+  auto built = factory({.options = options,
+                        .sample_shape = std::move(data.sample_shape),
+                        .stop = stop,
+                        .classes = data.classes,
+                        .files = std::move(data.files),
+                        .seed = job.seed,
+                        .format = std::move(data.format)});
   options.refuse_unread(job.model);
   if (!built.module || !built.forward)
     throw input_error("the factory of the model \"" + printable(job.model) +

@@ -5,9 +5,16 @@
 
 namespace troupe {
 
+/// What a factory is told about `[data]`; `model_context` describes each member.
+struct model_data {
+  std::vector<int64_t> sample_shape;
+  int64_t classes = 0;
+  tensor_map files;
+  std::string format;
+};
+
 /// Runs the factory that `job.model` names, from `job.seed`, and leaves in `job.options` what it
 /// read. Throws `input_error`.
-model build_model(job_settings& job, std::vector<int64_t> sample_shape,
-                  const std::stop_token& stop);
+model build_model(job_settings& job, model_data data, const std::stop_token& stop);
 
 } // namespace troupe

@@ -42,7 +42,12 @@ void throw_if_ended(const communicator& world, const std::stop_token& stop) {
 
 model build_for(job_settings& job, const data_set& data, const std::stop_token& stop) {
   const auto shape = data.train.inputs.sample_shape();
-  auto built = build_model(job, {shape.begin(), shape.end()}, stop);
+  auto built = build_model(job,
+                           {.sample_shape = {shape.begin(), shape.end()},
+                            .classes = data.classes,
+                            .files = mapped_files(data),
+                            .format = name_of(data.train.inputs.format())},
+                           stop);
   if (built.classes > 0)
     check_classes(data, built.classes);
   return built;
@@ -110,6 +115,7 @@ struct trainer::impl {
       throw;
     }
     throw_if_ended(world, stop);
+    check_unchanged(data); // The model may have read `model_context::files`.
     if (!output.loss.defined() || output.loss.numel() != 1 || !output.loss.is_floating_point())
       throw std::runtime_error("the model's loss must be one real number, the mean over its batch");
     state.audit();

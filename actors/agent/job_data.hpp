@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/wire/messages.hpp"
-#include "net/unique_fd.hpp"
+#include "model/data/decoded_data_set.hpp"
 
 #include <thread>
 
@@ -16,7 +16,7 @@ public:
 private:
   data_opened decode(const open_data& request, const std::stop_token& stop);
 
-  std::vector<unique_fd> files_;
+  std::optional<decoded_data_set> files_;
   std::jthread decoder_;
 };
 

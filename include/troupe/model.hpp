@@ -60,7 +60,8 @@ struct model_context {
   /// The files of `[data]` under their keys, such as "train": mapped, read-only and in their stored
   /// type. There are none when a trained model is built again to predict.
   tensor_map files;
-  uint64_t seed = 0; ///< `job.seed`
+  uint64_t seed = 0;  ///< `job.seed`
+  std::string format; ///< Of `data.train`: "idx", "npy", "table", "text" or "tokens"; else empty.
 };
 
 /// Builds a model. libtorch's generator has been seeded with `job.seed`.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -15,10 +16,12 @@
 namespace troupe {
 namespace {
 
-constexpr std::array<unsigned char, 2> gzip_magic = {0x1f, 0x8b};
-constexpr size_t head_bytes = 512;
+constexpr std::array<unsigned char, 3> gzip_magic = {0x1f, 0x8b, 0x08};
+constexpr size_t head_bytes = size_t{64} << 10;
 constexpr size_t packed_chunk_bytes = size_t{128} << 10;
 constexpr uint64_t best_deflate_ratio = 1032;
+constexpr const char* changed_while_read =
+    "the file changed while it was being read; start again once it is complete";
 
 std::string errno_text() {
   return std::generic_category().message(errno);
@@ -42,26 +45,74 @@ byte_reader::byte_reader(const std::filesystem::path& file, std::stop_token stop
     fail("this is a folder; name a data file in it");
   if (!S_ISREG(status.st_mode))
     fail("this is a pipe or a device; save the data to a file");
-  stored_size_ = static_cast<uint64_t>(status.st_size);
+  stamp_ = stamp_of(fd_.get());
 
-  std::array<unsigned char, 2> magic = {};
-  if (::pread(fd_.get(), magic.data(), magic.size(), 0) == 2 && magic == gzip_magic) {
+  std::array<unsigned char, 3> magic = {};
+  if (::pread(fd_.get(), magic.data(), magic.size(), 0) == 3 && magic == gzip_magic) {
     gzip_.reset(new z_stream{});
     constexpr int gzip_wrapper = 16;
     if (inflateInit2(gzip_.get(), MAX_WBITS + gzip_wrapper) != Z_OK)
       throw std::bad_alloc();
     packed_.resize(packed_chunk_bytes);
   }
-  std::string head(head_bytes, '\0');
-  head.resize(read(head));
-  head_ = std::move(head);
+  rewind();
 }
 
 byte_reader::~byte_reader() = default;
 
+void byte_reader::rewind() {
+  stored_position_ = position_ = 0;
+  if (gzip_) {
+    ::inflateReset(gzip_.get());
+    gzip_->avail_in = 0;
+    between_members_ = false;
+  }
+  head_.resize(head_bytes);
+  head_.resize(read_content(head_));
+}
+
 size_t byte_reader::read(std::span<char> out) {
-  size_t done = head_.copy(out.data(), out.size(), head_taken_);
-  head_taken_ += done;
+  size_t done = position_ < head_.size() ? head_.copy(out.data(), out.size(), position_) : 0;
+  done += read_content(out.subspan(done));
+  position_ += done;
+  return done;
+}
+
+void byte_reader::read_at(uint64_t offset, std::span<char> out) const {
+  while (!out.empty()) {
+    check_stop();
+    const auto count = ::pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count == 0)
+      fail(changed_while_read);
+    if (count < 0 && errno != EINTR)
+      fail("cannot read this data file: " + errno_text());
+    const auto done = static_cast<size_t>(std::max<ssize_t>(count, 0));
+    offset += done;
+    out = out.subspan(done);
+  }
+}
+
+uint64_t byte_reader::size_bound() const {
+  const auto stored = static_cast<uint64_t>(stamp_.size);
+  return gzip_ ? std::min(stored, max_mapped_bytes) * best_deflate_ratio : stored;
+}
+
+void byte_reader::check_unchanged() const {
+  if (stamp_of(fd_.get()) != stamp_)
+    fail(changed_while_read);
+}
+
+void byte_reader::check_stop() const {
+  if (stop_.stop_requested())
+    fail("reading was cancelled");
+}
+
+void byte_reader::fail(const std::string& problem) const {
+  throw input_error(name_ + ": " + problem);
+}
+
+size_t byte_reader::read_content(std::span<char> out) {
+  size_t done = 0;
   while (done < out.size()) {
     const auto rest = out.subspan(done);
     const auto count = gzip_ ? read_unpacked(rest) : read_stored(rest);
@@ -72,24 +123,12 @@ size_t byte_reader::read(std::span<char> out) {
   return done;
 }
 
-uint64_t byte_reader::size_bound() const {
-  return gzip_ ? stored_size_ * best_deflate_ratio : stored_size_;
-}
-
-void byte_reader::fail(const std::string& problem) const {
-  throw input_error(name_ + ": " + problem);
-}
-
 size_t byte_reader::read_stored(std::span<char> out) {
-  while (true) {
-    if (stop_.stop_requested())
-      fail("reading was cancelled");
-    const auto count = ::read(fd_.get(), out.data(), out.size());
-    if (count >= 0)
-      return static_cast<size_t>(count);
-    if (errno != EINTR)
-      fail("cannot read this data file: " + errno_text());
-  }
+  const auto left = static_cast<uint64_t>(stamp_.size) - stored_position_;
+  const auto part = out.first(std::min<uint64_t>(out.size(), left));
+  read_at(stored_position_, part);
+  stored_position_ += part.size();
+  return part.size();
 }
 
 size_t byte_reader::read_unpacked(std::span<char> out) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/data/array_header.hpp"
 #include "net/unique_fd.hpp"
 
 #include <cstdint>
@@ -22,7 +23,7 @@ public:
   byte_reader(const std::filesystem::path& file, std::stop_token stop);
   ~byte_reader();
 
-  /// The first few hundred bytes, by which a format is known. `read` yields them too.
+  /// The first 64 KiB, by which a format is known. `read` yields them too.
   std::string_view head() const { return head_; }
 
   /// Fills `out`, unless the content ends first, and returns the number of bytes.
@@ -30,6 +31,30 @@ public:
 
   /// A bound on the whole content's size, known without reading it.
   uint64_t size_bound() const;
+
+  /// The bytes that `read` has yielded.
+  uint64_t position() const { return position_; }
+
+  /// Goes back to the start.
+  void rewind();
+
+  /// Fills `out` with the stored bytes at `offset`.
+  void read_at(uint64_t offset, std::span<char> out) const;
+
+  bool packed() const { return gzip_ != nullptr; }
+  int descriptor() const { return fd_.get(); }
+
+  /// The path, safe to print.
+  const std::string& name() const { return name_; }
+
+  /// As it was when the file was opened.
+  const file_stamp& stamp() const { return stamp_; }
+
+  /// Fails if the file has been written to since it was opened.
+  void check_unchanged() const;
+
+  /// Fails if a stop has been requested.
+  void check_stop() const;
 
   /// Throws "FILE: `problem`".
   [[noreturn]] void fail(const std::string& problem) const;
@@ -39,15 +64,17 @@ private:
     void operator()(z_stream_s* stream) const;
   };
 
+  size_t read_content(std::span<char> out);
   size_t read_stored(std::span<char> out);
   size_t read_unpacked(std::span<char> out);
 
   std::string name_;
   std::stop_token stop_;
   unique_fd fd_;
-  uint64_t stored_size_ = 0;
+  file_stamp stamp_;
+  uint64_t stored_position_ = 0;
+  uint64_t position_ = 0;
   std::string head_;
-  size_t head_taken_ = 0;
   std::unique_ptr<z_stream_s, end_inflation> gzip_; ///< Null for a plain file.
   std::vector<char> packed_;
   bool between_members_ = false; ///< A gzip file may be several streams, end to end.

@@ -11,20 +11,21 @@ namespace troupe {
 namespace {
 
 std::string spell_sample(const mapped_array& array) {
-  return fmt::format("{}", fmt::join(array.sample_shape(), " x "));
+  return array.sample_shape().empty() ? "1"
+                                      : fmt::format("{}", fmt::join(array.sample_shape(), " x "));
 }
 
 /// `key` is `data.train` or `data.test`.
 sample_set open_samples(const char* key, const std::string& file, const std::string& decoded,
                         const std::string& labels_file, const std::string& decoded_labels) {
   sample_set set{.inputs = mapped_array(decoded, file)};
+  if (decoded_labels.empty())
+    return set;
   if (set.inputs.sample_shape().empty())
     throw input_error(fmt::format("{0}: this file holds one number for each sample, as labels do; "
                                   "{1} takes the samples and {1}-labels their labels",
                                   set.inputs.name(), key));
-  if (labels_file.empty())
-    return set;
-  const auto& labels = set.labels.emplace(decoded_labels, labels_file);
+  const auto& labels = set.labels.emplace(decoded_labels, labels_file.empty() ? file : labels_file);
   if (labels.sample_size() != 1)
     throw input_error(fmt::format("{}: this file holds samples of {} values, not labels; {}-labels "
                                   "takes one number for each sample",
@@ -39,17 +40,34 @@ sample_set open_samples(const char* key, const std::string& file, const std::str
 void check_labels(const char* key, const sample_set& set, int64_t classes) {
   if (!set.labels)
     throw input_error(fmt::format("{}: the model is a classifier, and these samples have no "
-                                  "labels; set {}-labels",
+                                  "labels; set {}-labels, or for a table data.label-column",
                                   set.inputs.name(), key));
-  set.labels->visit([&](const auto* labels) {
-    for (int64_t sample = 0, end = set.labels->samples(); sample < end; ++sample) {
-      const auto label = static_cast<double>(labels[sample]);
-      if (label < 0 || label >= static_cast<double>(classes) || label != std::floor(label))
-        throw input_error(fmt::format("{}: sample {} (counting from 0) has the label {}, but the "
-                                      "model's {} classes are 0 to {}",
-                                      set.labels->name(), sample, label, classes, classes - 1));
-    }
-  });
+  const auto& summary = set.labels->summary();
+  if (summary.whole && summary.least >= 0 && summary.most < static_cast<double>(classes))
+    return;
+  for (int64_t sample = 0; sample < set.labels->samples(); ++sample) {
+    const auto label = set.labels->value(sample);
+    if (label < 0 || label >= static_cast<double>(classes) || label != std::floor(label))
+      throw input_error(fmt::format("{}: sample {} (counting from 0) has the label {}, but the "
+                                    "model's {} classes are 0 to {}",
+                                    set.labels->name(), sample, label, classes, classes - 1));
+  }
+}
+
+int64_t count_classes(const mapped_array& labels, label_kind kind) {
+  constexpr int64_t idx_classes = 10; // What checkpoints of MNIST-like jobs were made with.
+  if (kind == label_kind::numbers)
+    return 0;
+  const auto& summary = labels.summary();
+  const bool idx = labels.format() == file_format::idx;
+  const int64_t fewest = idx ? idx_classes : 2;
+  if (!labels.names().empty() || looks_numbered(summary, labels.samples()) ||
+      (kind == label_kind::classes && can_be_classes(summary)))
+    return std::max(fewest, static_cast<int64_t>(summary.most) + 1);
+  // `check_classes` will name the first label that does not fit.
+  if (kind == label_kind::classes || (idx && !is_real(labels.type())))
+    return std::max(fewest, summary.distinct);
+  return 0;
 }
 
 } // namespace
@@ -59,6 +77,11 @@ data_set open_data_set(const data_settings& files, const data_settings& decoded)
     throw input_error("the job has no training data; set data.train");
   data_set data{.train = open_samples("data.train", files.train, decoded.train, files.train_labels,
                                       decoded.train_labels)};
+  data.feature_names = data.train.inputs.names();
+  if (data.train.labels) {
+    data.classes = count_classes(*data.train.labels, files.label_type);
+    data.class_names = data.train.labels->names();
+  }
   if (files.test.empty())
     return data;
   const auto& test = data.test.emplace(
@@ -76,6 +99,12 @@ void check_classes(const data_set& data, int64_t classes) {
   check_labels("data.train", data.train, classes);
   if (data.test)
     check_labels("data.test", *data.test, classes);
+}
+
+void check_unchanged(const data_set& data) {
+  data.train.inputs.check_unchanged();
+  if (data.test)
+    data.test->inputs.check_unchanged();
 }
 
 } // namespace troupe

@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-/// Samples and, if there are any, one label for each.
+/// Samples and, if there are any, one label for each. Text and tokens are one-dimensional.
 struct sample_set {
   mapped_array inputs;
   std::optional<mapped_array> labels;
@@ -17,6 +17,9 @@ struct sample_set {
 struct data_set {
   sample_set train;
   std::optional<sample_set> test;
+  int64_t classes = 0;                    ///< How many the labels have; 0 if they are not classes.
+  std::vector<std::string> class_names;   ///< By class; none if each label is its class's number.
+  std::vector<std::string> feature_names; ///< Of a table that has a header; else none.
 };
 
 /// `files` are the user's and `decoded` open their decoded copies. Throws `input_error`.
@@ -24,5 +27,8 @@ data_set open_data_set(const data_settings& files, const data_settings& decoded)
 
 /// Throws `input_error` unless every sample has a label from 0 to `classes` - 1.
 void check_classes(const data_set& data, int64_t classes);
+
+/// Throws `input_error` if a mapped file has been written to. Call it after reading a step's data.
+void check_unchanged(const data_set& data);
 
 } // namespace troupe

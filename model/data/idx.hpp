@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/data/byte_reader.hpp"
-#include "net/unique_fd.hpp"
+#include "model/data/decoded_file.hpp"
 
 #include <string_view>
 
@@ -11,6 +11,6 @@ namespace troupe {
 bool is_idx(std::string_view head);
 
 /// Decodes a file for which `is_idx` holds.
-unique_fd decode_idx(byte_reader& file);
+decoded_file decode_idx(byte_reader& file, const decode_options& options);
 
 } // namespace troupe

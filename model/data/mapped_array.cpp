@@ -1,46 +1,97 @@
 #include "model/data/mapped_array.hpp"
 
+#include "config/errors.hpp"
 #include "config/text.hpp"
 #include "net/unique_fd.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <stdexcept>
 
 namespace troupe {
 
+struct mapped_array::mapping {
+  mapping(const char* path, const std::string& what) : fd(::open(path, O_RDONLY | O_CLOEXEC)) {
+    if (!fd)
+      throw_errno(what);
+    size = static_cast<size_t>(stamp_of(fd.get()).size);
+    if (size == 0)
+      return;
+    // Before Linux 6.7 a write-sealed file refuses MAP_SHARED. Unwritten pages are shared anyway.
+    start = static_cast<char*>(::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd.get(), 0));
+    if (start == MAP_FAILED)
+      throw_errno(what);
+    on_disk = ::fcntl(fd.get(), F_GET_SEALS) < 0;
+    // Reading ahead of shuffled samples would only push others out of memory.
+    if (on_disk)
+      ::madvise(start, size, MADV_RANDOM);
+  }
+  mapping(const mapping&) = delete;
+  mapping& operator=(const mapping&) = delete;
+  ~mapping() { ::munmap(start, size); }
+
+  unique_fd fd;
+  char* start = nullptr;
+  size_t size = 0;
+  bool on_disk = false;
+};
+
 mapped_array::mapped_array(const std::string& path, const std::string& name)
     : name_(printable(name)) {
   const auto what = "cannot map the decoded copy of " + name_;
-  const unique_fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status = {};
-  if (!fd || ::fstat(fd.get(), &status) != 0)
-    throw_errno(what);
-  const auto size = static_cast<size_t>(status.st_size);
-  // Before Linux 6.7 a write-sealed file refuses MAP_SHARED. Pages never written are shared anyway.
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd.get(), 0);
-  if (start == MAP_FAILED)
-    throw_errno(what);
-  header_.reset(static_cast<const array_header*>(start),
-                [start, size](const array_header*) { ::munmap(start, size); });
-  if (size < array_header::elements_offset || header_->format != array_header::current_format)
+  decoded_ = std::make_shared<mapping>(path.c_str(), what);
+  if (decoded_->size >= array_header::elements_offset)
+    std::memcpy(&header_, decoded_->start, sizeof header_);
+  if (header_.version != array_header::current_version || header_.dimensions == 0)
     throw std::runtime_error(what + ": the agent and the worker are different versions of troupe");
+  elements_ = decoded_->start + array_header::elements_offset;
+  if (header_.source.path[0] == '\0')
+    return;
+  source_ = std::make_shared<mapping>(header_.source.path.data(), "cannot map " + name_);
+  check_unchanged();
+  elements_ = source_->start + header_.source.offset;
 }
 
 int64_t mapped_array::sample_size() const {
-  const auto shape = sample_shape();
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  const auto sizes = sample_shape();
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+}
+
+std::vector<std::string> mapped_array::names() const {
+  std::vector<std::string> names;
+  const char* end = decoded_->start + decoded_->size;
+  for (const char* at = end - header_.names_bytes; at < end; at += names.back().size() + 1)
+    names.emplace_back(at);
+  return names;
 }
 
 std::string mapped_array::identity() const {
-  return fmt::format("{} values with CRC {:08x}",
-                     fmt::join(std::span(header_->sizes).first(header_->dimensions), " x "),
-                     header_->checksum);
+  return fmt::format("{} values with CRC {:08x}", fmt::join(shape(), " x "), header_.checksum);
+}
+
+void mapped_array::prefetch(std::span<const int64_t> samples) const {
+  const auto& file = source_ ? *source_ : *decoded_;
+  if (!file.on_disk)
+    return;
+  static const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const auto bytes = static_cast<size_t>(sample_size()) * size_of(type());
+  for (const auto sample : samples) {
+    const auto at =
+        static_cast<size_t>(elements_ - file.start) + static_cast<size_t>(sample) * bytes;
+    ::madvise(file.start + at - at % page, bytes + at % page, MADV_WILLNEED);
+  }
+}
+
+void mapped_array::check_unchanged() const {
+  if (source_ && stamp_of(source_->fd.get()) != header_.source.stamp)
+    throw input_error(name_ + ": this file was written to while the job was training on it; put "
+                              "its old content back, and go on with --resume");
 }
 
 } // namespace troupe

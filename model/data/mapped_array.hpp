@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace troupe {
 
@@ -17,48 +18,51 @@ public:
 
   /// The user's file, safe to print.
   const std::string& name() const { return name_; }
-  element_type type() const { return header_->type; }
-  int64_t samples() const { return header_->sizes[0]; }
+  file_format format() const { return header_.format; }
+  element_type type() const { return header_.type; }
+  int64_t samples() const { return header_.sizes[0]; }
+
+  /// The sizes of all dimensions, the first of which counts samples.
+  std::span<const int64_t> shape() const { return {header_.sizes.data(), header_.dimensions}; }
 
   /// The sizes of one sample; none if it is one number.
-  std::span<const int64_t> sample_shape() const {
-    return std::span(header_->sizes).subspan(1, header_->dimensions - 1);
-  }
+  std::span<const int64_t> sample_shape() const { return shape().subspan(1); }
 
   /// The number of elements in one sample.
   int64_t sample_size() const;
 
+  /// Row-major, aligned, and in this machine's byte order.
+  const char* elements() const { return elements_; }
+
+  /// The element at `index`, counting through all dimensions.
+  double value(int64_t index) const {
+    return element_value(type(), elements_ + static_cast<size_t>(index) * size_of(type()));
+  }
+
+  /// Those of a table's features, or of the classes that labels stand for; else none.
+  std::vector<std::string> names() const;
+
+  /// Of a file that was decoded as labels.
+  const label_summary& summary() const { return header_.labels; }
+
   /// Equal for two files with the same content, however each was stored.
   std::string identity() const;
 
-  /// Calls `use` with a typed pointer to the elements.
-  template <class Function>
-  void visit(const Function& use) const {
-    switch (type()) {
-    case element_type::u8:
-      return use(elements<uint8_t>());
-    case element_type::i8:
-      return use(elements<int8_t>());
-    case element_type::i16:
-      return use(elements<int16_t>());
-    case element_type::i32:
-      return use(elements<int32_t>());
-    case element_type::f32:
-      return use(elements<float>());
-    case element_type::f64:
-      return use(elements<double>());
-    }
-  }
+  /// Has the disk fetch all of `samples` at once, rather than page by page as they are touched.
+  void prefetch(std::span<const int64_t> samples) const;
+
+  /// Throws `input_error` if the elements are in the user's file, and that has been written to.
+  /// What was read before a call that returns is the data that the job started with.
+  void check_unchanged() const;
 
 private:
-  template <class T>
-  const T* elements() const {
-    const auto* start = reinterpret_cast<const char*>(header_.get());
-    return reinterpret_cast<const T*>(start + array_header::elements_offset);
-  }
+  struct mapping;
 
   std::string name_;
-  std::shared_ptr<const array_header> header_;
+  array_header header_;
+  std::shared_ptr<const mapping> decoded_;
+  std::shared_ptr<const mapping> source_; ///< Null if the elements are in `decoded_`.
+  const char* elements_ = nullptr;
 };
 
 } // namespace troupe

@@ -101,7 +101,7 @@ BOOST_AUTO_TEST_CASE(a_mistake_in_a_file_is_named_with_its_line_and_its_cure) {
            {"min-workers=3\nworkers=2",
             "job.ini:3: job.min-workers must be at most job.workers (2)"},
            {"device=cuda\ngpus=0", "job.ini:4: job.gpus must be more than 0"},
-           {"[data]\ntrain=x", "job.ini:4: data.train has no labels"},
+           {"[data]\nformat=csv", "job.ini:4: data.format must be"},
            {"[data]\ntest-labels=x", "job.ini:4: data.test-labels has no samples"},
        })
     BOOST_TEST(refused([&] { parse_job(read("[job]\nmodel=mlp\n" + row.first)); }, row.second));

@@ -2,7 +2,7 @@
 
 #include "config/errors.hpp"
 #include "config/job_settings.hpp"
-#include "model/data/decoded_file.hpp"
+#include "model/data/decoded_data_set.hpp"
 
 #include <boost/test/unit_test.hpp>
 
@@ -14,19 +14,10 @@ namespace troupe::testing {
 /// Decodes files and keeps them open, as an agent does.
 class decoded_data {
 public:
-  /// A path that opens the decoded copy of `file`; none for none.
-  std::string add(const std::string& file) {
-    if (file.empty())
-      return {};
-    return "/proc/self/fd/" + std::to_string(files_.emplace_back(decode_data_file(file)).get());
-  }
-
-  data_settings add(const data_settings& files) {
-    return {add(files.train), add(files.train_labels), add(files.test), add(files.test_labels)};
-  }
+  data_settings add(const data_settings& files) { return sets_.emplace_back(files).paths(); }
 
 private:
-  std::vector<unique_fd> files_;
+  std::vector<decoded_data_set> sets_;
 };
 
 /// Checks that `action` throws an `Error` whose message has all of `words`.

@@ -17,7 +17,7 @@ namespace {
 struct decoding {
   mapped_array decode(std::string_view bytes) {
     const auto file = dir.write("my data.bin", bytes);
-    return {decoded_data().add(file), file};
+    return {decode_data_file(file, options).path(), file};
   }
 
   void check_bad(std::string_view bytes, const std::string& cause) {
@@ -34,9 +34,8 @@ struct decoding {
 
   static std::vector<double> values_of(const mapped_array& array) {
     std::vector<double> values;
-    array.visit([&](const auto* elements) {
-      values.assign(elements, elements + array.samples() * array.sample_size());
-    });
+    for (int64_t index = 0; index < array.samples() * array.sample_size(); ++index)
+      values.push_back(array.value(index));
     return values;
   }
 
@@ -55,6 +54,7 @@ struct decoding {
   }
 
   temp_dir dir;
+  decode_options options{.format = data_format::table};
   toy_images images{40};
   std::string good = images.images_file();
 };
@@ -85,7 +85,7 @@ BOOST_AUTO_TEST_CASE(a_file_of_many_chunks_and_several_gzip_members_is_read_whol
 }
 
 BOOST_AUTO_TEST_CASE(the_decoded_copy_cannot_be_changed) {
-  const auto fd = decode_data_file(dir.write("images", good));
+  const auto fd = decode_data_file(dir.write("images", good)).array;
   BOOST_TEST(::pwrite(fd.get(), "x", 1, 0) == -1);
   BOOST_TEST(::ftruncate(fd.get(), 0) == -1);
 }
@@ -126,11 +126,10 @@ BOOST_AUTO_TEST_CASE(bytes_after_the_data_are_refused) {
 
 BOOST_AUTO_TEST_CASE(a_header_that_cannot_be_right_is_refused_before_any_data_is_read) {
   const std::vector<uint8_t> few(10);
-  check_bad(idx_bytes({4'000'000'000, 4'000'000'000, 4'000'000'000}, few), "limit of 16 GiB");
+  check_bad(idx_bytes({4'000'000'000, 4'000'000'000, 4'000'000'000}, few), "too small");
   check_bad(idx_bytes({1'000'000, 1000}, few), "too small for the 1000000 x 1000 values");
   check_bad(gzip(idx_bytes({1'000'000, 1000}, few)), "too small");
   check_bad(idx_bytes({0, 28, 28}, few), "holds no data");
-  check_bad(idx_bytes({}, few), "0 dimensions");
   check_bad(idx_bytes(std::vector<uint32_t>(9, 1), few), "9 dimensions");
 }
 
@@ -155,7 +154,7 @@ BOOST_AUTO_TEST_CASE(a_path_that_is_not_a_file_is_refused) {
 BOOST_AUTO_TEST_CASE(a_stop_request_ends_the_decoding) {
   const std::stop_source source;
   source.request_stop();
-  check_refused([&] { decode_data_file(dir.write("images", good), source.get_token()); },
+  check_refused([&] { decode_data_file(dir.write("images", good), {.stop = source.get_token()}); },
                 {"cancelled"});
 }
 

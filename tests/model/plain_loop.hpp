@@ -20,7 +20,10 @@ class plain_loop {
 public:
   /// Trains for `job.steps`.
   plain_loop(job_settings job, const toy_images& data)
-      : model_(build_model(job, {toy_images::side, toy_images::side}, {})) {
+      : model_(build_model(
+            job,
+            {.sample_shape = {toy_images::side, toy_images::side}, .classes = toy_images::classes},
+            {})) {
     std::vector<at::Tensor> parameters;
     for (const auto& parameter : model_.module->parameters())
       if (std::ranges::none_of(parameters, [&](auto& seen) { return seen.is_same(parameter); }))

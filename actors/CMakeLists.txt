@@ -27,7 +27,13 @@ troupe_library(troupe_supervisor
 
 troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
+          hosting.cpp last_job.cpp
   LINK troupe_supervisor troupe_data troupe_process)
+
+# A user's program as a driver. It includes nothing of CAF or libtorch.
+troupe_library(troupe_driver
+  SOURCES driver/cluster.cpp driver/job_handle.cpp
+  LINK troupe_actors)
 
 # It declares a trainer and communicators, but includes nothing of libtorch.
 troupe_library(troupe_worker_actor
@@ -43,5 +49,5 @@ endforeach()
 if(TROUPE_WORKER)
   # What a worker program links.
   add_library(troupe_worker INTERFACE)
-  target_link_libraries(troupe_worker INTERFACE troupe_worker_actor troupe_model)
+  target_link_libraries(troupe_worker INTERFACE troupe_driver troupe_worker_actor troupe_model)
 endif()

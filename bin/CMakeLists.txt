@@ -17,8 +17,8 @@ file(CONFIGURE OUTPUT help_text.inc CONTENT "R\"help(@help_text@)help\"\n" @ONLY
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 
 troupe_library(troupe_commands
-  SOURCES command.cpp connection.cpp detach.cpp discovery.cpp hosting.cpp interrupts.cpp
-          job_follower.cpp last_job.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
+  SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
+          job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/cancel.cpp commands/checkpoint.cpp
           commands/cluster.cpp commands/console.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp

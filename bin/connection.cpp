@@ -9,7 +9,7 @@ connection::connection(const cluster_settings& settings, screen& out, const std:
     // The job's events say all that this supervisor's notices would.
     : supervisor_(std::in_place, endpoint{"127.0.0.1", 0}, settings, [](const std::string&) {}),
       address_(supervisor_->address()),
-      agent_(std::in_place, address_, agent_options(), settings, out),
+      agent_(std::in_place, address_, agent_options(), settings, out.notices()),
       client_(std::in_place, address_, settings) {
   agent_->wait_until_joined(stop);
 }

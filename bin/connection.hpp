@@ -1,8 +1,9 @@
 #pragma once
 
 #include "actors/client.hpp"
+#include "actors/hosting.hpp"
 #include "bin/discovery.hpp"
-#include "bin/hosting.hpp"
+#include "bin/display/screen.hpp"
 
 namespace troupe {
 

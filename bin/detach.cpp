@@ -1,6 +1,6 @@
 #include "bin/detach.hpp"
 
-#include "bin/last_job.hpp"
+#include "actors/last_job.hpp"
 #include "config/errors.hpp"
 
 #include <fcntl.h>

@@ -116,7 +116,7 @@ int run_as_slurm_task(session& context, const slurm_task& me, const cluster_sett
   const auto options = keep_to_allocation(me, meeting, context.out, stop);
   supervisor.emplace(endpoint{slurm_listen_address(me), 0}, settings, [](const std::string&) {});
   meeting.announce(supervisor->address());
-  hosted_agent agent(supervisor->address(), options, settings, context.out);
+  hosted_agent agent(supervisor->address(), options, settings, context.out.notices());
   agent.wait_until_joined(stop);
   connection cluster(supervisor->address(), settings);
   wait_for_all_tasks(cluster.calls(), me, context.out, stop);

@@ -52,7 +52,7 @@ int perform_agent(session& context, const invocation& given) {
   const auto choice = read_cluster_choice(given);
   const auto supervisor = find_supervisor(choice);
   const auto stop = context.signals.token();
-  hosted_agent(supervisor, options, choice.plan.settings, context.out,
+  hosted_agent(supervisor, options, choice.plan.settings, context.out.notices(),
                [&](const std::string& name) {
                  context.out.line("joined " + to_string(supervisor) + " as node " + name);
                })

@@ -1,5 +1,5 @@
+#include "actors/last_job.hpp"
 #include "bin/commands/table.hpp"
-#include "bin/last_job.hpp"
 #include "bin/session.hpp"
 
 namespace troupe {

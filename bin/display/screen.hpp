@@ -25,6 +25,9 @@ public:
 
   /// Like `error`, for threads that must not block: it is dropped if the reader has stalled.
   void notice(std::string_view text);
+  auto notices() {
+    return [this](const std::string& text) { notice(text); };
+  }
 
   /// Draws a line below all others on a terminal, in place of the last; empty text removes it.
   void footer(std::string_view text);

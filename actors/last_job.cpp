@@ -1,4 +1,4 @@
-#include "bin/last_job.hpp"
+#include "actors/last_job.hpp"
 
 #include "net/home.hpp"
 #include "net/host_probe.hpp"

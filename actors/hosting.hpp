@@ -1,7 +1,6 @@
 #pragma once
 
 #include "actors/services.hpp"
-#include "bin/display/screen.hpp"
 #include "net/supervisor_record.hpp"
 
 #include <condition_variable>
@@ -16,6 +15,7 @@ public:
                     const std::filesystem::path& state = {});
 
   const endpoint& address() const { return service_.address(); }
+  supervisor_service& service() { return service_; }
 
 private:
   supervisor_service service_;
@@ -27,7 +27,8 @@ class hosted_agent {
 public:
   /// `joined` runs each time that the supervisor accepts it.
   hosted_agent(const endpoint& supervisor, const agent_options& options,
-               const cluster_settings& settings, screen& out, const notice_sink& joined = {});
+               const cluster_settings& settings, const notice_sink& notice,
+               const notice_sink& joined = {});
 
   /// Returns when it has joined, or on `stop`. Throws if it is refused, or takes a minute.
   void wait_until_joined(const std::stop_token& stop);

@@ -1,6 +1,6 @@
-#include "bin/hosting.hpp"
+#include "actors/hosting.hpp"
 
-#include "bin/last_job.hpp"
+#include "actors/last_job.hpp"
 #include "net/home.hpp"
 
 #include <sys/resource.h>
@@ -29,7 +29,7 @@ hosted_supervisor::hosted_supervisor(const endpoint& listen, const cluster_setti
 }
 
 hosted_agent::hosted_agent(const endpoint& supervisor, const agent_options& options,
-                           const cluster_settings& settings, screen& out,
+                           const cluster_settings& settings, const notice_sink& notice,
                            const notice_sink& joined) {
   raise_file_limit();
   const auto on_joined = [this, joined](const std::string& name) {
@@ -45,8 +45,7 @@ hosted_agent::hosted_agent(const endpoint& supervisor, const agent_options& opti
     changed_.notify_all();
   };
   service_.emplace(supervisor, options, settings,
-                   agent_service::callbacks{[&out](const std::string& text) { out.notice(text); },
-                                            on_joined, on_refused});
+                   agent_service::callbacks{notice, on_joined, on_refused});
 }
 
 void hosted_agent::wait_until_joined(const std::stop_token& stop) {

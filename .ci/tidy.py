@@ -1,7 +1,8 @@
 """Runs clang-tidy on every target of a build: tidy.py BUILD_FOLDER [TARGET...].
 
-Parsing libtorch's headers takes most of a minute, so the sources of a target are checked as one
-file. They are pasted together, not included, because some checks look only at the main file.
+Most of the time goes into parsing the libraries' headers, so the sources of a target are checked as
+one file. They are pasted together, not included, because some checks look only at the main file.
+Versions before 22 also run every check on those headers, only to drop what they find there.
 """
 
 import json
@@ -76,7 +77,7 @@ def check(target: Target, build: Path) -> bool:
     started = time.monotonic()
     result = subprocess.run(
         [
-            *("clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"),
+            *("clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"),
             *(f"--header-filter=^{root_pattern}/({FOLDERS})/", str(unity), "--", *target.flags),
             *sorted({f"-iquote{source.parent}" for source in target.sources}),
         ],

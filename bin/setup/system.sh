@@ -77,7 +77,7 @@ plan_system() {
   fi
   if wants lint; then
     need "clang-format 19" clang-format-19 has_program clang-format-19
-    need "clang-tidy 19" clang-tidy-19 has_program clang-tidy-19
+    need "clang-tidy 22" clang-tidy-22 has_program clang-tidy-22
     need "ShellCheck 0.9 or later" shellcheck has_program shellcheck 0.9
     need "Git" git has_program git
   fi

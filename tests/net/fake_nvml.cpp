@@ -12,7 +12,7 @@ extern "C" {
 
 int nvmlInit_v2() {
   const char* error = std::getenv("FAKE_NVML_INIT");
-  return error != nullptr ? std::atoi(error) : 0;
+  return error != nullptr ? static_cast<int>(std::strtol(error, nullptr, 10)) : 0;
 }
 
 int nvmlShutdown() {

@@ -47,7 +47,7 @@ void wait_for_death(int pid) {
 std::vector<int> live_descendants() {
   std::multimap<int, int> children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const int pid = std::atoi(entry.path().filename().c_str());
+    const auto pid = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     if (const auto parent = parent_if_alive(pid))
       children.emplace(*parent, pid);
   }

@@ -3,6 +3,8 @@ project(troupe VERSION 0.1.0 LANGUAGES CXX)
 
 option(TROUPE_WORKER "Build the worker program, which needs libtorch" ON)
 option(TROUPE_TESTS "Build the tests" OFF)
+option(TROUPE_INSTALL "Let `cmake --install` install troupe" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WERROR "Make errors of the compiler's warnings" ${PROJECT_IS_TOP_LEVEL})
 set(TROUPE_SANITIZE "" CACHE STRING "The value of -fsanitize, if any")
 
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -20,6 +22,9 @@ add_subdirectory(actors)
 add_subdirectory(bin)
 if(TROUPE_WORKER)
   include(SharedLibrary)
+  if(TROUPE_INSTALL)
+    include(Install)
+  endif()
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

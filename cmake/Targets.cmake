@@ -17,9 +17,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 add_library(troupe_options INTERFACE)
 target_include_directories(troupe_options INTERFACE
   "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
-target_compile_options(troupe_options INTERFACE -Wall -Wextra
-  # A project that includes this one may have a compiler with other warnings.
-  $<$<BOOL:${PROJECT_IS_TOP_LEVEL}>:-Werror>
+target_compile_options(troupe_options INTERFACE -Wall -Wextra $<$<BOOL:${TROUPE_WERROR}>:-Werror>
   # Designated initializers leave the other members at their defaults on purpose.
   -Wno-missing-field-initializers)
 if(TROUPE_SANITIZE)

@@ -125,7 +125,8 @@ process_spec worker_program_process(const std::string& program) {
       throw;
   }
   // For libtroupe.so, wherever it was when the program was linked.
-  folders.push_back(installation_root() / "lib");
+  if (!program.empty())
+    folders.push_back(installation_root() / "lib");
   spec.environment["LD_LIBRARY_PATH"] = search_path(folders);
   return spec;
 }

@@ -2,6 +2,7 @@
 
 #include "net/installation.hpp"
 
+#include <algorithm>
 #include <link.h>
 #include <span>
 #include <sys/stat.h>
@@ -16,17 +17,29 @@ struct code_checksum {
   bool at_program = true; ///< The loader lists the program first.
 };
 
+/// Code and constants. A first segment without code holds the file's header and its search path,
+/// which stripping and installing change.
+bool decides_behaviour(const ElfW(Phdr) & segment) {
+  return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0 &&
+         ((segment.p_flags & PF_X) != 0 || segment.p_offset != 0);
+}
+
 int add_code_of(dl_phdr_info* object, size_t, void* state) {
   auto& checksum = *static_cast<code_checksum*>(state);
+  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+  const auto here = reinterpret_cast<uintptr_t>(&add_code_of) - object->dlpi_addr;
   const bool is_program = std::exchange(checksum.at_program, false);
-  const auto here = reinterpret_cast<uintptr_t>(&add_code_of);
-  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-    const auto start = object->dlpi_addr + segment.p_vaddr;
-    const bool is_troupe = here >= start && here < start + segment.p_filesz;
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || !(is_program || is_troupe))
+  const bool is_troupe = std::ranges::any_of(segments, [&](const auto& segment) {
+    return here >= segment.p_vaddr && here < segment.p_vaddr + segment.p_filesz;
+  });
+  if (!is_program && !is_troupe)
+    return 0;
+  for (const auto& segment : segments) {
+    if (!decides_behaviour(segment))
       continue;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-    checksum.sum = ::crc32_z(checksum.sum, reinterpret_cast<const Bytef*>(start), segment.p_filesz);
+    const auto* start = reinterpret_cast<const Bytef*>(object->dlpi_addr + segment.p_vaddr);
+    checksum.sum = ::crc32_z(checksum.sum, start, segment.p_filesz);
   }
   return 0;
 }

@@ -55,6 +55,7 @@ compile() {
     read -ra targets <<<"${TROUPE_TARGETS:-all}"
   elif wants worker; then
     targets+=(troupe_worker_program)
+    if wants package; then targets+=(troupe); fi
     if wants bench; then targets+=(idle_worker); fi
     if gpu_suits_libtorch && has_target troupe_cuda; then targets+=(troupe_cuda); fi
   fi

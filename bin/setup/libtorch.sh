@@ -60,7 +60,7 @@ plan_libtorch() {
   if [[ -n $whole ]]; then
     want_group torch_dependencies "torch's CUDA libraries and other dependencies (2.2 GB, 3 to 15 minutes)"
   fi
-  if [[ -n $own_wheel && ${TROUPE_CUDA-} != OFF ]] && { wants tests || gpu_suits_libtorch; }; then
+  if [[ -n $own_wheel && ${TROUPE_CUDA-} != OFF ]] && { wants tests package || gpu_suits_libtorch; }; then
     want_group cuda_headers "NCCL and CUDA's headers, to build the CUDA module (200 MB)"
   fi
 }

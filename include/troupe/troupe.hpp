@@ -2,6 +2,7 @@
 
 // All of the public interface.
 
+#include "troupe/cluster.hpp"
 #include "troupe/collectives.hpp"
 #include "troupe/errors.hpp"
 #include "troupe/model.hpp"

@@ -1,7 +1,7 @@
-// The real worker actor with a trainer that does nothing, in place of libtorch. A thousand of them
+// The real worker actor with a learner that does nothing, in place of libtorch. A thousand of them
 // fit on one machine, and put the load of a large cluster on the supervisor.
 #include "actors/worker_main.hpp"
-#include "model/trainer.hpp"
+#include "model/learner.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <condition_variable>
@@ -25,6 +25,37 @@ private:
   void do_abort() override {}
 };
 
+class idle_learner final : public learner {
+public:
+  int64_t total_steps() const override { return 1; }
+  uint32_t identity() const override { return 1; }
+  std::optional<int64_t> held_step() const override { return step_; }
+  void sync(communicator& /*world*/, const sync_plan& plan) override { step_ = plan.step; }
+  void park() override {}
+  std::string export_model() const override { return {}; }
+  std::string export_state() const override { return {}; }
+  void import_state(std::string_view /*bytes*/) override {}
+
+  bool has_next_step(communicator& /*world*/, const std::stop_token& /*stop*/) override {
+    return true;
+  }
+
+  step_result step(communicator& /*world*/, const std::stop_token& stop) override {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait(lock, stop, [] { return false; });
+    throw interrupted();
+  }
+
+  std::optional<evaluation> evaluate(communicator& /*world*/, const std::stop_token& /*stop*/,
+                                     const std::function<void()>& /*alive*/) override {
+    return {};
+  }
+
+private:
+  std::optional<int64_t> step_;
+};
+
 } // namespace
 
 // As on the real back ends, every member fetches a key that rank 0 has put.
@@ -45,44 +76,9 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
 
 void load_cuda(const std::filesystem::path& /*module*/) {}
 
-struct trainer::impl {
-  std::optional<int64_t> step;
-};
-
-trainer::trainer(const trainer_options& /*options*/) : impl_(std::make_unique<impl>()) {}
-trainer::~trainer() = default;
-int64_t trainer::total_steps() const {
-  return 1;
-}
-uint32_t trainer::identity() const {
-  return 1;
-}
-std::optional<int64_t> trainer::held_step() const {
-  return impl_->step;
-}
-void trainer::sync(communicator& /*world*/, const sync_plan& plan) {
-  impl_->step = plan.step;
-}
-void trainer::park() {}
-std::string trainer::export_model() const {
-  return {};
-}
-std::string trainer::export_state() const {
-  return {};
-}
-void trainer::import_state(std::string_view /*bytes*/) {}
-
-step_result trainer::step(communicator& /*world*/, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait(lock, stop, [] { return false; });
-  throw interrupted();
-}
-
-std::optional<evaluation> trainer::evaluate(communicator& /*world*/,
-                                            const std::stop_token& /*stop*/,
-                                            const std::function<void()>& /*alive*/) {
-  return {};
+void with_learner(const trainer_options& /*options*/, const std::function<void(learner&)>& use) {
+  idle_learner idle;
+  use(idle);
 }
 
 } // namespace troupe

@@ -25,6 +25,10 @@ std::optional<int> as_count_or_auto(const setting& given, int max) {
   return is_word(given, "auto") ? std::nullopt : std::optional(as_count(given, max));
 }
 
+int64_t as_length(const setting& given) {
+  return is_word(given, "endless") ? endless_steps : as_integer(given, 1, max_steps);
+}
+
 milli as_milli(const setting& given) {
   const double amount = as_number(given, 0, 4096);
   if (amount > 0 && amount < 0.001)
@@ -73,7 +77,7 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.gpus", [&](in s) { job.gpus = as_gpus(s); }},
       {"job.device", [&](in s) { job.device = as_enum<device_kind>(s, {"auto", "cpu", "cuda"}); }},
       {"job.threads", [&](in s) { job.threads = as_count_or_auto(s, 1024); }},
-      {"job.steps", [&](in s) { job.steps = as_integer(s, 1, max_steps); }},
+      {"job.steps", [&](in s) { job.steps = as_length(s); }},
       {"job.epochs", [&](in s) { job.epochs = as_integer(s, 1, max_epochs); }},
       {"job.batch", [&](in s) { job.batch = as_integer(s, 1, max_batch); }},
       {"job.micro-batch", [&](in s) { job.micro_batch = as_integer(s, 1, max_batch); }},

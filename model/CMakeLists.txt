@@ -18,6 +18,10 @@ if(TROUPE_WORKER)
     SOURCES batch_loader.cpp identity.cpp optimizer.cpp reducer.cpp registry.cpp runtime.cpp
             saved_state.cpp state_sync.cpp summation.cpp tensor_file.cpp trainer.cpp
             training_state.cpp
+            feed/fixed_feed.cpp feed/rows.cpp feed/stream_feed.cpp job_files.cpp job_length.cpp
+            learner.cpp progress.cpp
+            loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
+            loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
     LINK troupe_comm troupe_data troupe_kernels troupe_safetensors troupe::torch)
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

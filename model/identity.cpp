@@ -1,6 +1,7 @@
 #include "model/identity.hpp"
 
 #include "config/text.hpp"
+#include "model/feed/fixed_feed.hpp"
 #include "model/tensor_file.hpp"
 
 #include <c10/util/StringUtil.h>
@@ -25,40 +26,62 @@ std::vector<std::pair<std::string, std::string>> split_identity(const std::strin
 
 } // namespace
 
-std::string describe_identity(const job_settings& job, const data_set& data,
-                              const training_state& state) {
-  std::string identity;
-  const auto add = [&](const std::string& subject, const auto&... value) {
-    identity += printable(c10::str(subject, identity_separator, value...)) + "\n";
-  };
-  const auto add_samples = [&](const std::string& key, const sample_set& set) {
-    add(key, set.inputs.identity());
-    if (set.labels)
-      add(key + "-labels", set.labels->identity());
-  };
-  add("job.model", job.model);
-  for (const auto& [key, value] : job.options.answers())
-    add("model." + key, value);
-  add("job.exact", job.exact ? c10::str("true, with ", job.shards, " shards") : "false");
-  add("job.batch", job.batch);
-  add("job.seed", job.seed);
-  add("job.shuffle", job.shuffle ? "true" : "false");
-  const auto* sgd = job.optimizer.momentum != 0 ? "sgd with momentum" : "sgd without momentum";
-  add("optimizer.name", job.optimizer.name == optimizer_kind::adamw ? "adamw" : sgd);
-  add_samples("data.train", data.train);
-  if (data.test)
-    add_samples("data.test", *data.test);
+std::string identity_line(const std::string& subject, const std::string& value) {
+  return printable(c10::str(subject, identity_separator, value)) + "\n";
+}
 
+std::string describe_job(const job_settings& job) {
+  auto lines = identity_line("job.model", job.model);
+  for (const auto& [key, value] : job.options.answers())
+    lines += identity_line("model." + key, value);
+  return lines +
+         identity_line("job.exact",
+                       job.exact ? c10::str("true, with ", job.shards, " shards") : "false") +
+         identity_line("job.batch", std::to_string(job.batch)) +
+         identity_line("job.seed", std::to_string(job.seed)) +
+         identity_line("job.shuffle", job.shuffle ? "true" : "false");
+}
+
+std::string describe_files(const std::optional<data_set>& files) {
+  std::string lines;
+  const auto add = [&](const std::string& key, const sample_set& set) {
+    lines += identity_line(key, set.inputs.identity());
+    if (set.labels)
+      lines += identity_line(key + "-labels", set.labels->identity());
+  };
+  if (files)
+    add("data.train", files->train);
+  if (files && files->test)
+    add("data.test", *files->test);
+  return lines;
+}
+
+std::string describe_tensors(const std::vector<named_tensor>& state_dict) {
+  std::string lines;
   std::map<const void*, std::string> first_names;
-  for (const auto& [name, tensor] : state.state_dict()) {
+  for (const auto& [name, tensor] : state_dict) {
     const auto [first, fresh] = first_names.emplace(tensor.unsafeGetTensorImpl(), name);
-    if (fresh)
-      add("the model's " + name, tensor.requires_grad() ? "trainable " : "untrained ",
-          safetensors_type(tensor.scalar_type()), " [", c10::Join(", ", tensor.sizes()), "]");
-    else
-      add("the model's " + name, "tied to ", first->second);
+    lines += identity_line("the model's " + name,
+                           fresh ? c10::str(tensor.requires_grad() ? "trainable " : "untrained ",
+                                            safetensors_type(tensor.scalar_type()), " [",
+                                            c10::Join(", ", tensor.sizes()), "]")
+                                 : "tied to " + first->second);
   }
-  return identity;
+  return lines;
+}
+
+std::string describe_identity(const job_settings& job, const std::optional<data_set>& files,
+                              const model& built, const training_state& state) {
+  const auto* sgd = job.optimizer.momentum != 0 ? "sgd with momentum" : "sgd without momentum";
+  auto lines =
+      describe_job(job) +
+      identity_line("optimizer.name", job.optimizer.name == optimizer_kind::adamw ? "adamw" : sgd) +
+      describe_files(files);
+  if (!std::holds_alternative<std::monostate>(built.train))
+    lines += identity_line("the train source", describe_source(built.train));
+  if (!std::holds_alternative<std::monostate>(built.test))
+    lines += identity_line("the test source", describe_source(built.test));
+  return lines + describe_tensors(state.state_dict());
 }
 
 std::string spell_difference(const std::string& first, const std::string& first_place,

@@ -45,17 +45,21 @@ void register_model(const std::string& name, model_factory factory) {
     throw std::invalid_argument("two models are registered as \"" + printable(name) + "\"");
 }
 
+model_context context_for(job_settings& job, model_data data, const std::stop_token& stop) {
+  return {.options = job.options,
+          .sample_shape = std::move(data.sample_shape),
+          .stop = stop,
+          .classes = data.classes,
+          .files = std::move(data.files),
+          .seed = job.seed,
+          .format = std::move(data.format)};
+}
+
 model build_model(job_settings& job, model_data data, const std::stop_token& stop) {
   const auto factory = find_factory(job.model);
   auto& options = job.options;
   const random_stream stream(job.seed, at::kCPU);
-  auto built = factory({.options = options,
-                        .sample_shape = std::move(data.sample_shape),
-                        .stop = stop,
-                        .classes = data.classes,
-                        .files = std::move(data.files),
-                        .seed = job.seed,
-                        .format = std::move(data.format)});
+  auto built = factory(context_for(job, std::move(data), stop));
   options.refuse_unread(job.model);
   if (!built.module || !built.forward)
     throw input_error("the factory of the model \"" + printable(job.model) +

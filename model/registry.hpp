@@ -13,6 +13,8 @@ struct model_data {
   std::string format;
 };
 
+model_context context_for(job_settings& job, model_data data, const std::stop_token& stop);
+
 /// Runs the factory that `job.model` names, from `job.seed`, and leaves in `job.options` what it
 /// read. Throws `input_error`.
 model build_model(job_settings& job, model_data data, const std::stop_token& stop);

@@ -20,6 +20,11 @@ void seed_generator(c10::Device device, uint64_t seed) {
 
 } // namespace
 
+c10::Device device_at(int index) {
+  return index < 0 ? c10::Device(at::kCPU)
+                   : c10::Device(at::kCUDA, static_cast<c10::DeviceIndex>(index));
+}
+
 void tune_for_training(int threads, bool repeatable_cuda) {
   const std::lock_guard lock(torch_globals);
   // By default glibc hands large blocks back at once, and each step would fault them in afresh.
@@ -40,6 +45,10 @@ void release_free_memory(c10::Device device) {
   if (!device.is_cpu())
     at::accelerator::emptyCache();
   ::malloc_trim(0);
+}
+
+void seed_generators(uint64_t seed, c10::Device device) {
+  const random_stream briefly(seed, device);
 }
 
 random_stream::random_stream(uint64_t seed, c10::Device device) : turn_(torch_globals) {

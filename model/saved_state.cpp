@@ -12,7 +12,6 @@
 namespace troupe {
 namespace {
 
-constexpr const char* saved_subject = "the saved state";
 constexpr const char* state_format = "1";
 
 /// The tensors of a file: the block's, and a view of each number in `updates`.
@@ -36,37 +35,45 @@ int64_t saved_count(text_map& metadata, const std::string& key) {
 
 } // namespace
 
-std::string save_state(const training_state& state, const std::string& identity) {
-  auto counters = state.counters;
-  return write_tensors(saved_tensors(state, counters.updates),
-                       {{"troupe_state", state_format},
-                        {"step", std::to_string(counters.step)},
-                        {"skipped", std::to_string(counters.skipped)},
-                        {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
-                        {"identity", identity}});
+text_map state_metadata(const progress& counters, const std::string& identity) {
+  return {{"troupe_state", state_format},
+          {"step", std::to_string(counters.step)},
+          {"skipped", std::to_string(counters.skipped)},
+          {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
+          {"identity", identity}};
 }
 
-void load_state(std::string_view file, const std::string& identity, int64_t last_step,
-                training_state& state) {
-  auto index = parse_safetensors(file, saved_subject);
-  const auto& format = index.metadata["troupe_state"];
+progress read_progress(text_map metadata, const std::string& identity, int64_t last_step) {
+  const auto& format = metadata["troupe_state"];
   if (format.empty())
     throw input_error("this safetensors file is not a saved training state");
   if (format != state_format)
     throw input_error(c10::str(saved_subject, " has format ", printable(format),
                                ", but this version of troupe reads format ", state_format));
-  if (const auto& saved = index.metadata["identity"]; saved != identity)
+  if (const auto& saved = metadata["identity"]; saved != identity)
     throw input_error(c10::str(saved_subject, " belongs to another job: ",
                                spell_difference(saved, "there", identity, "here")));
 
-  progress counters{.step = saved_count(index.metadata, "step"),
-                    .skipped = saved_count(index.metadata, "skipped"),
-                    .skipped_in_a_row = saved_count(index.metadata, "skipped_in_a_row"),
-                    .updates = state.counters.updates};
+  progress counters{.step = saved_count(metadata, "step"),
+                    .skipped = saved_count(metadata, "skipped"),
+                    .skipped_in_a_row = saved_count(metadata, "skipped_in_a_row")};
   if (counters.step > last_step)
     throw input_error(c10::str(saved_subject, " is at step ", counters.step,
                                ", but this job ends at step ", last_step,
                                "; raise job.steps or job.epochs"));
+  return counters;
+}
+
+std::string save_state(const training_state& state, const std::string& identity) {
+  auto updates = state.counters.updates;
+  return write_tensors(saved_tensors(state, updates), state_metadata(state.counters, identity));
+}
+
+void load_state(std::string_view file, const std::string& identity, int64_t last_step,
+                training_state& state) {
+  const auto index = parse_safetensors(file, saved_subject);
+  auto counters = read_progress(index.metadata, identity, last_step);
+  counters.updates = state.counters.updates;
   read_tensors(file, index, saved_tensors(state, counters.updates), saved_subject);
   state.counters = std::move(counters);
 }

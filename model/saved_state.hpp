@@ -1,11 +1,21 @@
 #pragma once
 
+#include "model/safetensors.hpp"
 #include "model/training_state.hpp"
 
 #include <string>
 #include <string_view>
 
 namespace troupe {
+
+/// How messages about a saved state begin.
+inline constexpr const char* saved_subject = "the saved state";
+
+/// What a saved state says of itself: its version, its `identity` and how far it has come.
+text_map state_metadata(const progress& counters, const std::string& identity);
+
+/// The reverse, but for `updates`. Throws as `load_state` does.
+progress read_progress(text_map metadata, const std::string& identity, int64_t last_step);
 
 /// `state` as the bytes of a safetensors file, with a version and `identity`. Training waits for
 /// this, so the checksum is left to whoever stores it.

@@ -12,19 +12,31 @@ namespace {
 /// A level member has to take part in the broadcast; this is all the memory that it costs there.
 constexpr int64_t transfer_chunk_bytes = int64_t{64} << 20;
 
-/// `root`'s `text`, of which every member knows the size.
-std::string share_text(communicator& world, int root, std::string text, int64_t size,
-                       at::Device device, lent_tensors& lent) {
-  text.resize(static_cast<size_t>(size));
-  const auto here = at::from_blob(text.data(), {size}, at::kByte);
-  const auto shared = lent.add(here.to(device, at::kByte, false, /*copy=*/true));
-  world.start_broadcast(shared, root);
-  world.wait();
-  here.copy_(shared);
-  return text;
-}
-
 } // namespace
+
+std::string share_bytes(communicator& world, int source, std::string bytes, bool want,
+                        at::Device device, lent_tensors& lent) {
+  const auto shared_size = lent.add(at::full({1}, std::ssize(bytes), at::kLong).to(device));
+  world.start_broadcast(shared_size, source);
+  world.wait();
+  const auto size = shared_size.item<int64_t>();
+  const bool sends = world.rank() == source;
+  if (!sends)
+    bytes.assign(want ? static_cast<size_t>(size) : 0, '\0');
+  const auto chunk = lent.add(
+      at::empty({std::min(size, transfer_chunk_bytes)}, at::device(device).dtype(at::kByte)));
+  for (int64_t done = 0; done < size; done += transfer_chunk_bytes) {
+    const auto part = lent.add(chunk.slice(0, 0, size - done));
+    const auto here = [&] { return at::from_blob(bytes.data() + done, part.sizes(), at::kByte); };
+    if (sends)
+      part.copy_(here());
+    world.start_broadcast(part, source);
+    world.wait();
+    if (want && !sends)
+      here().copy_(part);
+  }
+  return bytes;
+}
 
 void require_same_identity(communicator& world, int source, const std::string& identity,
                            at::Device device, lent_tensors& lent) {
@@ -41,8 +53,8 @@ void require_same_identity(communicator& world, int source, const std::string& i
   for (int rank = 0; rank < world.size(); ++rank) {
     if (rows[rank][0] == rows[source][0] && rows[rank][1] == rows[source][1])
       continue;
-    const auto odd = share_text(world, rank, identity, rows[rank][1], device, lent);
-    const auto wanted = share_text(world, source, identity, rows[source][1], device, lent);
+    const auto odd = share_bytes(world, rank, identity, true, device, lent);
+    const auto wanted = share_bytes(world, source, identity, true, device, lent);
     throw input_error("the workers differ: " +
                       spell_difference(odd, "on rank " + std::to_string(rank), wanted,
                                        "on rank " + std::to_string(source)) +

@@ -23,6 +23,10 @@ private:
 void require_same_identity(communicator& world, int source, const std::string& identity,
                            at::Device device, lent_tensors& lent);
 
+/// Sends `source`'s `bytes` to the members that `want` them. The others get nothing back.
+std::string share_bytes(communicator& world, int source, std::string bytes, bool want,
+                        at::Device device, lent_tensors& lent);
+
 /// Sends `source`'s state to the members that are `behind`. If it throws, nothing has changed.
 void transfer_state(communicator& world, int source, bool behind, training_state& state,
                     lent_tensors& lent);

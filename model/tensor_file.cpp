@@ -1,6 +1,7 @@
 #include "model/tensor_file.hpp"
 
 #include "config/errors.hpp"
+#include "config/text.hpp"
 
 #include <ATen/ATen.h>
 
@@ -8,11 +9,20 @@
 
 namespace troupe {
 
-std::string safetensors_type(at::ScalarType type) {
+namespace {
+
+const std::map<at::ScalarType, std::string>& type_names() {
   static const std::map<at::ScalarType, std::string> names = {
       {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"},  {at::kBFloat16, "BF16"},
       {at::kLong, "I64"},   {at::kInt, "I32"},   {at::kShort, "I16"}, {at::kChar, "I8"},
       {at::kByte, "U8"},    {at::kBool, "BOOL"}};
+  return names;
+}
+
+} // namespace
+
+std::string safetensors_type(at::ScalarType type) {
+  const auto& names = type_names();
   const auto found = names.find(type);
   if (found == names.end())
     throw input_error(c10::str("the model has a tensor of type ", type, ", which cannot be saved"));
@@ -40,6 +50,25 @@ std::string write_tensors(std::vector<named_tensor> tensors, const text_map& met
     file.append(static_cast<const char*>(here.const_data_ptr()), here.nbytes());
   }
   return file;
+}
+
+at::Tensor read_tensor(std::string_view file, const safetensors_entry& entry,
+                       const std::string& subject) {
+  const auto type =
+      std::ranges::find(type_names(), entry.type, [](const auto& known) { return known.second; });
+  if (type == type_names().end())
+    throw input_error(c10::str(subject, " has ", printable(entry.name), " in the type ",
+                               printable(entry.type), ", which is not supported"));
+  size_t bytes = c10::elementSize(type->first);
+  bool fits = true;
+  for (const auto size : entry.shape)
+    fits = fits && size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes);
+  if (!fits || bytes != entry.bytes)
+    throw input_error(c10::str(subject, " is damaged: the shape of ", printable(entry.name),
+                               " does not fit its bytes"));
+  auto tensor = at::empty(entry.shape, type->first);
+  file.copy(static_cast<char*>(tensor.data_ptr()), bytes, entry.offset);
+  return tensor;
 }
 
 void read_tensors(std::string_view file, const safetensors_index& index,

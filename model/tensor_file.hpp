@@ -15,6 +15,10 @@ std::string safetensors_type(at::ScalarType type);
 /// The bytes of a safetensors file. Equal arguments give equal bytes.
 std::string write_tensors(std::vector<named_tensor> tensors, const text_map& metadata);
 
+/// A copy of one tensor of `file`. Throws `input_error` with `subject` as the start of the message.
+at::Tensor read_tensor(std::string_view file, const safetensors_entry& entry,
+                       const std::string& subject);
+
 /// Fills contiguous `tensors` from `file`, which `index` describes. If one is missing or of another
 /// shape, it fills none and throws `input_error` with `subject` as the start of the message.
 void read_tensors(std::string_view file, const safetensors_index& index,

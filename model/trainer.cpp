@@ -1,9 +1,13 @@
 #include "model/trainer.hpp"
 
 #include "config/errors.hpp"
-#include "model/batch_loader.hpp"
-#include "model/data/sample_order.hpp"
+#include "model/evaluation_mode.hpp"
+#include "model/feed/fixed_feed.hpp"
+#include "model/feed/rows.hpp"
+#include "model/feed/stream_feed.hpp"
 #include "model/identity.hpp"
+#include "model/job_files.hpp"
+#include "model/job_length.hpp"
 #include "model/optimizer.hpp"
 #include "model/reducer.hpp"
 #include "model/registry.hpp"
@@ -14,14 +18,12 @@
 #include "model/state_sync.hpp"
 #include "model/tensor_file.hpp"
 #include "net/comm/cuda_loader.hpp"
-#include "net/comm/fixed_point.hpp"
 
 #include <ATen/ATen.h>
 #include <c10/core/DeviceGuard.h>
 #include <torch/nn/module.h>
 
 #include <cmath>
-#include <numeric>
 
 namespace troupe {
 namespace {
@@ -30,26 +32,24 @@ int64_t divide_up(int64_t amount, int64_t divisor) {
   return (amount - 1) / divisor + 1;
 }
 
-at::Device device_of(const trainer_options& options) {
-  return options.device < 0 ? at::Device(at::kCPU)
-                            : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(options.device));
-}
-
 void throw_if_ended(const communicator& world, const std::stop_token& stop) {
   if (world.fenced() || stop.stop_requested())
     throw interrupted();
 }
 
-model build_for(job_settings& job, const data_set& data, const std::stop_token& stop) {
-  const auto shape = data.train.inputs.sample_shape();
-  auto built = build_model(job,
-                           {.sample_shape = {shape.begin(), shape.end()},
-                            .classes = data.classes,
-                            .files = mapped_files(data),
-                            .format = name_of(data.train.inputs.format())},
-                           stop);
+bool is_given(const source& samples) {
+  return !std::holds_alternative<std::monostate>(samples);
+}
+
+model build_for(job_settings& job, const std::optional<data_set>& files,
+                const std::stop_token& stop) {
+  auto built = build_model(job, facts_of(files), stop);
+  if (is_given(built.train))
+    return built;
+  if (!files)
+    throw input_error("the job has no training data; set data.train");
   if (built.classes > 0)
-    check_classes(data, built.classes);
+    check_classes(*files, built.classes);
   return built;
 }
 
@@ -58,64 +58,61 @@ at::ScalarType first_real_type(const training_state& state) {
   return std::ranges::find_if(state.state_dict(), is_real)->tensor.scalar_type();
 }
 
-/// Puts a module in evaluation mode. Afterwards each of its parts is back in the mode that it had.
-class evaluation_mode {
-public:
-  explicit evaluation_mode(const std::shared_ptr<torch::nn::Module>& root) {
-    for (const auto& module : root->modules())
-      modes_.emplace_back(module, module->is_training());
-    root->eval();
-  }
-  ~evaluation_mode() {
-    for (const auto& [module, training] : modes_) // Parents come before their children.
-      module->train(training);
-  }
-
-private:
-  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
-};
-
 } // namespace
 
 struct trainer::impl {
   explicit impl(const trainer_options& options)
-      : job(options.job), device(device_of(options)),
-        data(open_data_set(job.data, options.decoded)),
-        order(data.train.inputs.samples(), job.batch, job.seed, job.shuffle),
+      : job(options.job), device(device_at(options.device)),
+        files(open_files(job, options.decoded)),
         micro_batch(job.micro_batch.value_or(
             divide_up(job.batch, job.exact ? job.shards : std::max(options.full_size, 1)))),
-        built(build_for(job, data, options.stop)), state(*built.module, job.optimizer, device),
+        built(build_for(job, files, options.stop)), state(*built.module, job.optimizer, device),
         sums(state, job, options.bucket_bytes),
-        format{device, first_real_type(state), built.classes > 0},
-        identity(describe_identity(job, data, state)) {
-    if (job.steps)
-      total_steps = *job.steps;
-    else if (__builtin_mul_overflow(job.epochs, order.steps_per_epoch(), &total_steps))
-      throw input_error("job.epochs makes more steps than can be counted; lower it");
+        identity(describe_identity(job, files, built, state)) {
+    const batch_format format{device, first_real_type(state), built.classes > 0};
+    if (const auto* own = std::get_if<stream_source>(&built.train))
+      stream.emplace(*own, options, device);
+    else if (is_given(built.train))
+      fixed.emplace(built.train, "train", job);
+    else
+      fixed.emplace(source_of(files->train, format), "train", job);
+    if (is_given(built.test))
+      held_out.emplace(built.test, "test", job);
+    else if (files && files->test)
+      held_out.emplace(source_of(*files->test, format), "test", job);
+    total_steps = job_length(job, {fixed ? fixed->steps_per_epoch() : 0, stream.has_value()});
   }
 
-  /// Runs the model on `samples`, with random numbers that follow from `seed`.
-  model_output forward(const sample_set& set, uint64_t seed, const communicator& world,
-                       const std::stop_token& stop) {
+  int64_t batch_size() const {
+    return stream ? stream->batch_size() : fixed->batch_size(state.counters.step);
+  }
+
+  /// Takes samples from `fetch` to the model's device.
+  template <class Fetch>
+  batch load(const Fetch& fetch, const communicator& world, const std::stop_token& stop) const {
     throw_if_ended(world, stop);
-    const batch input{.inputs = load_inputs(set, samples, format),
-                      .targets = load_targets(set, samples, format),
-                      .step = state.counters.step,
-                      .rank = world.rank(),
-                      .training = &set == &data.train,
-                      .stop = stop};
-    model_output output;
-    try {
-      const random_stream stream(seed, device);
-      output = built.forward(input);
-    } catch (...) {
-      // A model may obey its stop token by throwing anything.
-      if (stop.stop_requested())
-        throw interrupted();
-      throw;
+    batch input{.step = state.counters.step,
+                .rank = world.rank(),
+                .stop = stop,
+                .tensors = call_user(stop, fetch)};
+    for (auto& [name, tensor] : input.tensors) {
+      if (tensor.device() != device)
+        tensor = tensor.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
+      if (name == "inputs" || name == "targets")
+        (name == "inputs" ? input.inputs : input.targets) = tensor;
     }
-    throw_if_ended(world, stop);
-    check_unchanged(data); // The model may have read `model_context::files`.
+    return input;
+  }
+
+  /// Runs the model, with random numbers that follow from `seed`.
+  model_output forward(const batch& input, uint64_t seed, const communicator& world) {
+    auto output = call_user(input.stop, [&] {
+      const random_stream numbers(seed, device);
+      return built.forward(input);
+    });
+    throw_if_ended(world, input.stop);
+    if (files)
+      check_unchanged(*files); // The model may have read `model_context::files`.
     if (!output.loss.defined() || output.loss.numel() != 1 || !output.loss.is_floating_point())
       throw std::runtime_error("the model's loss must be one real number, the mean over its batch");
     state.audit();
@@ -129,13 +126,14 @@ struct trainer::impl {
     const auto parts = positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
     for (int64_t part = 0; part < parts; ++part) {
       const auto range = positions.part(part, parts);
-      order.select(step, range, samples);
-      // Tying the stream to the samples' place, not to a rank, is what makes dropout exact.
+      const auto fetch = [&] {
+        return stream ? stream->rows(range) : fixed->for_step(step, range);
+      };
+      // Tying the numbers to the samples' place, not to a rank, is what makes dropout exact.
       const auto seed =
           mix_seed({job.seed, static_cast<uint64_t>(step), static_cast<uint64_t>(range.begin)});
-      const auto loss = forward(data.train, seed, world, stop).loss;
-      const auto weight =
-          static_cast<double>(range.size()) / static_cast<double>(order.batch_size(step));
+      const auto loss = forward(load(fetch, world, stop), seed, world).loss;
+      const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
       sums.backward(loss, {weight, share.shard, share.last && part + 1 == parts});
     }
   }
@@ -145,9 +143,12 @@ struct trainer::impl {
     return job.shards <= world.size() && divide_up(job.batch, job.shards) <= micro_batch;
   }
 
-  /// Does this rank's part of the step. Rank 0 ends with the buffers that all will take.
+  /// Does this rank's part of the step. The first that has samples ends with the buffers that
+  /// all will take.
   void learn_share(const communicator& world, const std::stop_token& stop) {
-    const index_range whole = {0, order.batch_size(state.counters.step)};
+    if (stream)
+      return learn(stream->own_positions(), {}, world, stop);
+    const index_range whole = {0, batch_size()};
     if (!job.exact)
       return learn(whole.part(world.rank(), world.size()), {}, world, stop);
     // Every shard starts from the same buffers. Going backwards leaves shard 0's on rank 0.
@@ -164,10 +165,10 @@ struct trainer::impl {
   /// Sets `score` to the summed loss and the right answers of the held-out samples in `range`.
   void grade(index_range range, const at::Tensor& score, const communicator& world,
              const std::stop_token& stop) {
-    samples.resize(static_cast<size_t>(range.size()));
-    std::iota(samples.begin(), samples.end(), range.begin);
+    auto input = load([&] { return held_out->in_order(range); }, world, stop);
+    input.training = false;
     const auto seed = mix_seed({job.seed, static_cast<uint64_t>(range.begin)});
-    const auto output = forward(*data.test, seed, world, stop);
+    const auto output = forward(input, seed, world);
     state.restore_buffers();
     score[0].add_(output.loss.reshape({}), range.size());
     if (built.classes == 0)
@@ -176,8 +177,10 @@ struct trainer::impl {
         output.logits.sizes() != at::IntArrayRef{range.size(), built.classes})
       throw std::runtime_error(
           c10::str("the model's logits must have the shape [samples, ", built.classes, "]"));
-    const auto labels = load_targets(*data.test, samples, format);
-    score[1].add_(output.logits.argmax(1).eq(labels).sum());
+    if (!input.targets.defined() || input.targets.numel() != range.size())
+      throw std::runtime_error("a classifier's test source must give \"targets\", one label for "
+                               "each sample; or leave the model's classes at 0");
+    score[1].add_(output.logits.argmax(1).eq(input.targets.reshape({-1})).sum());
   }
 
   /// Starts something that `park` may have to undo.
@@ -190,39 +193,27 @@ struct trainer::impl {
 
   void require_parked() const { invariant(!unfinished, "park follows an unfinished step"); }
 
-  void throw_if_diverged() const {
-    const auto& counters = state.counters;
-    if (counters.skipped_in_a_row < std::min<int64_t>(job.max_skipped, total_steps))
-      return;
-    const auto range = c10::str(" (or a gradient reached exact mode's limit of ",
-                                static_cast<int64_t>(fixed_point::range), ")");
-    throw std::runtime_error(c10::str(
-        "the loss or its gradient was not finite", job.exact ? range : "", " for ",
-        counters.skipped_in_a_row, " steps in a row, which were not applied; lower optimizer.lr, ",
-        "check the data, or raise job.max-skipped"));
-  }
-
   job_settings job;
   at::Device device;
-  data_set data;
-  sample_order order;
+  std::optional<data_set> files;
   int64_t micro_batch; ///< The most samples in one forward pass.
   model built;
   training_state state;
   reducer sums;
-  batch_format format;
   std::string identity;
+  std::optional<fixed_feed> fixed; ///< The training samples, unless they come from the next.
+  std::optional<stream_feed> stream;
+  std::optional<fixed_feed> held_out;
   int64_t total_steps = 0;
   bool holds = false;
   bool unfinished = false;
-  std::vector<int64_t> samples; ///< Of the current forward pass.
   lent_tensors lent;
 };
 
 trainer::trainer(const trainer_options& options) {
   // Initial weights must not depend on the node's share of threads.
   tune_for_training(options.job.threads.value_or(1), options.job.exact && options.device >= 0);
-  const c10::DeviceGuard on_device(device_of(options));
+  const c10::DeviceGuard on_device(device_at(options.device));
   impl_ = std::make_unique<impl>(options);
 }
 
@@ -263,6 +254,15 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
   self.lent.clear();
 }
 
+bool trainer::has_next_step(communicator& world, const std::stop_token& stop) {
+  auto& self = *impl_;
+  const auto step = self.state.counters.step;
+  if (step >= self.total_steps)
+    return false;
+  const c10::DeviceGuard on_device(self.device);
+  return !self.stream || self.stream->gather(step, world, stop, self.lent);
+}
+
 step_result trainer::step(communicator& world, const std::stop_token& stop) {
   auto& self = *impl_;
   auto& state = self.state;
@@ -273,9 +273,10 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
   self.sums.begin(world, self.one_pass_each(world));
   self.learn_share(world, stop);
   self.sums.start_rest();
-  // Rank 0 has samples in every step. A copy, unlike a mean, suits integers and constants too.
+  // A copy, unlike a mean, suits integers and constants too.
   if (state.buffer_bytes().numel() > 0)
-    world.start_broadcast(state.buffer_bytes(), 0);
+    world.start_broadcast(state.buffer_bytes(),
+                          self.stream ? self.stream->first_rank_with_samples() : 0);
   world.wait();
 
   // The step commits: nothing from here on waits for another member.
@@ -287,29 +288,23 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
                  learning_rate(self.job.optimizer, counters.step, self.total_steps));
   else
     state.restore_buffers();
-  counters.skipped += finite ? 0 : 1;
-  counters.skipped_in_a_row = finite ? 0 : counters.skipped_in_a_row + 1;
-  const auto samples = self.order.batch_size(counters.step++);
+  const auto result = counters.count(reduced.loss, self.batch_size(), finite);
   self.unfinished = false;
-  self.throw_if_diverged();
-  return {.step = counters.step,
-          .loss = reduced.loss,
-          .samples = samples,
-          .skipped = !finite,
-          .skipped_so_far = counters.skipped};
+  counters.require_sound(self.job, self.total_steps);
+  return result;
 }
 
 std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop_token& stop,
                                             const std::function<void()>& alive) {
   auto& self = *impl_;
-  if (!self.data.test)
+  if (!self.held_out)
     return std::nullopt;
   const c10::DeviceGuard on_device(self.device);
   const at::NoGradGuard no_grad;
   const evaluation_mode mode(self.built.module);
   self.open();
   // Each batch has a row that only one rank fills, so the totals do not depend on who did what.
-  const index_range whole = {0, self.data.test->inputs.samples()};
+  const index_range whole = {0, self.held_out->size()};
   const auto batches = divide_up(whole.size(), self.micro_batch);
   const auto scores =
       self.lent.add(at::zeros({batches, 2}, at::device(self.device).dtype(at::kDouble)));

@@ -1,93 +1,30 @@
 #pragma once
 
-#include "config/job_settings.hpp"
-#include "net/comm/communicator.hpp"
+#include "model/learner.hpp"
 
-#include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
-#include <stop_token>
-#include <string>
-#include <string_view>
 
 namespace troupe {
 
-struct trainer_options {
-  job_settings job;
-  /// For each file of `job.data`, a path that opens the result of `decode_data_file`.
-  data_settings decoded;
-  int full_size = 1;    ///< The job's number of workers at its start, which bounds a micro-batch.
-  int device = -1;      ///< The CUDA device's index, or -1 for the CPU.
-  std::stop_token stop; ///< Offered to the model's factory.
-  /// How much gradient is gathered before its reduction starts, where that can overlap backward.
-  int64_t bucket_bytes = int64_t{8} << 20;
-};
-
-/// What every member of a new generation is told.
-struct sync_plan {
-  int source = 0;       ///< The rank whose state counts; if it holds none, its initial state.
-  int64_t step = 0;     ///< The source's step.
-  bool transfer = true; ///< False when every member holds that step, so nothing is sent.
-  int threads = 1;      ///< This member's compute threads.
-};
-
-/// A committed step. Every member gets the same one.
-struct step_result {
-  int64_t step = 0;     ///< Steps done so far.
-  double loss = 0;      ///< The mean over the global batch.
-  int64_t samples = 0;  ///< The size of the global batch.
-  bool skipped = false; ///< The loss or the gradient was not finite, so nothing was applied.
-  int64_t skipped_so_far = 0;
-};
-
-struct evaluation {
-  double loss = 0;
-  std::optional<double> accuracy; ///< For a classifier.
-};
-
-/// One worker's copy of a job's model, optimizer and data. One thread makes all calls.
-///
-/// The calls that take a communicator throw `interrupted` or `communication_error` when their
-/// generation ends; call `park` once that communicator is closed. Anything else fails the job.
-class trainer {
+/// Trains a registered model: it owns the model, the optimizer and the data.
+class trainer final : public learner {
 public:
   /// Maps and checks the data, and builds the model from the seed. Throws `input_error`.
   explicit trainer(const trainer_options& options);
-  ~trainer();
+  ~trainer() override;
 
-  int64_t total_steps() const;
-
-  /// A checksum of the model's layout, the optimizer and the data, on which members must agree.
-  uint32_t identity() const;
-
-  /// The step that this member holds; none until its first `sync` has finished.
-  std::optional<int64_t> held_step() const;
-
-  /// Brings this member level with the source. If it throws, the member is as it was.
-  void sync(communicator& world, const sync_plan& plan);
-
-  /// Runs and commits one step. Throws after `job.max-skipped` skipped steps in a row, and
-  /// after the last step if all were skipped.
-  step_result step(communicator& world, const std::stop_token& stop);
-
-  /// Scores the held-out data, if there is any, a share on each rank. `alive` is called after
-  /// each batch.
+  int64_t total_steps() const override;
+  uint32_t identity() const override;
+  std::optional<int64_t> held_step() const override;
+  void sync(communicator& world, const sync_plan& plan) override;
+  bool has_next_step(communicator& world, const std::stop_token& stop) override;
+  step_result step(communicator& world, const std::stop_token& stop) override;
   std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
-                                     const std::function<void()>& alive);
-
-  /// Drains the device, and undoes whatever an unfinished step has changed.
-  void park();
-
-  /// The bytes of `model.safetensors`.
-  std::string export_model() const;
-
-  /// All that `sync` would send, as the bytes of a safetensors file. Only for a holder.
-  std::string export_state() const;
-
-  /// Makes this member a holder of the step that `export_state` saved. Throws `input_error` if the
-  /// bytes are damaged or belong to another job, and then the member is as it was.
-  void import_state(std::string_view bytes);
+                                     const std::function<void()>& alive) override;
+  void park() override;
+  std::string export_model() const override;
+  std::string export_state() const override;
+  void import_state(std::string_view bytes) override;
 
 private:
   struct impl;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/job_settings.hpp"
+#include "model/progress.hpp"
 
 #include <ATen/core/Tensor.h>
 
@@ -39,14 +39,6 @@ struct parameter_group {
   int64_t size = 0;
   at::Tensor values;
   std::vector<at::Tensor> moments; ///< The optimizer's, laid out as `values` is.
-};
-
-/// The part of the state that is not tensors.
-struct progress {
-  int64_t step = 0;
-  int64_t skipped = 0;
-  int64_t skipped_in_a_row = 0;
-  std::vector<int64_t> updates; ///< For each slot, the steps that have used it.
 };
 
 /// All that the holders of one step have in common. Its tensors are views of one block of memory,

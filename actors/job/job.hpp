@@ -45,6 +45,13 @@ private:
     data_settings decoded;
   };
 
+  /// The latest word of a worker that waits for its stream.
+  struct starvation {
+    worker_id worker = 0;
+    int64_t step = 0;
+    clock::time_point told;
+  };
+
   // job.cpp
   void start();
   void tick();
@@ -99,6 +106,7 @@ private:
   std::map<worker_id, worker_link> workers_;
   key_board keys_;
   job_progress progress_;
+  starvation starved_;
 
   takes<> disk_thread_;
   std::shared_ptr<file_desk> desk_; ///< Used only on `disk_thread_`.

@@ -68,6 +68,11 @@ job_status job::status() const {
     result.reason = "waiting to save the model: " + model_error_;
   else if (!checkpoint_error_.empty() && result.reason.empty())
     result.reason = "its checkpoints fail: " + checkpoint_error_;
+  const auto hungry = std::ranges::find(result.members, starved_.worker, &member_status::worker);
+  if (result.state == job_state::training && result.reason.empty() &&
+      hungry != result.members.end() && starved_.step == progress_.step &&
+      clock::now() - starved_.told < std::chrono::seconds(1))
+    result.reason = fmt::format("rank {} waits for its stream", hungry->rank);
   return result;
 }
 

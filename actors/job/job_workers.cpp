@@ -61,6 +61,8 @@ void job::on(const step_batch& message) {
   if (members_.is_current(message.worker, message.generation)) {
     take_steps(message);
     members_.progressed(message.progress.step);
+    if (message.starved)
+      starved_ = {message.worker, message.progress.step, clock::now()};
   }
   if (events_)
     tell(message.worker, steps_taken{events_->logged_step()});

@@ -194,6 +194,7 @@ struct step_batch {
   int64_t generation = 0;
   job_progress progress;
   std::vector<step_record> records;
+  bool starved = false; ///< The worker waits for its stream, which has no deadline.
 };
 
 struct steps_taken {

@@ -32,14 +32,17 @@ void compute_thread::run(compute_listener tell) {
   } catch (const std::exception&) {
     cuda_failure_ = std::current_exception();
   }
-  for (;;) {
-    std::unique_lock lock(mutex_);
-    queued_.wait(lock, [this] { return !tasks_.empty(); });
-    const auto task = std::move(tasks_.front());
-    tasks_.pop_front();
-    lock.unlock();
-    task();
-  }
+  for (;;)
+    run_next_task();
+}
+
+void compute_thread::run_next_task() noexcept {
+  std::unique_lock lock(mutex_);
+  queued_.wait(lock, [this] { return !tasks_.empty(); });
+  const auto task = std::move(tasks_.front());
+  tasks_.pop_front();
+  lock.unlock();
+  task();
 }
 
 void compute_thread::enqueue(std::function<void()> task) {
@@ -70,22 +73,37 @@ void compute_thread::guarded(const std::stop_token& stop, const std::function<vo
   }
 }
 
-void compute_thread::prepare(const trainer_options& options) {
-  enqueue([this, options] {
+void compute_thread::prepare(trainer_options options) {
+  options.awaiting_data = [this](bool waiting) {
+    if (journal_.note_wait_for_data(waiting))
+      tell_.first_wait_for_data();
+  };
+  enqueue([this, options = std::move(options)] {
     job_ = options.job;
     guarded(options.stop, [&] {
       if (cuda_failure_)
         std::rethrow_exception(cuda_failure_);
-      trainer_.emplace(options);
-      tell_.built({program_id(), trainer_->identity()});
+      with_learner(options, [this](learner& built) { serve(built); });
     });
-    tell_.rested(no_step);
+    if (std::exchange(releasing_, false))
+      finish_release();
+    else
+      tell_.rested(no_step);
   });
+}
+
+void compute_thread::serve(learner& built) {
+  learner_ = &built;
+  tell_.built({program_id(), built.identity()});
+  tell_.rested(no_step);
+  while (!releasing_)
+    run_next_task();
+  learner_ = nullptr;
 }
 
 void compute_thread::load(std::string checkpoint) {
   enqueue([this, bytes = std::move(checkpoint)] {
-    guarded({}, [&] { trainer_->import_state(bytes); });
+    guarded({}, [&] { learner_->import_state(bytes); });
     tell_.rested(held_step());
   });
 }
@@ -107,19 +125,25 @@ void compute_thread::save() {
 
 void compute_thread::release() {
   enqueue([this] {
-    trainer_.reset();
-    journal_.clear();
-    tell_.released();
+    if (learner_ != nullptr)
+      releasing_ = true;
+    else
+      finish_release();
   });
+}
+
+void compute_thread::finish_release() {
+  journal_.clear();
+  tell_.released();
 }
 
 void compute_thread::run_generation(const generation& members) {
   const auto& order = members.order;
   const auto aborted = members.aborted.get_token();
   guarded(aborted, [&] {
-    journal_.begin(order, trainer_->total_steps(), job_.log_every);
+    journal_.begin(order, learner_->total_steps(), job_.log_every);
     members.world->connect(members.keys);
-    trainer_->sync(*members.world, {order.source, order.step, order.transfer, members.threads});
+    learner_->sync(*members.world, {order.source, order.step, order.transfer, members.threads});
     tell_.synced(order.step);
     if (order.train) {
       run_steps(members);
@@ -129,22 +153,24 @@ void compute_thread::run_generation(const generation& members) {
   // Whatever went wrong, nothing is torn down until the job says that every member is fenced.
   wait_for(aborted);
   members.world->close();
-  guarded({}, [&] { trainer_->park(); });
+  guarded({}, [&] { learner_->park(); });
   tell_.rested(held_step());
 }
 
 void compute_thread::run_steps(const generation& members) {
   const auto aborted = members.aborted.get_token();
-  const auto total = trainer_->total_steps();
+  const auto total = learner_->total_steps();
   const bool leads = members.order.place.rank == 0;
   // Checkpoints of a job that has diverged would push out those from before.
   bool sound = true;
-  while (held_step() < total) {
-    if (save_wanted_ && sound)
+  for (;;) {
+    if (save_wanted_ && sound && held_step() < total)
       export_checkpoint();
     if (members.world->fenced())
       throw interrupted();
-    const auto result = trainer_->step(*members.world, aborted);
+    if (!learner_->has_next_step(*members.world, aborted))
+      return;
+    const auto result = learner_->step(*members.world, aborted);
     if (journal_.note(result) && leads)
       tell_.first_step();
     sound = !result.skipped;
@@ -155,7 +181,7 @@ void compute_thread::run_steps(const generation& members) {
 }
 
 void compute_thread::finish(const generation& members) {
-  const auto result = trainer_->evaluate(*members.world, members.aborted.get_token(),
+  const auto result = learner_->evaluate(*members.world, members.aborted.get_token(),
                                          [this] { journal_.note_activity(); });
   tell_.finished(result ? score{true, real::of(result->loss), result->accuracy.has_value(),
                                 real::of(result->accuracy.value_or(0))}
@@ -165,7 +191,7 @@ void compute_thread::finish(const generation& members) {
   // The last checkpoint lets `--resume` train on, and keeps it from training again.
   export_checkpoint();
   tell_.exported(file_kind::model, held_step(),
-                 std::make_shared<const std::string>(trainer_->export_model()));
+                 std::make_shared<const std::string>(learner_->export_model()));
 }
 
 void compute_thread::export_checkpoint() {
@@ -174,7 +200,7 @@ void compute_thread::export_checkpoint() {
     return;
   try {
     tell_.exported(file_kind::checkpoint, held_step(),
-                   std::make_shared<const std::string>(trainer_->export_state()));
+                   std::make_shared<const std::string>(learner_->export_state()));
   } catch (const std::exception& error) {
     // Lacking the memory for a copy is no reason to stop training.
     std::fprintf(stderr, "no checkpoint was taken: %s\n", error.what());
@@ -182,7 +208,7 @@ void compute_thread::export_checkpoint() {
 }
 
 int64_t compute_thread::held_step() const {
-  return trainer_ ? trainer_->held_step().value_or(no_step) : no_step;
+  return learner_ != nullptr ? learner_->held_step().value_or(no_step) : no_step;
 }
 
 } // namespace troupe

@@ -3,7 +3,7 @@
 #include "actors/wire/worker_identity.hpp"
 #include "actors/worker/generation.hpp"
 #include "actors/worker/step_journal.hpp"
-#include "model/trainer.hpp"
+#include "model/learner.hpp"
 
 #include <atomic>
 #include <deque>
@@ -16,6 +16,7 @@ struct compute_listener {
   std::function<void(int64_t step)> rested;
   std::function<void(int64_t step)> synced;
   std::function<void()> first_step;
+  std::function<void()> first_wait_for_data; ///< Of a generation.
   std::function<void(const score&)> finished;
   std::function<void(file_kind, int64_t step, std::shared_ptr<const std::string>)> exported;
   std::function<void(const std::string& problem, int suspect)> lost_contact;
@@ -35,7 +36,7 @@ public:
   /// Has `task`, which must not throw, run after all that was queued before it.
   void enqueue(std::function<void()> task);
 
-  void prepare(const trainer_options& options);
+  void prepare(trainer_options options);
   void load(std::string checkpoint);
   void train(const generation& members);
   /// Exports a checkpoint after the current step, or at once if there is none.
@@ -47,6 +48,12 @@ public:
 private:
   /// Runs `work`, and tells the actor of what it throws unless `stop` explains that.
   void guarded(const std::stop_token& stop, const std::function<void()>& work);
+
+  void run_next_task() noexcept;
+
+  /// Does the queued work with `built`, until it is released.
+  void serve(learner& built);
+  void finish_release();
 
   void run_generation(const generation& members);
   void run_steps(const generation& members);
@@ -64,7 +71,8 @@ private:
   step_journal journal_;
 
   std::exception_ptr cuda_failure_;
-  std::optional<trainer> trainer_;
+  learner* learner_ = nullptr; ///< While `serve` runs.
+  bool releasing_ = false;
   job_settings job_;
 };
 

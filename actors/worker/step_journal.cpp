@@ -9,6 +9,7 @@ constexpr size_t most_records_of_rank_0 = 250'000;
 constexpr size_t most_records_of_others = 4'096;
 
 constexpr auto rate_window = std::chrono::seconds(3);
+constexpr auto starving_time = std::chrono::milliseconds(100);
 
 } // namespace
 
@@ -17,7 +18,8 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
   order_ = order;
   log_every_ = log_every;
   first_ = true;
-  news_ = false;
+  news_ = reads_stream_ = waiting_ = false;
+  last_step_ = clock::now();
   progress_ = {.step = order.step, .total_steps = total_steps, .loss = progress_.loss};
   marks_ = {{clock::now(), order.step, samples_}};
   records_.clear();
@@ -26,6 +28,7 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
 bool step_journal::note(const step_result& result) {
   const std::scoped_lock lock(mutex_);
   news_ = true;
+  last_step_ = clock::now();
   progress_.step = result.step;
   progress_.skipped_steps = result.skipped_so_far;
   progress_.loss = real::of(result.loss);
@@ -43,6 +46,26 @@ bool step_journal::note(const step_result& result) {
 void step_journal::note_activity() {
   const std::scoped_lock lock(mutex_);
   news_ = true;
+}
+
+bool step_journal::note_wait_for_data(bool waiting) {
+  const std::scoped_lock lock(mutex_);
+  waiting_ = waiting;
+  return !std::exchange(reads_stream_, true);
+}
+
+bool step_journal::starved() const {
+  return waiting_ && clock::now() - last_step_ >= starving_time;
+}
+
+bool step_journal::is_starved() const {
+  const std::scoped_lock lock(mutex_);
+  return starved();
+}
+
+bool step_journal::reads_stream() const {
+  const std::scoped_lock lock(mutex_);
+  return reads_stream_;
 }
 
 bool step_journal::has_news() const {
@@ -64,7 +87,11 @@ step_batch step_journal::batch() {
         real::of(static_cast<double>(progress_.step - from.step) / seconds);
     marks_.push_back({now, progress_.step, samples_});
   }
-  return {order_.place.worker, order_.generation, progress_, {records_.begin(), records_.end()}};
+  return {order_.place.worker,
+          order_.generation,
+          progress_,
+          {records_.begin(), records_.end()},
+          starved()};
 }
 
 void step_journal::confirm(int64_t logged_step) {

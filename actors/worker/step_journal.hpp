@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/wire/messages.hpp"
-#include "model/trainer.hpp"
+#include "model/learner.hpp"
 
 #include <chrono>
 #include <deque>
@@ -21,6 +21,15 @@ public:
   /// Notes work that is no step.
   void note_activity();
 
+  /// Returns whether this begins the generation's first wait for a stream.
+  bool note_wait_for_data(bool waiting);
+
+  /// Whether such a wait is what has kept the next step back for a while.
+  bool is_starved() const;
+
+  /// Whether this generation has had such a wait, so that there may be more.
+  bool reads_stream() const;
+
   /// Whether anything was noted since the last `batch`.
   bool has_news() const;
 
@@ -39,11 +48,16 @@ private:
     int64_t samples = 0;
   };
 
+  bool starved() const;
+
   mutable std::mutex mutex_;
   form_order order_;
   int64_t log_every_ = 1;
   bool first_ = false;
   bool news_ = false;
+  bool reads_stream_ = false;
+  bool waiting_ = false;
+  clock::time_point last_step_;
   job_progress progress_;
   int64_t samples_ = 0;
   std::deque<mark> marks_;

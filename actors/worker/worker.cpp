@@ -85,6 +85,10 @@ compute_listener worker::listener(const poster& post) {
       }),
       .synced = reporting([this](int64_t step) { state_.synced(step); }),
       .first_step = here([this] { send_steps(); }),
+      .first_wait_for_data = here([this] {
+        if (!ticking_)
+          tick();
+      }),
       .finished = reporting([this](const score& held_out) {
         held_out_ = held_out;
         state_.finished();
@@ -237,14 +241,17 @@ void worker::report() {
 }
 
 void worker::send_steps() {
-  if (job_ && !steps_in_flight_ && compute_.journal().has_news()) {
+  const auto& journal = compute_.journal();
+  const bool leads = generation_ && generation_->order.place.rank == 0;
+  if (job_ && !steps_in_flight_ && ((leads && journal.has_news()) || journal.is_starved())) {
     steps_in_flight_ = true;
     send(job_, compute_.journal().batch());
   }
 }
 
 void worker::tick() {
-  ticking_ = generation_ && generation_->order.place.rank == 0;
+  ticking_ =
+      generation_ && (generation_->order.place.rank == 0 || compute_.journal().reads_stream());
   if (!ticking_)
     return;
   send_steps();

@@ -27,6 +27,10 @@ std::string time_text(double seconds) {
   return spell(std::chrono::seconds(static_cast<int64_t>(std::ceil(seconds))));
 }
 
+bool has_length(const job_progress& progress) {
+  return progress.total_steps > 0 && progress.total_steps != endless_steps;
+}
+
 std::vector<std::string> figures_of(const job_progress& progress) {
   std::vector<std::string> figures{"step " + step_text(progress)};
   if (progress.step > 0)
@@ -34,7 +38,8 @@ std::vector<std::string> figures_of(const job_progress& progress) {
   if (const double rate = progress.samples_per_second.value(); rate > 0 && std::isfinite(rate))
     figures.push_back(rate_text(rate) + " samples/s");
   const auto left = static_cast<double>(progress.total_steps - progress.step);
-  if (const double rate = progress.steps_per_second.value(); rate > 0 && left > 0)
+  if (const double rate = progress.steps_per_second.value();
+      rate > 0 && left > 0 && has_length(progress))
     figures.push_back(time_text(left / rate) + " left");
   return figures;
 }
@@ -46,8 +51,8 @@ std::string spaced(const std::vector<std::string>& figures) {
 } // namespace
 
 std::string step_text(const job_progress& progress) {
-  return progress.total_steps > 0 ? fmt::format("{}/{}", progress.step, progress.total_steps)
-                                  : std::to_string(progress.step);
+  return has_length(progress) ? fmt::format("{}/{}", progress.step, progress.total_steps)
+                              : std::to_string(progress.step);
 }
 
 std::string loss_text(double loss) {
@@ -62,7 +67,7 @@ std::string progress_line(const job_progress& progress) {
 std::string progress_bar(const job_progress& progress, size_t width) {
   auto figures = figures_of(progress);
   std::string bar;
-  if (progress.total_steps > 0) {
+  if (has_length(progress)) {
     const double done = std::clamp(
         static_cast<double>(progress.step) / static_cast<double>(progress.total_steps), 0.0, 1.0);
     // Its length depends on the width alone, so that it does not jump as the figures change.

@@ -90,7 +90,9 @@ ordered_json json_of(const job_status& job) {
           {"wanted_workers", job.wanted_workers},
           {"world_size", job.world_size},
           {"step", progress.step},
-          {"total_steps", progress.total_steps},
+          {"total_steps", progress.total_steps == endless_steps
+                              ? ordered_json()
+                              : ordered_json(progress.total_steps)},
           {"skipped_steps", progress.skipped_steps},
           {"loss", progress.step > 0 ? ordered_json(progress.loss.value()) : ordered_json()},
           {"samples_per_second", progress.samples_per_second.value()},

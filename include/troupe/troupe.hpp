@@ -5,6 +5,7 @@
 #include "troupe/cluster.hpp"
 #include "troupe/collectives.hpp"
 #include "troupe/errors.hpp"
+#include "troupe/loop.hpp"
 #include "troupe/model.hpp"
 #include "troupe/model_options.hpp"
 #include "troupe/program.hpp"

@@ -2,7 +2,7 @@ if(NOT TROUPE_WORKER)
   return()
 endif()
 
-add_executable(test_worker test_worker.cpp ../model/toy_models.cpp)
+add_executable(test_worker test_worker.cpp ../model/toy_loops.cpp ../model/toy_models.cpp)
 target_link_libraries(test_worker PRIVATE troupe_worker troupe_builtin_models)
 set(make_communicator _ZN6troupe17make_communicatorERKNS_20communicator_optionsE)
 target_compile_definitions(test_worker PRIVATE WRAPPED_SYMBOL="${make_communicator}")
@@ -13,7 +13,8 @@ target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGE
 add_dependencies(troupe_toy_cluster test_worker)
 
 troupe_test(job_test
-  SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp regroup_test.cpp weights_test.cpp
+  SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp own_code_test.cpp regroup_test.cpp
+          weights_test.cpp
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 target_compile_definitions(job_test PRIVATE

@@ -1,9 +1,13 @@
 // A worker program with toy models that misbehave on request; and, given a job file and a number
-// of samples, the plain loop that trains the same job in one process.
+// of samples, the plain loop that trains the same job in one process; or given "duel", steps and
+// a batch, the same for that loop.
 #include "actors/worker_main.hpp"
 #include "net/comm/communicator.hpp"
 #include "tests/model/plain_loop.hpp"
+#include "tests/model/toy_loops.hpp"
 #include "tests/model/toy_models.hpp"
+
+#include <torch/nn/modules/linear.h>
 
 #include <csignal>
 #include <iostream>
@@ -72,6 +76,34 @@ model make_slow_starter(const model_context& context) {
   return {module, [=](const batch&) { return model_output{(weight - 1).square().sum()}; }};
 }
 
+model make_streamed(const model_context& /*context*/) {
+  const auto line = std::make_shared<torch::nn::LinearImpl>(1, 1);
+  const auto next = [](const stream_request& request) -> std::optional<tensor_map> {
+    hold_while("starve-" + std::to_string(request.rank), request.stop);
+    if (standing("end-of-stream"))
+      return std::nullopt;
+    return tensor_map{{"inputs", at::rand({request.samples, 1})}};
+  };
+  const auto forward = [line](const batch& rows) {
+    return model_output{at::mse_loss(line->forward(rows.inputs), 2 * rows.inputs)};
+  };
+  return {.module = line, .forward = forward, .train = stream_source{next}};
+}
+
+void misbehave_in_duel() {
+  duel_probe().before_run = [](loop& job) {
+    static torch::nn::Linear head(2, 2);
+    if (fires("extra-parameter"))
+      job.wrap(*head, "head");
+  };
+  duel_probe().between_updates = [](step& now) {
+    if (standing("slow"))
+      std::this_thread::sleep_for(5ms);
+    if (fires(c10::str("die-between-at-", now.number(), "-", now.rank())))
+      std::raise(SIGKILL);
+  };
+}
+
 /// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not.
 class stubborn_communicator final : public communicator {
 public:
@@ -119,6 +151,13 @@ int main(int argc, char** argv) {
   using namespace troupe::testing;
   register_toy_models();
   register_model("slow-starter", make_slow_starter);
+  register_model("streamed", make_streamed);
+  register_toy_loops();
+  misbehave_in_duel();
+  if (argc == 4) {
+    std::cout << nlohmann::json(plain_duel("adam", std::stol(argv[2]), std::stol(argv[3])));
+    return 0;
+  }
   if (argc == 3) {
     const plain_loop oracle(parse_job(read_settings(argv[1])),
                             toy_images(static_cast<uint32_t>(std::stoul(argv[2]))));

@@ -33,7 +33,8 @@ struct toy_job {
 
   job_settings job() const {
     auto parsed = parse_job(settings);
-    parsed.data = write_data(dir, train, test);
+    if (with_files)
+      parsed.data = write_data(dir, train, test);
     return parsed;
   }
 
@@ -45,6 +46,7 @@ struct toy_job {
     return std::make_unique<trainer>(options);
   }
 
+  bool with_files = true;
   temp_dir dir;
   toy_images train{101, 1};
   toy_images test{37, 2};
@@ -53,16 +55,17 @@ struct toy_job {
 };
 
 /// The workers of one job as threads, led as a supervisor would lead them.
-struct crew {
-  using work = std::function<void(trainer&, communicator&)>;
+template <class Member>
+struct crew_of {
+  using work = std::function<void(Member&, communicator&)>;
 
-  crew(const toy_job& job, int size, backend kind = backend::shared_memory) : kind(kind) {
+  crew_of(const auto& job, int size, backend kind = backend::shared_memory) : kind(kind) {
     for (int rank = 0; rank < size; ++rank)
       members.push_back(job.make_trainer(size));
   }
 
   int size() const { return static_cast<int>(members.size()); }
-  trainer& operator[](int rank) const { return *members.at(rank); }
+  Member& operator[](int rank) const { return *members.at(rank); }
 
   sync_plan plan() const {
     const auto held = [](const auto& member) { return member->held_step(); };
@@ -100,8 +103,8 @@ struct crew {
   /// Trains up to `last`, by default to the end, and checks that all members then agree.
   std::vector<step_result> train(std::optional<int64_t> last = {}) const {
     std::vector<std::vector<step_result>> results(members.size());
-    run([&](trainer& member, communicator& comm) {
-      while (member.held_step() < last.value_or(member.total_steps()))
+    run([&](Member& member, communicator& comm) {
+      while (member.held_step() < last.value_or(endless_steps) && member.has_next_step(comm, {}))
         results[comm.rank()].push_back(member.step(comm, {}));
     });
     const auto loss_bits = [](const step_result& step) {
@@ -116,7 +119,7 @@ struct crew {
 
   std::optional<evaluation> evaluate() const {
     std::vector<std::optional<evaluation>> results(members.size());
-    run([&](trainer& member, communicator& comm) {
+    run([&](Member& member, communicator& comm) {
       results[comm.rank()] = member.evaluate(comm, {}, [] {});
     });
     return results.back();
@@ -129,7 +132,9 @@ struct crew {
   }
 
   backend kind;
-  std::vector<std::unique_ptr<trainer>> members;
+  std::vector<std::shared_ptr<Member>> members;
 };
+
+using crew = crew_of<trainer>;
 
 } // namespace troupe::testing

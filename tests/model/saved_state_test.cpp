@@ -1,7 +1,6 @@
 #include "tests/model/crew.hpp"
+#include "tests/model/heap.hpp"
 #include "tests/model/tensor_values.hpp"
-
-#include <malloc.h>
 
 #include <random>
 
@@ -14,15 +13,6 @@ struct saved_job : toy_job {
     return team[1].export_state();
   }
 };
-
-namespace {
-
-int64_t allocated_bytes() {
-  const auto heap = ::mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
-
-} // namespace
 
 BOOST_FIXTURE_TEST_SUITE(saved_states, saved_job)
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+namespace troupe {
+
+/// Puts a module in evaluation mode. Afterwards each of its parts is back in the mode that it had.
+class evaluation_mode {
+public:
+  explicit evaluation_mode(const std::shared_ptr<torch::nn::Module>& root) {
+    for (const auto& module : root->modules())
+      modes_.emplace_back(module, module->is_training());
+    root->eval();
+  }
+  evaluation_mode(const evaluation_mode&) = delete;
+  evaluation_mode& operator=(const evaluation_mode&) = delete;
+  ~evaluation_mode() {
+    for (const auto& [module, training] : modes_) // Parents come before their children.
+      module->train(training);
+  }
+
+private:
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
+};
+
+} // namespace troupe

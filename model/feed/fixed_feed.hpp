@@ -1,0 +1,51 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+#include "model/batch_loader.hpp"
+#include "model/data/sample_order.hpp"
+#include "troupe/source.hpp"
+
+#include <optional>
+
+namespace troupe {
+
+/// Samples that the seed and the step decide, whoever asks for them: a data set or a function.
+class fixed_feed {
+public:
+  /// `role` is `train` or `test`. Throws `input_error`.
+  fixed_feed(source samples, const std::string& role, const job_settings& job);
+
+  /// How many there are; 0 for a function that is trained on.
+  int64_t size() const { return size_; }
+
+  /// 0 for a function.
+  int64_t steps_per_epoch() const { return order_ ? order_->steps_per_epoch() : 0; }
+
+  int64_t batch_size(int64_t step) const { return order_ ? order_->batch_size(step) : batch_; }
+
+  /// The samples at `positions` of the global batch of `step`.
+  tensor_map for_step(int64_t step, index_range positions);
+
+  /// Consecutive samples, for scoring.
+  tensor_map in_order(index_range range);
+
+private:
+  tensor_map fetch(int64_t step, index_range positions);
+  tensor_map compute(int64_t step, index_range positions) const;
+
+  source samples_;
+  std::string origin_;
+  uint64_t seed_;
+  int64_t batch_;
+  int64_t size_ = 0;
+  std::optional<sample_order> order_;
+  std::vector<int64_t> indices_;
+};
+
+/// The rows of a job's files, as "inputs" and "targets". `set` must outlive the result.
+indexed_source source_of(const sample_set& set, const batch_format& format);
+
+/// The kind and size of a source, for a job's identity.
+std::string describe_source(const source& samples);
+
+} // namespace troupe

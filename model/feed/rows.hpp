@@ -1,0 +1,31 @@
+#pragma once
+
+#include "config/errors.hpp"
+#include "troupe/source.hpp"
+
+#include <string>
+
+// What all kinds of source have in common: named tensors with one row for each sample.
+
+namespace troupe {
+
+/// The first size of all of `rows`; 0 if there is no tensor. Throws if they differ in it, with
+/// `origin` as the start of the message.
+int64_t count_rows(const tensor_map& rows, const std::string& origin);
+
+/// "a, b and c", for messages.
+std::string names_in(const tensor_map& tensors);
+
+/// Calls the user's code, which may obey its stop token by throwing anything.
+template <class Function>
+auto call_user(const std::stop_token& stop, const Function& function) {
+  try {
+    return function();
+  } catch (...) {
+    if (stop.stop_requested())
+      throw interrupted();
+    throw;
+  }
+}
+
+} // namespace troupe

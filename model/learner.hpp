@@ -1,0 +1,100 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+#include "net/comm/communicator.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace troupe {
+
+struct trainer_options {
+  job_settings job;
+  /// For each file of `job.data`, a path that opens the result of `decode_data_file`.
+  data_settings decoded;
+  int full_size = 1;    ///< The job's number of workers at its start, which bounds a micro-batch.
+  int device = -1;      ///< The CUDA device's index, or -1 for the CPU.
+  std::stop_token stop; ///< Offered to the model's factory.
+  /// How much gradient is gathered before its reduction starts, where that can overlap backward.
+  int64_t bucket_bytes = int64_t{8} << 20;
+  /// Told when a wait for a stream begins and ends, since that has no deadline.
+  std::function<void(bool waiting)> awaiting_data;
+};
+
+/// What every member of a new generation is told.
+struct sync_plan {
+  int source = 0;       ///< The rank whose state counts; if it holds none, its initial state.
+  int64_t step = 0;     ///< The source's step.
+  bool transfer = true; ///< False when every member holds that step, so nothing is sent.
+  int threads = 1;      ///< This member's compute threads.
+};
+
+/// A committed step. Every member gets the same one.
+struct step_result {
+  int64_t step = 0;     ///< Steps done so far.
+  double loss = 0;      ///< The mean over the global batch.
+  int64_t samples = 0;  ///< The size of the global batch.
+  bool skipped = false; ///< The loss or the gradient was not finite, so nothing was applied.
+  int64_t skipped_so_far = 0;
+};
+
+struct evaluation {
+  double loss = 0;
+  std::optional<double> accuracy; ///< For a classifier.
+};
+
+/// One worker's copy of what a job trains: a model in the `trainer`, or a user's own loop.
+/// One thread makes all calls.
+///
+/// The calls that take a communicator throw `interrupted` or `communication_error` when their
+/// generation ends; call `park` once that communicator is closed. Anything else fails the job.
+class learner {
+public:
+  virtual ~learner() = default;
+
+  /// `endless_steps` if the length is open.
+  virtual int64_t total_steps() const = 0;
+
+  /// A checksum of the state's layout, the settings and the data, on which members must agree.
+  virtual uint32_t identity() const = 0;
+
+  /// The step that this member holds; none until its first `sync` has finished.
+  virtual std::optional<int64_t> held_step() const = 0;
+
+  /// Brings this member level with the source. If it throws, the member is as it was.
+  virtual void sync(communicator& world, const sync_plan& plan) = 0;
+
+  /// Whether a step is to follow. It waits for data if it must, and all members get one answer.
+  virtual bool has_next_step(communicator& world, const std::stop_token& stop) = 0;
+
+  /// Runs and commits that step. Throws after `job.max-skipped` skipped steps in a row, and
+  /// after the last step if all were skipped.
+  virtual step_result step(communicator& world, const std::stop_token& stop) = 0;
+
+  /// Scores the held-out data, if there is any. `alive` is called now and then.
+  virtual std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
+                                             const std::function<void()>& alive) = 0;
+
+  /// Drains the device, and undoes whatever an unfinished step has changed.
+  virtual void park() = 0;
+
+  /// The bytes of `model.safetensors`.
+  virtual std::string export_model() const = 0;
+
+  /// All that `sync` would send, as the bytes of a safetensors file. Only for a holder.
+  virtual std::string export_state() const = 0;
+
+  /// Makes this member a holder of the step that `export_state` saved. Throws `input_error` if the
+  /// bytes are damaged or belong to another job, and then the member is as it was.
+  virtual void import_state(std::string_view bytes) = 0;
+};
+
+/// Builds what `job.model` names and lends it to `use`. A user's loop keeps its state on its own
+/// stack, so `use` runs inside it. Throws `input_error`.
+void with_learner(const trainer_options& options, const std::function<void(learner&)>& use);
+
+} // namespace troupe

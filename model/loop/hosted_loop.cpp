@@ -1,0 +1,162 @@
+// The `loop` that a user's function is given, and the table of such functions.
+#include "model/loop/loop_plan.hpp"
+
+#include "config/text.hpp"
+#include "model/job_files.hpp"
+#include "model/loop/loop_learner.hpp"
+#include "model/runtime.hpp"
+
+#include <c10/core/DeviceGuard.h>
+
+#include <cstdio>
+#include <mutex>
+
+namespace troupe {
+namespace {
+
+struct loop_table {
+  std::mutex mutex;
+  std::map<std::string, std::function<void(loop&)>> functions;
+};
+
+loop_table& registered_loops() {
+  static loop_table table;
+  return table;
+}
+
+std::function<void(loop&)> find_loop(const std::string& name) {
+  auto& table = registered_loops();
+  const std::lock_guard lock(table.mutex);
+  const auto found = table.functions.find(name);
+  return found == table.functions.end() ? nullptr : found->second;
+}
+
+/// Settings that only the trainer can honour must not pass in silence.
+void refuse_trainer_settings(const job_settings& job) {
+  const optimizer_settings plain;
+  const auto& given = job.optimizer;
+  const std::initializer_list<std::pair<const char*, bool>> changes = {
+      {"job.exact", job.exact},
+      {"job.micro-batch", job.micro_batch.has_value()},
+      {"optimizer.name", given.name != plain.name},
+      {"optimizer.weight-decay", given.weight_decay.has_value()},
+      {"optimizer.momentum", given.momentum != plain.momentum},
+      {"optimizer.beta1", given.beta1 != plain.beta1},
+      {"optimizer.beta2", given.beta2 != plain.beta2},
+      {"optimizer.eps", given.eps != plain.eps},
+      {"optimizer.clip", given.clip != plain.clip}};
+  for (const auto& [key, changed] : changes)
+    if (changed)
+      throw input_error(c10::str(key, " cannot apply to ", in_quotes(job.model),
+                                 ", which is a loop with a step of its own; leave the key out"));
+}
+
+class hosted_loop final : public loop {
+public:
+  hosted_loop(const trainer_options& options, const std::function<void(learner&)>& use)
+      : plan_{.job = options.job,
+              .device = device_at(options.device),
+              .files = open_files(options.job, options.decoded)},
+        context_(context_for(plan_.job, facts_of(plan_.files), options.stop)), use_(use) {}
+
+  const model_context& context() const override { return context_; }
+  at::Device device() const override { return plan_.device; }
+
+  void wrap(torch::nn::Module& module, const std::string& prefix) override {
+    plan().state.add_module(module, prefix);
+  }
+  void keep(const std::string& name, torch::optim::Optimizer& optimizer) override {
+    plan().state.add_optimizer(name, optimizer);
+  }
+  void keep(const std::string& name, at::Tensor& tensor, kept_as whose) override {
+    plan().state.add(name, keep_tensor(name, tensor, plan_.device), whose);
+  }
+  void keep(const std::string& name, int64_t& number, kept_as whose) override {
+    plan().state.add(name, keep_number(name, number), whose);
+  }
+  void keep(const std::string& name, double& number, kept_as whose) override {
+    plan().state.add(name, keep_number(name, number), whose);
+  }
+  void keep(const std::string& name, custom_state state, kept_as whose) override {
+    plan().state.add(name, keep_custom(name, std::move(state)), whose);
+  }
+
+  void use_samples(int64_t count) override {
+    if (count <= 0)
+      throw input_error(c10::str("the loop has no samples: use_samples was given ", count));
+    plan().order.emplace(count, plan_.job.batch, plan_.job.seed, plan_.job.shuffle);
+    plan_.samples = count;
+  }
+
+  void stop_when(std::function<bool()> done) override { plan().done = std::move(done); }
+  void on_regroup(std::function<void(step&)> hook) override { plan().on_regroup = std::move(hook); }
+  void on_finish(std::function<void(step&)> hook) override { plan().on_finish = std::move(hook); }
+
+  void run(const std::function<at::Tensor(step&)>& body) override {
+    plan().body = body;
+    plan_.job.options.refuse_unread(plan_.job.model);
+    plan_.state.seal();
+    loop_learner built(plan_);
+    served_ = true;
+    use_(built);
+    if (!built.completed())
+      throw interrupted();
+  }
+
+  bool served() const { return served_; }
+
+private:
+  loop_plan& plan() {
+    if (plan_.body)
+      throw std::logic_error("a loop runs once, and must be told everything before that");
+    return plan_;
+  }
+
+  loop_plan plan_;
+  model_context context_;
+  const std::function<void(learner&)>& use_;
+  bool served_ = false;
+};
+
+} // namespace
+
+void register_loop(const std::string& name, std::function<void(loop&)> function) {
+  // Models and loops are named by one key, so they share their names and the list of them.
+  register_model(name, [name](const model_context&) -> model {
+    throw input_error(in_quotes(name) + " is a loop, which only its own program can apply");
+  });
+  auto& table = registered_loops();
+  const std::lock_guard lock(table.mutex);
+  table.functions.emplace(name, std::move(function));
+}
+
+bool with_loop(const trainer_options& options, const std::function<void(learner&)>& use) {
+  const auto function = find_loop(options.job.model);
+  if (!function)
+    return false;
+  refuse_trainer_settings(options.job);
+  const auto device = device_at(options.device);
+  const c10::DeviceGuard on_device(device);
+  tune_for_training(options.job.threads.value_or(1), false);
+  {
+    hosted_loop host(options, use);
+    seed_generators(options.job.seed, device);
+    try {
+      function(host);
+    } catch (const interrupted&) {
+      if (!host.served())
+        throw;
+    } catch (const std::exception& error) {
+      if (!host.served())
+        throw;
+      std::fprintf(stderr, "after the job had ended, the loop threw: %s\n", error.what());
+    }
+    if (!host.served())
+      throw input_error("the loop " + in_quotes(options.job.model) +
+                        " returned without running; end its function with loop.run");
+  }
+  release_free_memory(device);
+  return true;
+}
+
+} // namespace troupe

@@ -1,0 +1,154 @@
+#include "model/loop/loop_learner.hpp"
+
+#include "model/feed/rows.hpp"
+#include "model/identity.hpp"
+#include "model/job_length.hpp"
+#include "model/runtime.hpp"
+#include "model/saved_state.hpp"
+#include "model/tensor_file.hpp"
+#include "net/comm/cuda_loader.hpp"
+
+#include <ATen/ATen.h>
+
+#include <bit>
+
+namespace troupe {
+
+loop_learner::loop_learner(loop_plan& plan)
+    : plan_(plan),
+      identity_(describe_job(plan.job) + describe_files(plan.files) +
+                identity_line("the loop's number of samples", std::to_string(plan.samples)) +
+                plan.state.describe()),
+      total_steps_(job_length(
+          plan.job, {plan.order ? plan.order->steps_per_epoch() : 0, plan.done != nullptr})),
+      exchange_(plan.device) {}
+
+uint32_t loop_learner::identity() const {
+  return checksum_of(identity_);
+}
+
+std::optional<int64_t> loop_learner::held_step() const {
+  return holds_ ? std::optional(counters_.step) : std::nullopt;
+}
+
+void loop_learner::sync(communicator& world, const sync_plan& agreed) {
+  require_parked();
+  tune_for_training(agreed.threads, false);
+  steps_together_ = 0;
+  completed_ = false;
+  const bool behind = held_step() != agreed.step;
+  if (!agreed.transfer)
+    return invariant(!behind, "a member that is behind is sent the state");
+  const bool sends = world.rank() == agreed.source;
+  invariant(!sends || counters_.step == agreed.step,
+            "the source has the step that it is said to have");
+  require_same_identity(world, agreed.source, identity_, plan_.device, lent_);
+  const auto bytes =
+      share_bytes(world, agreed.source, sends ? saved() : "", behind, plan_.device, lent_);
+  lent_.clear();
+  if (behind && !sends)
+    import_state(bytes);
+  holds_ = true;
+}
+
+bool loop_learner::has_next_step(communicator& /*world*/, const std::stop_token& stop) {
+  return counters_.step < total_steps_ && !(plan_.done && call_user(stop, plan_.done));
+}
+
+running_step& loop_learner::open(communicator& world, const std::stop_token& stop) {
+  invariant(holds_, "only a holder trains or evaluates");
+  require_parked();
+  plan_.state.remember();
+  auto& current = unfinished_.emplace(plan_, exchange_, world,
+                                      running_step::place{counters_.step, total_steps_, stop});
+  const auto seed = mix_seed(
+      {plan_.job.seed, static_cast<uint64_t>(counters_.step), static_cast<uint64_t>(world.rank())});
+  // If the step is skipped, so is what the hook did.
+  if (steps_together_ == 0 && plan_.on_regroup) {
+    seed_generators(mix_seed({seed}), plan_.device);
+    call_user(stop, [&] { plan_.on_regroup(current); });
+  }
+  seed_generators(seed, plan_.device);
+  return current;
+}
+
+step_result loop_learner::step(communicator& world, const std::stop_token& stop) {
+  auto& current = open(world, stop);
+  const auto loss = call_user(stop, [&] { return plan_.body(current); });
+  if (plan_.files)
+    check_unchanged(*plan_.files);
+  const auto tally = current.close(loss);
+  // Often at first and ever more seldom, since it reads the whole state.
+  if (tally.finite && world.size() > 1 && std::has_single_bit(steps_together_ + 1))
+    plan_.state.require_level(current, counters_.step);
+
+  // The step commits: nothing from here on waits for another member.
+  if (tally.finite)
+    ++steps_together_;
+  else
+    plan_.state.restore();
+  unfinished_.reset();
+  const auto result = counters_.count(tally.loss, tally.samples, tally.finite);
+  counters_.require_sound(plan_.job, total_steps_);
+  return result;
+}
+
+std::optional<evaluation> loop_learner::evaluate(communicator& world, const std::stop_token& stop,
+                                                 const std::function<void()>& /*alive*/) {
+  std::optional<evaluation> score;
+  if (plan_.on_finish) {
+    auto& current = open(world, stop);
+    call_user(stop, [&] { plan_.on_finish(current); });
+    // The job must not end while a member is still in its hook.
+    current.barrier();
+    score = current.share_score();
+    plan_.state.restore();
+    unfinished_.reset();
+  }
+  completed_ = true;
+  return score;
+}
+
+void loop_learner::park() {
+  if (!plan_.device.is_cpu())
+    drain_device(plan_.device.index());
+  if (unfinished_) {
+    unfinished_.reset();
+    plan_.state.restore();
+  }
+  exchange_.clear();
+  lent_.clear();
+}
+
+void loop_learner::require_parked() const {
+  invariant(!unfinished_, "park follows an unfinished step");
+}
+
+std::string loop_learner::saved() const {
+  return write_tensors(plan_.state.replicated(), state_metadata(counters_, identity_));
+}
+
+std::string loop_learner::export_model() const {
+  require_parked();
+  return write_tensors(plan_.state.state_dict(), {{"format", "pt"}});
+}
+
+std::string loop_learner::export_state() const {
+  require_parked();
+  invariant(holds_, "only a holder has a state to save");
+  return saved();
+}
+
+void loop_learner::import_state(std::string_view bytes) {
+  require_parked();
+  const auto index = parse_safetensors(bytes, saved_subject);
+  const auto counters = read_progress(index.metadata, identity_, total_steps_);
+  tensor_map tensors;
+  for (const auto& [name, entry] : index.entries)
+    tensors[name] = read_tensor(bytes, entry, saved_subject);
+  plan_.state.adopt(tensors);
+  counters_ = counters;
+  holds_ = true;
+}
+
+} // namespace troupe

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "model/loop/running_step.hpp"
+#include "model/progress.hpp"
+
+namespace troupe {
+
+/// Runs a user's own step so that it commits whole or not at all: the kept state is copied before
+/// it, and it ends in an exchange that no member leaves before all have come.
+class loop_learner final : public learner {
+public:
+  /// Throws `input_error`.
+  explicit loop_learner(loop_plan& plan);
+
+  int64_t total_steps() const override { return total_steps_; }
+  uint32_t identity() const override;
+  std::optional<int64_t> held_step() const override;
+  void sync(communicator& world, const sync_plan& agreed) override;
+  bool has_next_step(communicator& world, const std::stop_token& stop) override;
+  step_result step(communicator& world, const std::stop_token& stop) override;
+  std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
+                                     const std::function<void()>& alive) override;
+  void park() override;
+  std::string export_model() const override;
+  std::string export_state() const override;
+  void import_state(std::string_view bytes) override;
+
+  /// Whether its latest generation came to the job's end.
+  bool completed() const { return completed_; }
+
+private:
+  /// Starts something that `park` may have to undo.
+  running_step& open(communicator& world, const std::stop_token& stop);
+  void require_parked() const;
+  std::string saved() const;
+
+  loop_plan& plan_;
+  std::string identity_;
+  int64_t total_steps_;
+  progress counters_;
+  bool holds_ = false;
+  bool completed_ = false;
+  uint64_t steps_together_ = 0; ///< Committed in this generation, and not skipped.
+  step_exchange exchange_;
+  lent_tensors lent_;
+  std::optional<running_step> unfinished_;
+};
+
+} // namespace troupe

@@ -1,0 +1,176 @@
+#include "model/loop/loop_state.hpp"
+
+#include "config/text.hpp"
+
+#include <ATen/ATen.h>
+#include <torch/nn/module.h>
+
+#include <cmath>
+#include <unordered_set>
+
+namespace troupe {
+namespace {
+
+/// Unlike processors round an update differently. A gradient that was not averaged does far more.
+constexpr double drift_tolerance = 1e-5;
+
+/// What members compare of one kept item.
+struct signature {
+  double sum = 0;
+  double norm = 0;
+  bool rounds = false;
+};
+
+signature signature_of(kept_item& item) {
+  tensor_map tensors;
+  item.collect(tensors);
+  signature result;
+  for (const auto& [key, tensor] : tensors) {
+    const auto values = tensor.to_dense().to(at::kDouble).flatten();
+    // A sum alone is blind to changes that cancel, as those of a softmax's layer do.
+    const auto mix = at::arange(values.numel(), values.options()).cos_();
+    result.sum += values.dot(mix).item<double>();
+    result.norm = std::hypot(result.norm, values.norm().item<double>());
+    result.rounds = result.rounds || tensor.is_floating_point();
+  }
+  return result;
+}
+
+} // namespace
+
+void loop_state::add_module(torch::nn::Module& module, const std::string& prefix) {
+  module.to(device_);
+  std::vector<named_tensor> tensors;
+  const auto enroll = [&](const std::string& name, const at::Tensor& tensor) {
+    auto full_name = prefix.empty() ? name : prefix + "." + name;
+    if (!names_.insert("model." + full_name).second)
+      throw input_error("two wrapped modules have a tensor called " + in_quotes(full_name) +
+                        "; give each module a prefix of its own");
+    tensors.push_back({std::move(full_name), tensor});
+  };
+  for (const auto& item : module.named_parameters())
+    if (item.value().defined())
+      enroll(item.key(), item.value());
+  for (const auto& item : module.named_buffers()) {
+    if (!item.value().defined())
+      continue;
+    enroll(item.key(), item.value());
+    buffers_.push_back(item.value());
+  }
+  state_dict_.insert(state_dict_.end(), tensors.begin(), tensors.end());
+  entries_.push_back({prefix.empty() ? "the module" : "the module " + in_quotes(prefix),
+                      keep_module(std::move(tensors))});
+}
+
+void loop_state::add_optimizer(const std::string& name, torch::optim::Optimizer& optimizer) {
+  add(name, keep_optimizer(name, optimizer), kept_as::replicated);
+  entries_.back().optimizer = &optimizer;
+}
+
+void loop_state::add(const std::string& name, std::unique_ptr<kept_item> item, kept_as whose) {
+  if (name.empty() || name.find('.') != std::string::npos || printable(name) != name)
+    throw input_error("cannot keep anything as " + in_quotes(name) +
+                      ": a name is printable text with no dot in it");
+  if (!names_.insert(key_of_kept(name)).second)
+    throw input_error("two things are kept as " + in_quotes(name));
+  entries_.push_back({"the kept " + in_quotes(name), std::move(item), whose});
+}
+
+void loop_state::seal() {
+  std::unordered_set<const void*> known;
+  for (const auto& each : entries_)
+    if (each.whose == kept_as::replicated)
+      for (auto& tensor : each.item->parameters())
+        if (known.insert(tensor.unsafeGetTensorImpl()).second)
+          parameters_.push_back(std::move(tensor));
+  for (const auto& each : entries_) {
+    if (each.optimizer == nullptr)
+      continue;
+    for (const auto& tensor : parameters_in(*each.optimizer))
+      if (!known.contains(tensor.unsafeGetTensorImpl()))
+        throw input_error(c10::str(each.title, " updates a tensor of the shape ", tensor.sizes(),
+                                   " that the loop does not keep; wrap its module, or keep it"));
+  }
+}
+
+std::string loop_state::describe() const {
+  std::string lines;
+  for (const auto& each : entries_)
+    if (each.whose == kept_as::replicated)
+      lines += each.item->describe();
+  return lines;
+}
+
+std::vector<at::Tensor> loop_state::trainable() const {
+  auto tensors = parameters_;
+  std::erase_if(tensors, [](const at::Tensor& tensor) { return !tensor.requires_grad(); });
+  return tensors;
+}
+
+void loop_state::remember() {
+  const at::NoGradGuard no_grad;
+  tensor_map live;
+  for (const auto& each : entries_)
+    each.item->collect(live);
+  std::erase_if(remembered_, [&](const auto& item) { return !live.contains(item.first); });
+  for (const auto& [key, tensor] : live)
+    assign_tensor(remembered_[key], tensor, tensor.device());
+}
+
+void loop_state::restore() {
+  const at::NoGradGuard no_grad;
+  for (const auto& each : entries_)
+    each.item->adopt(remembered_);
+  for (const auto& tensor : parameters_)
+    tensor.mutable_grad().reset();
+}
+
+std::vector<named_tensor> loop_state::replicated() const {
+  tensor_map live;
+  for (const auto& each : entries_)
+    if (each.whose == kept_as::replicated)
+      each.item->collect(live);
+  std::vector<named_tensor> tensors;
+  tensors.reserve(live.size());
+  for (const auto& [key, tensor] : live)
+    tensors.push_back({key, tensor.to_dense()});
+  return tensors;
+}
+
+void loop_state::adopt(const tensor_map& from) {
+  remember();
+  const at::NoGradGuard no_grad;
+  try {
+    for (const auto& each : entries_)
+      if (each.whose == kept_as::replicated)
+        each.item->adopt(from);
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+void loop_state::require_level(collectives& world, int64_t step) const {
+  const at::NoGradGuard no_grad;
+  std::vector<signature> own;
+  std::vector<double> numbers;
+  for (const auto& each : entries_) {
+    // An optimizer's drift shows in its parameters, and its archive holds addresses.
+    const bool compared = each.whose == kept_as::replicated && each.optimizer == nullptr;
+    own.push_back(compared ? signature_of(*each.item) : signature());
+    numbers.insert(numbers.end(), {own.back().sum, -own.back().sum, own.back().norm});
+  }
+  const auto most = at::tensor(numbers, at::kDouble).view({std::ssize(entries_), 3});
+  world.all_reduce(most, reduce_op::max);
+  const auto rows = most.accessor<double, 2>();
+  for (int64_t index = 0; index < rows.size(0); ++index) {
+    const auto spread = rows[index][0] + rows[index][1];
+    if (spread > rows[index][2] * (own[index].rounds ? drift_tolerance : 1e-12))
+      throw std::runtime_error(c10::str(
+          entries_[index].title, " differs between the workers after step ", step + 1,
+          "; call average_gradients before each update, change replicated state only by what all "
+          "workers agree on, or keep it as kept_as::own"));
+  }
+}
+
+} // namespace troupe

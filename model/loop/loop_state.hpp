@@ -1,0 +1,61 @@
+#pragma once
+
+#include "model/loop/kept_item.hpp"
+
+#include <set>
+
+namespace troupe {
+
+/// All that a loop keeps, and the copy of it from which an unfinished step is undone.
+class loop_state {
+public:
+  explicit loop_state(at::Device device) : device_(device) {}
+
+  // These throw `input_error` for a name that is taken or unfit.
+  void add_module(torch::nn::Module& module, const std::string& prefix);
+  void add_optimizer(const std::string& name, torch::optim::Optimizer& optimizer);
+  void add(const std::string& name, std::unique_ptr<kept_item> item, kept_as whose);
+
+  /// Call once all is added. Throws `input_error` if an optimizer updates what is not kept.
+  void seal();
+
+  std::string describe() const;
+
+  /// The tensors of the modules, as PyTorch names them.
+  const std::vector<named_tensor>& state_dict() const { return state_dict_; }
+  const std::vector<at::Tensor>& buffers() const { return buffers_; }
+
+  /// The replicated tensors that need a gradient now, each once.
+  std::vector<at::Tensor> trainable() const;
+
+  void remember();
+
+  /// Goes back to what was last remembered, and drops all gradients.
+  void restore();
+
+  std::vector<named_tensor> replicated() const;
+
+  /// Takes what `replicated` gave. If it throws, nothing has changed.
+  void adopt(const tensor_map& from);
+
+  /// Throws on all members if replicated state differs between them by more than rounding.
+  void require_level(collectives& world, int64_t step) const;
+
+private:
+  struct entry {
+    std::string title; ///< For messages.
+    std::unique_ptr<kept_item> item;
+    kept_as whose = kept_as::replicated;
+    const torch::optim::Optimizer* optimizer = nullptr;
+  };
+
+  at::Device device_;
+  std::vector<entry> entries_;
+  std::set<std::string> names_;
+  std::vector<named_tensor> state_dict_;
+  std::vector<at::Tensor> buffers_;
+  std::vector<at::Tensor> parameters_;
+  tensor_map remembered_;
+};
+
+} // namespace troupe

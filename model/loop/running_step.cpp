@@ -1,0 +1,68 @@
+#include "model/loop/running_step.hpp"
+
+#include "model/schedule.hpp"
+
+#include <ATen/ATen.h>
+
+namespace troupe {
+
+running_step::running_step(const loop_plan& plan, step_exchange& exchange, communicator& world,
+                           place where)
+    : plan_(plan), exchange_(exchange), world_(world), peers_(world, plan.device),
+      place_(std::move(where)) {
+  if (plan_.order)
+    count_samples(share().size());
+}
+
+index_range running_step::share() const {
+  return index_range{0, plan_.order->batch_size(place_.number)}.part(world_.rank(), world_.size());
+}
+
+at::Tensor running_step::samples() const {
+  if (!plan_.order)
+    throw std::logic_error("step.samples() needs the number of samples; call loop.use_samples");
+  std::vector<int64_t> indices;
+  plan_.order->select(place_.number, share(), indices);
+  return at::tensor(indices, at::kLong);
+}
+
+double running_step::learning_rate() const {
+  return troupe::learning_rate(plan_.job.optimizer, place_.number, place_.total_steps);
+}
+
+void running_step::count_samples(int64_t count) {
+  if (count < 0)
+    throw std::invalid_argument("count_samples was given " + std::to_string(count));
+  tally_.samples = count;
+  tally_.weight = static_cast<double>(count);
+}
+
+void running_step::average_gradients(const torch::optim::Optimizer& optimizer) {
+  auto parameters = parameters_in(optimizer);
+  std::erase_if(parameters, [](const at::Tensor& tensor) { return !tensor.requires_grad(); });
+  average(parameters);
+}
+
+void running_step::average(const std::vector<at::Tensor>& parameters) {
+  if (!exchange_.average_gradients(world_, parameters, tally_.weight))
+    tally_.finite = false;
+}
+
+step_tally running_step::close(const at::Tensor& loss) {
+  if (loss.defined() && loss.numel() != 1)
+    throw std::runtime_error(
+        c10::str("the step must return one number as its loss, not a tensor of ", loss.sizes()));
+  return exchange_.close(world_, loss, tally_, plan_.state.buffers());
+}
+
+std::optional<evaluation> running_step::share_score() {
+  const auto own = score_.value_or(evaluation());
+  std::array<double, 4> numbers = {score_ ? 1.0 : 0.0, own.loss, own.accuracy ? 1.0 : 0.0,
+                                   own.accuracy.value_or(0)};
+  peers_.broadcast(at::from_blob(numbers.data(), {std::ssize(numbers)}, at::kDouble), 0);
+  if (numbers[0] == 0)
+    return std::nullopt;
+  return evaluation{numbers[1], numbers[2] == 0 ? std::nullopt : std::optional(numbers[3])};
+}
+
+} // namespace troupe

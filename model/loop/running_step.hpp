@@ -1,0 +1,62 @@
+#pragma once
+
+#include "model/loop/loop_plan.hpp"
+#include "model/loop/step_exchange.hpp"
+#include "net/comm/blocking_collectives.hpp"
+
+namespace troupe {
+
+/// What a loop's body and hooks are given. If it is interrupted, it must live until its
+/// communicator is closed.
+class running_step final : public step {
+public:
+  struct place {
+    int64_t number = 0;
+    int64_t total_steps = 0;
+    std::stop_token stop;
+  };
+
+  running_step(const loop_plan& plan, step_exchange& exchange, communicator& world, place where);
+
+  int rank() const override { return peers_.rank(); }
+  int size() const override { return peers_.size(); }
+  void all_reduce(const at::Tensor& tensor, reduce_op how) override {
+    peers_.all_reduce(tensor, how);
+  }
+  void broadcast(const at::Tensor& tensor, int root) override { peers_.broadcast(tensor, root); }
+  std::vector<at::Tensor> all_gather(const at::Tensor& tensor) override {
+    return peers_.all_gather(tensor);
+  }
+  void barrier() override { peers_.barrier(); }
+
+  int64_t number() const override { return place_.number; }
+  std::stop_token stop() const override { return place_.stop; }
+  at::Tensor samples() const override;
+  double learning_rate() const override;
+  void count_samples(int64_t count) override;
+  void average_gradients() override { average(plan_.state.trainable()); }
+  void average_gradients(const torch::optim::Optimizer& optimizer) override;
+  void report_score(double loss, std::optional<double> accuracy) override {
+    score_ = {loss, accuracy};
+  }
+
+  /// Agrees with the other members on the step's outcome.
+  step_tally close(const at::Tensor& loss);
+
+  /// What rank 0 has reported, on every member.
+  std::optional<evaluation> share_score();
+
+private:
+  index_range share() const;
+  void average(const std::vector<at::Tensor>& parameters);
+
+  const loop_plan& plan_;
+  step_exchange& exchange_;
+  communicator& world_;
+  blocking_collectives peers_;
+  place place_;
+  step_tally tally_{.weight = 1};
+  std::optional<evaluation> score_;
+};
+
+} // namespace troupe

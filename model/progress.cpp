@@ -1,0 +1,30 @@
+#include "model/progress.hpp"
+
+#include "net/comm/fixed_point.hpp"
+
+#include <c10/util/StringUtil.h>
+
+namespace troupe {
+
+step_result progress::count(double loss, int64_t samples, bool finite) {
+  skipped += finite ? 0 : 1;
+  skipped_in_a_row = finite ? 0 : skipped_in_a_row + 1;
+  return {.step = ++step,
+          .loss = loss,
+          .samples = samples,
+          .skipped = !finite,
+          .skipped_so_far = skipped};
+}
+
+void progress::require_sound(const job_settings& job, int64_t total_steps) const {
+  if (skipped_in_a_row < std::min<int64_t>(job.max_skipped, total_steps))
+    return;
+  const auto range = c10::str(" (or a gradient reached exact mode's limit of ",
+                              static_cast<int64_t>(fixed_point::range), ")");
+  throw std::runtime_error(c10::str("the loss or its gradient was not finite",
+                                    job.exact ? range : "", " for ", skipped_in_a_row,
+                                    " steps in a row, which were not applied; lower optimizer.lr, ",
+                                    "check the data, or raise job.max-skipped"));
+}
+
+} // namespace troupe

@@ -12,7 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, timing
+from bench import faults, tables, timing
 from bench.contenders import CONTENDERS, Contender
 from bench.crowd import crowd
 from bench.memory import memory
@@ -37,6 +37,7 @@ MEASURES: dict[str, Trials] = {
     "exact": {"troupe": faults.exact},
     "checkpoint": {"troupe": faults.checkpoint},
     "crowd": {"troupe": crowd},
+    "csv": {"troupe": tables.csv},
 }
 
 

@@ -16,6 +16,8 @@ if(NOT TARGET fmt::fmt)
 endif()
 target_link_libraries(troupe_options INTERFACE fmt::fmt)
 find_library(INIH_LIBRARY inih REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # CAF 0.17 ships no CMake package.
 find_path(CAF_INCLUDE_DIR caf/io/middleman.hpp REQUIRED)

@@ -48,6 +48,18 @@ std::string model_options::text(const std::string& key, const std::string& fallb
   return answers_[canonical_name(key)] = given == nullptr ? fallback : given->value;
 }
 
+bool model_options::boolean(const std::string& key, bool fallback) {
+  const auto* given = ask(settings_, key);
+  auto& answer = answers_[canonical_name(key)];
+  const bool value = given == nullptr ? fallback : as_boolean(*given);
+  answer = value ? "true" : "false";
+  return value;
+}
+
+bool model_options::has(const std::string& key) const {
+  return ask(settings_, key) != nullptr;
+}
+
 void model_options::refuse_unread(const std::string& model) const {
   std::vector<std::string> known;
   known.reserve(answers_.size());

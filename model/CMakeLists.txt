@@ -1,9 +1,10 @@
 troupe_library(troupe_data
-  SOURCES data/array_header.cpp data/array_writer.cpp data/byte_reader.cpp data/data_set.cpp
-          data/decoded_data_set.cpp data/decoded_file.cpp data/file_checksum.cpp data/idx.cpp
-          data/mapped_array.cpp data/npy.cpp data/sample_order.cpp data/sequence.cpp
-          data/stored_array.cpp data/text_reader.cpp
-  LINK troupe_config troupe_posix ZLIB::ZLIB)
+  SOURCES data/array_header.cpp data/array_writer.cpp data/byte_reader.cpp data/csv_rows.cpp
+          data/data_set.cpp data/decoded_data_set.cpp data/decoded_file.cpp data/file_checksum.cpp
+          data/idx.cpp data/mapped_array.cpp data/npy.cpp data/sample_order.cpp data/sequence.cpp
+          data/stored_array.cpp data/table.cpp data/table_cells.cpp data/table_columns.cpp
+          data/table_labels.cpp data/table_layout.cpp data/text_reader.cpp
+  LINK troupe_config troupe_posix ZLIB::ZLIB "${CSV_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 troupe_library(troupe_safetensors
   SOURCES safetensors.cpp
@@ -26,5 +27,7 @@ if(TROUPE_WORKER)
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
-  troupe_library(troupe_builtin_models SOURCES builtin_models.cpp LINK troupe_model)
+  troupe_library(troupe_builtin_models
+    SOURCES builtin/mlp.cpp builtin/standardizer.cpp builtin_models.cpp
+    LINK troupe_model)
 endif()

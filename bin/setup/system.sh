@@ -50,6 +50,8 @@ find_missing_for_building() {
     compiles CLI/Version.hpp "CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 201"
   need "fmt 9 or later" "libfmt-dev (>= 9)" compiles fmt/core.h "FMT_VERSION >= 90000"
   need "inih 55 or later, with Debian's run-time switches" "libinih-dev (>= 55)" has_headers ini.h
+  need "libcsv" libcsv-dev has_headers csv.h
+  need "utf8proc" libutf8proc-dev has_headers utf8proc.h
 }
 
 find_missing_for_tests() {

@@ -18,6 +18,10 @@ public:
   int64_t integer(const std::string& key, int64_t fallback, int64_t min, int64_t max);
   double number(const std::string& key, double fallback, double min, double max);
   std::string text(const std::string& key, const std::string& fallback);
+  bool boolean(const std::string& key, bool fallback);
+
+  /// Whether the job sets `key`. This does not count as asking for it.
+  bool has(const std::string& key) const;
 
   /// What the model was told for each key that it asked for, defaults included.
   const std::map<std::string, std::string>& answers() const { return answers_; }

@@ -86,6 +86,11 @@ data_set open_data_set(const data_settings& files, const data_settings& decoded)
     return data;
   const auto& test = data.test.emplace(
       open_samples("data.test", files.test, decoded.test, files.test_labels, decoded.test_labels));
+  if ((test.inputs.format() == file_format::text) !=
+      (data.train.inputs.format() == file_format::text))
+    throw input_error(fmt::format("{}: this file is {}, but {} is {}", test.inputs.name(),
+                                  name_of(test.inputs.format()), data.train.inputs.name(),
+                                  name_of(data.train.inputs.format())));
   if (!std::ranges::equal(test.inputs.sample_shape(), data.train.inputs.sample_shape()))
     throw input_error(fmt::format("{}: these samples have {} values, but those of {} have {}",
                                   test.inputs.name(), spell_sample(test.inputs),

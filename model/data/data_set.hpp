@@ -19,7 +19,7 @@ struct data_set {
   std::optional<sample_set> test;
   int64_t classes = 0;                    ///< How many the labels have; 0 if they are not classes.
   std::vector<std::string> class_names;   ///< By class; none if each label is its class's number.
-  std::vector<std::string> feature_names; ///< Of a table that has a header; else none.
+  std::vector<std::string> feature_names; ///< Of a table; else none.
 };
 
 /// `files` are the user's and `decoded` open their decoded copies. Throws `input_error`.

@@ -1,0 +1,131 @@
+#include "model/data/table_cells.hpp"
+
+#include "config/text.hpp"
+
+#include <fmt/format.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+
+namespace troupe {
+namespace {
+
+std::string map_text(std::string_view text, int options) {
+  if (text.empty())
+    return {};
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto size = ::utf8proc_map(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &mapped,
+      static_cast<utf8proc_option_t>(options | UTF8PROC_COMPOSE | UTF8PROC_STRIPCC));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(mapped, std::free);
+  if (size >= 0)
+    return {mapped, mapped + size};
+  if (size != UTF8PROC_ERROR_INVALIDUTF8)
+    throw std::bad_alloc();
+  std::string from_latin;
+  for (const unsigned char byte : text) {
+    std::array<utf8proc_uint8_t, 4> encoded = {};
+    from_latin.append(encoded.data(),
+                      encoded.data() + ::utf8proc_encode_char(byte, encoded.data()));
+  }
+  return map_text(from_latin, options);
+}
+
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+bool is_decimal_mark(char c) {
+  return c == '.' || c == ',';
+}
+
+/// Whether `cell` is a number like 1.234, which may be a thousand times as much.
+bool could_be_grouped(std::string_view cell) {
+  cell.remove_prefix(is_digit(cell.front()) || is_decimal_mark(cell.front()) ? 0 : 1);
+  return cell.size() >= 5 && cell.size() <= 7 && cell.front() != '0' &&
+         is_decimal_mark(cell[cell.size() - 4]) &&
+         std::ranges::count_if(cell, is_digit) + 1 == std::ssize(cell);
+}
+
+} // namespace
+
+std::string normal_text(std::string_view cell) {
+  return map_text(cell, 0);
+}
+
+std::string folded_text(std::string_view cell) {
+  return map_text(cell, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+}
+
+std::optional<double> number_in(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-"))
+    cell.remove_prefix(1);
+  if (cell.empty())
+    return std::nullopt;
+  double value = 0;
+  auto read = std::from_chars(cell.begin(), cell.end(), value);
+  std::string pointed;
+  if (const auto comma = read.ptr == cell.end() ? cell.npos : cell.find(','); comma != cell.npos) {
+    pointed = cell;
+    pointed[comma] = '.';
+    cell = pointed;
+    read = std::from_chars(cell.begin(), cell.end(), value);
+  }
+  if (read.ec != std::errc() || read.ptr != cell.end() || !std::isfinite(value))
+    return std::nullopt;
+  return value + 0.0; // Spreadsheets drop the sign of -0.
+}
+
+table_cells::table_cells(const byte_reader& file, char separator, std::vector<std::string> names)
+    : file_(file), usual_mark_(separator == ';' ? ',' : '.'), names_(std::move(names)),
+      columns_(names_.size()) {}
+
+std::optional<double> table_cells::number(std::string_view cell, cell_place place) {
+  const auto value = number_in(cell);
+  if (!value)
+    return std::nullopt;
+  const auto* mark = std::ranges::find_if(cell, is_decimal_mark);
+  if (mark == cell.end()) {
+    columns_[place.column].unmarked = true;
+    return value;
+  }
+  columns_[place.column].marked = true;
+  if (mark_ == 0) {
+    mark_ = *mark;
+    first_marked_ = cell;
+    first_place_ = place;
+  }
+  if (*mark != mark_)
+    fail(place, fmt::format("{} is ambiguous, since line {}, column {} has {}; use one decimal "
+                            "mark in the whole table, and none between thousands",
+                            in_quotes(cell), first_place_.line, first_place_.column + 1,
+                            in_quotes(first_marked_)));
+  proven_ = proven_ || !could_be_grouped(cell);
+  return value;
+}
+
+void table_cells::finish() const {
+  if (mark_ == 0 || proven_)
+    return;
+  // Counts look like this: 950, then 1,234.
+  const bool like_counts = mark_ == ',' && std::ranges::any_of(columns_, [](column_use use) {
+                             return use.marked && use.unmarked;
+                           });
+  if (mark_ != usual_mark_ || like_counts)
+    fail(first_place_,
+         fmt::format("{} is ambiguous, as are all numbers with that mark here; remove the marks if "
+                     "they stand between thousands, or else write this one as {}0",
+                     in_quotes(first_marked_), first_marked_));
+}
+
+void table_cells::fail(cell_place place, const std::string& problem) const {
+  const bool named = place.column < names_.size() && !names_[place.column].empty();
+  file_.fail(fmt::format("line {}, column {}{}: {}", place.line, place.column + 1,
+                         named ? " (" + in_quotes(names_[place.column]) + ")" : "", problem));
+}
+
+} // namespace troupe

@@ -1,0 +1,168 @@
+#include "model/data/table_labels.hpp"
+
+#include "config/text.hpp"
+#include "model/data/array_writer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace troupe {
+namespace {
+
+constexpr size_t max_label_bytes = 1000;
+constexpr const char* if_meant = "; if that is meant, set data.label-type = classes";
+
+bool means_missing(const std::string& folded) {
+  constexpr auto marks = std::to_array<std::string_view>(
+      {"", "na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#value!", "#ref!", "#div/0!"});
+  return std::ranges::count(marks, folded) > 0;
+}
+
+std::string name_of_number(double label) {
+  return fmt::format("{}", label);
+}
+
+} // namespace
+
+table_labels::table_labels(table_cells& cells, const table_request& request)
+    : cells_(cells), kind_(request.label_type) {
+  if (request.trained == nullptr)
+    return;
+  fixed_ = true;
+  for (const auto& name : request.trained->classes) {
+    by_name_.emplace(name, std::ssize(texts_));
+    texts_.push_back({name});
+  }
+  if (texts_.empty())
+    kind_ = label_kind::numbers;
+}
+
+void table_labels::add(std::string_view cell, cell_place place) {
+  const auto number = cells_.number(cell, place);
+  if (!number && kind_ == label_kind::numbers)
+    cells_.fail(place, in_quotes(cell) + " is not a number, as the labels of this job are");
+  const bool named = fixed_ && !texts_.empty();
+  if (number && !named && first_number_.text.empty())
+    first_number_ = {std::string(cell), place};
+  if (!number)
+    values_.push_back(static_cast<double>(class_of(cell, place)));
+  else
+    values_.push_back(named ? static_cast<double>(class_of(name_of_number(*number), place))
+                            : *number);
+  is_text_.push_back(!number);
+}
+
+int64_t table_labels::class_of(std::string_view cell, cell_place place) {
+  const auto [spelling, fresh] = by_spelling_.try_emplace(std::string(cell));
+  if (!fresh)
+    return spelling->second;
+  if (cell.size() > max_label_bytes)
+    cells_.fail(place, fmt::format("a label holds {} bytes at most", max_label_bytes));
+  const auto name = normal_text(cell);
+  if (!by_name_.contains(name)) {
+    check_new_name(name, place);
+    by_name_.emplace(name, std::ssize(texts_));
+    texts_.push_back({name, place});
+  }
+  return spelling->second = by_name_.at(name);
+}
+
+void table_labels::check_new_name(const std::string& name, cell_place place) {
+  if (fixed_) {
+    std::vector<std::string> known(texts_.size());
+    std::ranges::transform(texts_, known.begin(), &sighting::text);
+    cells_.fail(place,
+                "the training data has no label " + in_quotes(name) + did_you_mean(name, known));
+  }
+  if (std::ssize(texts_) == max_classes)
+    cells_.fail(place, fmt::format("there are more than {} different labels", max_classes));
+  if (kind_ == label_kind::classes)
+    return;
+  const auto folded = folded_text(name);
+  if (means_missing(folded))
+    cells_.fail(place,
+                in_quotes(name) + " looks like a missing label, but would be a class" + if_meant);
+  if (const auto [other, fresh] = by_folded_name_.emplace(folded, texts_.size()); !fresh) {
+    const auto& first = texts_[static_cast<size_t>(other->second)];
+    cells_.fail(place,
+                fmt::format("{} would be another class than {} on line {}{}", in_quotes(name),
+                            in_quotes(first.text), first.place.line, if_meant));
+  }
+}
+
+void table_labels::refuse_mixture() const {
+  if (2 * std::ranges::count(is_text_, true) <= std::ssize(is_text_))
+    cells_.fail(texts_.front().place,
+                in_quotes(texts_.front().text) + " is not a number, unlike most labels" + if_meant);
+  cells_.fail(first_number_.place,
+              in_quotes(first_number_.text) + " is a number, unlike most labels" + if_meant);
+}
+
+// In alphabetical order, so that the order of the rows does not matter.
+std::vector<std::string> table_labels::number_the_texts() {
+  for (size_t row = 0; row < values_.size(); ++row)
+    if (!is_text_[row])
+      values_[row] =
+          static_cast<double>(class_of(name_of_number(values_[row]), first_number_.place));
+  std::map<std::pair<std::string, std::string>, int64_t> sorted;
+  for (const auto& [name, index] : by_name_)
+    sorted[{folded_text(name), name}] = index;
+  std::vector<std::string> names;
+  std::vector<double> numbers(texts_.size());
+  for (const auto& [key, index] : sorted) {
+    numbers[static_cast<size_t>(index)] = static_cast<double>(names.size());
+    names.push_back(key.second);
+  }
+  for (auto& value : values_)
+    value = numbers[static_cast<size_t>(value)];
+  return names;
+}
+
+// Codes such as -1 and 1, or 10, 20 and 30, are classes too, though not their numbers.
+std::vector<std::string> table_labels::number_the_numbers() {
+  constexpr size_t most_codes = 20;
+  constexpr size_t rows_a_code = 5;
+  const bool forced = kind_ == label_kind::classes;
+  std::set<double> distinct;
+  for (const auto value : values_) {
+    if (!forced && value != std::floor(value))
+      return {};
+    distinct.insert(value);
+    if (std::ssize(distinct) > max_classes && forced)
+      cells_.fail(first_number_.place,
+                  fmt::format("this column has more than {} different labels", max_classes));
+    if (distinct.size() > most_codes && !forced)
+      return {};
+  }
+  const label_summary summary{
+      .least = *distinct.begin(),
+      .most = *distinct.rbegin(),
+      .distinct = std::ssize(distinct),
+      .whole = std::ranges::all_of(distinct, [](double code) { return code == std::floor(code); })};
+  if (looks_numbered(summary, std::ssize(values_)) ||
+      (!forced && values_.size() < rows_a_code * distinct.size()))
+    return {};
+  const std::vector<double> codes(distinct.begin(), distinct.end());
+  for (auto& value : values_)
+    value = static_cast<double>(std::ranges::lower_bound(codes, value) - codes.begin());
+  std::vector<std::string> names(codes.size());
+  std::ranges::transform(codes, names.begin(), name_of_number);
+  return names;
+}
+
+decoded_file table_labels::finish(const byte_reader& file, decode_options options,
+                                  std::vector<std::string>& class_names) {
+  if (!texts_.empty() && !first_number_.text.empty() && kind_ != label_kind::classes)
+    refuse_mixture();
+  if (!fixed_ && kind_ != label_kind::numbers)
+    class_names = texts_.empty() ? number_the_numbers() : number_the_texts();
+  options.labels = true;
+  array_writer array(file, file_format::table, element_type::f64, options);
+  array.append({reinterpret_cast<const char*>(values_.data()), values_.size() * sizeof(double)});
+  return array.finish(std::array{std::ssize(values_)}, class_names);
+}
+
+} // namespace troupe

@@ -1,0 +1,174 @@
+#include "model/data/table_layout.hpp"
+
+#include "config/text.hpp"
+#include "model/data/csv_rows.hpp"
+#include "model/data/table_cells.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+namespace troupe {
+namespace {
+
+constexpr size_t surveyed_rows = 1000;
+constexpr size_t fewest_surveyed_rows = 8;
+constexpr uint64_t surveyed_bytes = uint64_t{1} << 20;
+
+std::vector<csv_row> first_rows(byte_reader& file, char separator) {
+  csv_rows rows(file, separator, /*strict=*/false);
+  std::vector<csv_row> found;
+  while (found.size() < (file.position() < surveyed_bytes ? surveyed_rows : fewest_surveyed_rows)) {
+    const auto* row = rows.next();
+    if (row == nullptr)
+      break;
+    found.push_back(*row);
+  }
+  return found;
+}
+
+/// Also what only looks like one, such as 1,234.5: the error should be about that cell.
+bool is_numeric(std::string_view cell) {
+  return number_in(cell) || (cell.find_first_not_of("0123456789+-., ") == cell.npos &&
+                             !cell.empty() && cell.back() >= '0' && cell.back() <= '9');
+}
+
+size_t count_cells(const csv_row& row, const auto& matches) {
+  size_t count = 0;
+  for (size_t column = 0; column < row.size(); ++column)
+    count += matches(row[column]) ? 1 : 0;
+  return count;
+}
+
+/// The separator that brings out the most numbers, or failing that the most cells.
+char find_separator(byte_reader& file) {
+  char best = ',';
+  std::pair<size_t, size_t> best_score;
+  for (const char separator : {'\t', ';', '|', ','}) {
+    size_t numbers = 0;
+    size_t splits = 0;
+    for (const auto& row : first_rows(file, separator)) {
+      numbers += row.size() > 1 ? count_cells(row, is_numeric) : 0;
+      splits += row.size() - 1;
+    }
+    // Commas also cut numbers in two, so they count for half.
+    const std::pair score(numbers * (separator == ',' ? 1 : 2), numbers == 0 ? splits : 0);
+    if (score > best_score)
+      std::tie(best, best_score) = std::pair(separator, score);
+  }
+  return best;
+}
+
+/// Tells the header among a table's first rows from titles and from data.
+class header_search {
+public:
+  header_search(std::span<const csv_row> rows, const std::vector<std::string>& known_names)
+      : rows_(rows) {
+    for (const auto& name : known_names)
+      if (!name.empty() && !is_numeric(name))
+        known_.insert(folded_text(name));
+    // Titles come first, so the later rows show what data looks like.
+    const auto later = rows.subspan(rows.size() / 2);
+    std::map<size_t, size_t> widths;
+    for (const auto& row : later)
+      if (++widths[row.size()] >= widths[width_])
+        width_ = row.size();
+    numeric_.resize(width_);
+    for (size_t column = 0; column < width_; ++column)
+      numeric_[column] =
+          std::ranges::any_of(later, [&](const auto& row) { return is_numeric(row[column]); });
+  }
+
+  size_t width() const { return width_; }
+
+  /// Null if there is none.
+  const csv_row* find() const {
+    const csv_row* best = nullptr;
+    int best_rank = 0;
+    for (const auto& row : rows_) {
+      if (const int rank = rank_of(row); rank > best_rank)
+        std::tie(best, best_rank) = std::pair(&row, rank);
+      if (is_data(row))
+        break;
+    }
+    return best;
+  }
+
+private:
+  bool is_data(const csv_row& row) const {
+    for (size_t column = 0; column < width_; ++column)
+      if (numeric_[column] && !is_numeric(row[column]))
+        return false;
+    return row.size() >= width_ && count_cells(row, is_numeric) > 0;
+  }
+
+  /// How much `row` is like a header; 0 for not at all.
+  int rank_of(const csv_row& row) const {
+    if (row.size() < width_)
+      return 0;
+    if (count_cells(row, [&](auto cell) { return known_.contains(folded_text(cell)); }) > 0)
+      return 3;
+    if (count_cells(row, is_numeric) > 0)
+      return 0;
+    // In a column of text labels only the header is one of a kind.
+    if (width_ == 1 && !numeric_[0] && &row != rows_.data())
+      return 0;
+    if (width_ == 1 &&
+        std::ranges::count_if(rows_, [&](const auto& other) { return other[0] == row[0]; }) > 1)
+      return 0;
+    const auto filled = count_cells(row, [](auto cell) { return !cell.empty(); });
+    return filled == width_ ? 2 : 1;
+  }
+
+  std::span<const csv_row> rows_;
+  std::set<std::string> known_;
+  size_t width_ = 0;
+  std::vector<bool> numeric_;
+};
+
+/// pandas writes 0, 1, 2 over columns that have no names.
+void refuse_numbered_header(const byte_reader& file, std::span<const csv_row> rows) {
+  const auto& first = rows.front();
+  for (size_t column = 0; column < 3; ++column)
+    if (first[column] != std::to_string(column))
+      return;
+  for (size_t column = 3; column + 1 < first.size(); ++column)
+    if (first[column] != std::to_string(column))
+      return;
+  file.fail(fmt::format("line {}, column 1: a first row of 0, 1, 2 may be names or data; start "
+                        "the table with a row of names that are not numbers",
+                        first.line));
+}
+
+} // namespace
+
+table_layout find_layout(byte_reader& file, const std::vector<std::string>& known_names) {
+  table_layout layout{.separator = find_separator(file)};
+  const auto rows = first_rows(file, layout.separator);
+  if (rows.empty()) {
+    csv_rows(file, layout.separator, /*strict=*/true).next(); // It may have a better reason.
+    file.fail("the table has no rows");
+  }
+  const header_search search(rows, known_names);
+  const auto* header = search.find();
+  if (header == nullptr)
+    refuse_numbered_header(file, rows);
+  // Only a header can show that what stands above it is not data.
+  const auto table = std::span(header != nullptr ? header : rows.data(), rows.data() + rows.size());
+  layout.has_header = header != nullptr;
+  layout.first_line = table.front().line;
+  layout.names.resize(header != nullptr ? header->size() : search.width());
+  for (size_t column = 0; column < layout.names.size(); ++column) {
+    if (header != nullptr)
+      layout.names[column] = normal_text((*header)[column]);
+    layout.unused.push_back(header != nullptr && std::ranges::all_of(table, [&](const auto& row) {
+                              return row[column].empty();
+                            }));
+  }
+  return layout;
+}
+
+} // namespace troupe

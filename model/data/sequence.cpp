@@ -36,8 +36,13 @@ decoded_file decode_tokens(byte_reader& file, const decode_options& options) {
 }
 
 decoded_file decode_text(byte_reader& file, const decode_options& options) {
-  if (wide_encoding_of(file.head(), /*unmarked_utf16=*/false) == nullptr)
+  if (wide_encoding_of(file.head(), /*unmarked_utf16=*/false) == nullptr) {
+    if (std::array<char, utf8_mark.size()> mark = {}; file.head().starts_with(utf8_mark))
+      file.read(mark);
+    if (file.position() == file.head().size())
+      file.fail("the file is empty");
     return decode_elements(file, {.format = file_format::text}, options);
+  }
   text_reader text(file);
   array_writer array(file, file_format::text, element_type::u8, options);
   int64_t size = 0;

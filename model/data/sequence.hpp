@@ -14,7 +14,7 @@ bool has_token_header(std::string_view head);
 /// Decodes llm.c's tokens, or else nanoGPT's bare 16-bit ones.
 decoded_file decode_tokens(byte_reader& file, const decode_options& options);
 
-/// The bytes of any text. UTF-16 and UTF-32 with a byte order mark become UTF-8.
+/// The bytes of any text, without its byte order mark. UTF-16 and UTF-32 with one become UTF-8.
 decoded_file decode_text(byte_reader& file, const decode_options& options);
 
 } // namespace troupe

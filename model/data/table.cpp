@@ -35,6 +35,8 @@ public:
       file_.fail(
           fmt::format("the table has no rows under its header on line {}", layout_.first_line));
     cells_.finish();
+    if (!layout_.has_header)
+      labels_.refuse_header_as_row();
     flush();
 
     decoded_table table{.schema = {.has_header = layout_.has_header, .columns = plan_.names}};

@@ -14,6 +14,13 @@
 namespace troupe {
 namespace {
 
+/// The five bytes that Windows-1252 leaves out get private characters, so that no two texts merge.
+int32_t windows_character(unsigned char byte) {
+  constexpr std::u16string_view from_0x80 =
+      u"€\uE081‚ƒ„…†‡ˆ‰Š‹Œ\uE08DŽ\uE08F\uE090‘’“”•–—˜™š›œ\uE09DžŸ";
+  return byte >= 0x80 && byte < 0xa0 ? from_0x80[byte - 0x80] : byte;
+}
+
 std::string map_text(std::string_view text, int options) {
   if (text.empty())
     return {};
@@ -26,13 +33,13 @@ std::string map_text(std::string_view text, int options) {
     return {mapped, mapped + size};
   if (size != UTF8PROC_ERROR_INVALIDUTF8)
     throw std::bad_alloc();
-  std::string from_latin;
+  std::string converted;
   for (const unsigned char byte : text) {
     std::array<utf8proc_uint8_t, 4> encoded = {};
-    from_latin.append(encoded.data(),
-                      encoded.data() + ::utf8proc_encode_char(byte, encoded.data()));
+    const auto length = ::utf8proc_encode_char(windows_character(byte), encoded.data());
+    converted.append(encoded.data(), encoded.data() + length);
   }
-  return map_text(from_latin, options);
+  return map_text(converted, options);
 }
 
 bool is_digit(char c) {

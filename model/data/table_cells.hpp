@@ -10,7 +10,10 @@
 
 namespace troupe {
 
-/// A name or a label as valid, composed UTF-8 on one line. Bytes that are not UTF-8 are Latin-1.
+/// Of a column's name, and of a label.
+inline constexpr size_t max_name_bytes = 1000;
+
+/// A name or a label as composed UTF-8 on one line. One that is not UTF-8 is Windows-1252.
 std::string normal_text(std::string_view cell);
 
 /// Equal for texts that differ only in letter case, or in the form of their characters.

@@ -199,7 +199,8 @@ std::vector<std::string> expected_names(const table_request& request) {
   if (request.trained != nullptr)
     names.insert(names.end(), request.trained->columns.begin(), request.trained->columns.end());
   // Not "y", which is as often a label itself.
-  names.insert(names.end(), usual_label_names.begin(), usual_label_names.end() - 1);
+  if (request.label_column.empty())
+    names.insert(names.end(), usual_label_names.begin(), usual_label_names.end() - 1);
   return names;
 }
 

@@ -12,7 +12,6 @@
 namespace troupe {
 namespace {
 
-constexpr size_t max_label_bytes = 1000;
 constexpr const char* if_meant = "; if that is meant, set data.label-type = classes";
 
 bool means_missing(const std::string& folded) {
@@ -59,8 +58,8 @@ int64_t table_labels::class_of(std::string_view cell, cell_place place) {
   const auto [spelling, fresh] = by_spelling_.try_emplace(std::string(cell));
   if (!fresh)
     return spelling->second;
-  if (cell.size() > max_label_bytes)
-    cells_.fail(place, fmt::format("a label holds {} bytes at most", max_label_bytes));
+  if (cell.size() > max_name_bytes)
+    cells_.fail(place, fmt::format("a label holds {} bytes at most", max_name_bytes));
   const auto name = normal_text(cell);
   if (!by_name_.contains(name)) {
     check_new_name(name, place);
@@ -91,6 +90,19 @@ void table_labels::check_new_name(const std::string& name, cell_place place) {
                 fmt::format("{} would be another class than {} on line {}{}", in_quotes(name),
                             in_quotes(first.text), first.place.line, if_meant));
   }
+}
+
+void table_labels::refuse_header_as_row() const {
+  if (fixed_ || kind_ == label_kind::classes || texts_.size() < 3 || !first_number_.text.empty())
+    return;
+  std::vector<int64_t> counts(texts_.size());
+  for (const auto value : values_)
+    ++counts[static_cast<size_t>(value)];
+  if (counts.front() == 1 && std::ranges::count(counts, 1) == 1)
+    cells_.fail(texts_.front().place,
+                fmt::format("no other row has the label {}; if this row is the header, put that "
+                            "name in data.label-column, and if not set data.label-type = classes",
+                            in_quotes(texts_.front().text)));
 }
 
 void table_labels::refuse_mixture() const {

@@ -15,6 +15,9 @@ public:
 
   void add(std::string_view cell, cell_place place);
 
+  /// For a table that seems to have no header: fails if the first label alone never recurs.
+  void refuse_header_as_row() const;
+
   /// Returns the decoded labels, and sets `class_names` unless they stay numbers.
   decoded_file finish(const byte_reader& file, decode_options options,
                       std::vector<std::string>& class_names);

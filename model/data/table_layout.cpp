@@ -105,11 +105,24 @@ private:
     return row.size() >= width_ && count_cells(row, is_numeric) > 0;
   }
 
+  bool has_known_name(const csv_row& row) const {
+    const bool like_data = is_data(row);
+    for (size_t column = 0; column < row.size(); ++column) {
+      if (!known_.contains(folded_text(row[column])))
+        continue;
+      // Among numbers, a word such as "target" may be a label, and labels recur.
+      const auto same = [&](const csv_row& other) { return other[column] == row[column]; };
+      if (!like_data || std::ranges::count_if(rows_, same) == 1)
+        return true;
+    }
+    return false;
+  }
+
   /// How much `row` is like a header; 0 for not at all.
   int rank_of(const csv_row& row) const {
     if (row.size() < width_)
       return 0;
-    if (count_cells(row, [&](auto cell) { return known_.contains(folded_text(cell)); }) > 0)
+    if (has_known_name(row))
       return 3;
     if (count_cells(row, is_numeric) > 0)
       return 0;
@@ -162,8 +175,11 @@ table_layout find_layout(byte_reader& file, const std::vector<std::string>& know
   layout.first_line = table.front().line;
   layout.names.resize(header != nullptr ? header->size() : search.width());
   for (size_t column = 0; column < layout.names.size(); ++column) {
-    if (header != nullptr)
-      layout.names[column] = normal_text((*header)[column]);
+    const auto name = header != nullptr ? (*header)[column] : "";
+    if (name.size() > max_name_bytes)
+      file.fail(fmt::format("line {}, column {}: a name holds {} bytes at most", layout.first_line,
+                            column + 1, max_name_bytes));
+    layout.names[column] = normal_text(name);
     layout.unused.push_back(header != nullptr && std::ranges::all_of(table, [&](const auto& row) {
                               return row[column].empty();
                             }));

@@ -91,8 +91,8 @@ std::string_view text_reader::next() {
     piece = {converted_.data(), to};
   }
   // Programs that add a mark do not always look for one first.
-  while (first && piece.starts_with("\xef\xbb\xbf"))
-    piece.remove_prefix(3);
+  while (first && piece.starts_with(utf8_mark))
+    piece.remove_prefix(utf8_mark.size());
   return piece;
 }
 

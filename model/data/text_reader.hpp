@@ -8,6 +8,8 @@
 
 namespace troupe {
 
+inline constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
+
 /// The name that iconv has for the encoding of `head`, or null for any that extends ASCII.
 /// Without a byte order mark UTF-16 looks like bare tokens, so it is known only on request.
 const char* wide_encoding_of(std::string_view head, bool unmarked_utf16);

@@ -1,7 +1,3 @@
-troupe_test(data_test
-  SOURCES data_set_test.cpp decoded_file_test.cpp sample_order_test.cpp
-  LINK troupe_data)
-
 if(TROUPE_WORKER)
   # The first file includes libtorch before our forward declarations, which clang-tidy insists on.
   troupe_test(model_test

@@ -1,10 +1,8 @@
-#include "model/data/mapped_array.hpp"
-#include "tests/model/decoded_data.hpp"
+#include "tests/data/decoding.hpp"
 #include "tests/model/idx_files.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <numeric>
 
@@ -14,31 +12,7 @@ using namespace std::string_literals;
 
 namespace {
 
-struct decoding {
-  mapped_array decode(std::string_view bytes) {
-    const auto file = dir.write("my data.bin", bytes);
-    return {decode_data_file(file, options).path(), file};
-  }
-
-  void check_bad(std::string_view bytes, const std::string& cause) {
-    check_refused([&] { decode(bytes); }, {"my data.bin: ", cause});
-  }
-
-  std::string gzip(std::string_view bytes) const {
-    const auto path = dir / "packed";
-    auto* file = ::gzopen(path.c_str(), "wb");
-    ::gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
-    ::gzclose(file);
-    return read_file(path);
-  }
-
-  static std::vector<double> values_of(const mapped_array& array) {
-    std::vector<double> values;
-    for (int64_t index = 0; index < array.samples() * array.sample_size(); ++index)
-      values.push_back(array.value(index));
-    return values;
-  }
-
+struct idx_decoding : decoding {
   /// Writes a random array of `T`, perhaps gzipped, and expects to read it back.
   template <class T>
   void check_round_trip(std::mt19937& random) {
@@ -53,15 +27,13 @@ struct decoding {
     BOOST_TEST(std::ranges::equal(values_of(array), values));
   }
 
-  temp_dir dir;
-  decode_options options{.format = data_format::table};
   toy_images images{40};
   std::string good = images.images_file();
 };
 
 } // namespace
 
-BOOST_FIXTURE_TEST_SUITE(data_files, decoding)
+BOOST_FIXTURE_TEST_SUITE(data_files, idx_decoding)
 
 BOOST_AUTO_TEST_CASE(random_arrays_of_every_type_come_back_as_written) {
   std::mt19937 random(7);

@@ -32,7 +32,7 @@ def main() -> int:
         work = Path(name).resolve()
         work.chmod(0o755)
         subprocess.run(["cpack", "--config", f"{build}/CPackConfig.cmake", "-B", work], check=True)
-        install = ["cmake", "--install", Path(build).resolve(), "--prefix", "files/by cmake"]
+        install = ["cmake", "--install", os.path.abspath(build), "--prefix", "files/by cmake"]
         subprocess.run(install, cwd=work, check=True, stdout=subprocess.DEVNULL)
         shutil.copytree(HERE, work / "tests")
         shutil.copytree(HERE.parent / "formats/1", work / "files/job")
@@ -42,7 +42,7 @@ def main() -> int:
             "PACKAGE_TORCH": str(Path(torch).resolve()),
             "PACKAGE_HIDE": str(CHECKOUT) if namespace else "",
         }
-        python = [Path(sys.executable).resolve(), "-B", work / "tests/test_package.py"]
+        python = [os.path.realpath(sys.executable), "-B", f"{work}/tests/test_package.py"]
         return subprocess.run(
             [*namespace, *python, "--verbose", *options], cwd=work, env=os.environ | variables
         ).returncode

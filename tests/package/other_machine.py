@@ -1,4 +1,4 @@
-"""The machine that the archive is taken to. Its mounts exist only in the namespace of isolate.py."""
+"""The machine that the archive is taken to. Its mounts exist only in isolate.py's namespace."""
 
 import os
 import re
@@ -108,7 +108,9 @@ def old_libtorch() -> Path:
     root = new_folder() / "torch"
     (root / "include/torch/headeronly").mkdir(parents=True)
     (root / "include/torch/headeronly/version.h").write_text(
-        "#define TORCH_VERSION_MAJOR 1\n#define TORCH_VERSION_MINOR 2\n#define TORCH_VERSION_PATCH 3\n"
+        "#define TORCH_VERSION_MAJOR 1\n"
+        "#define TORCH_VERSION_MINOR 2\n"
+        "#define TORCH_VERSION_PATCH 3\n"
     )
     (root / "lib").mkdir()
     (root / "lib/libtorch_cpu.so").touch()

@@ -175,9 +175,9 @@ class OwnProgram(PackageTest):
     def await_worker(self, user: User) -> int:
         deadline = time.monotonic() + DEADLINE_S
         while time.monotonic() < deadline:
-            if workers := json.loads(user.run(self.mine, "status", "1", "--json"))["workers"]:
-                if workers[0].get("pid"):
-                    return int(workers[0]["pid"])
+            workers = json.loads(user.run(self.mine, "status", "1", "--json"))["workers"]
+            if workers and workers[0].get("pid"):
+                return int(workers[0]["pid"])
         raise TimeoutError
 
     def test_its_console_takes_its_own_hint(self) -> None:

@@ -58,6 +58,17 @@ def read_targets(build: Path) -> list[Target]:
     return [target for target in targets.values() if target.sources]
 
 
+def covers_all_sources(targets: list[Target]) -> bool:
+    """Names the files that would go unchecked. Only CI, which builds everything, fails for them."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.cpp"]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
+    checked = {source for target in targets for source in target.sources}
+    left = [name for name in names if (ROOT / name).is_file() and ROOT / name not in checked]
+    for name in left:
+        print(f"{name}: not checked, since no target of this build compiles it")
+    return not left or os.environ.get("TROUPE_CUDA") != "ON"
+
+
 def paste(sources: list[Path], unity: Path) -> list[str]:
     """Writes the sources as one file, and returns where each of its lines came from."""
     lines, origins = [], []
@@ -105,6 +116,8 @@ def main() -> int:
     targets.sort(key=lambda target: not any("torch/csrc" in flag for flag in target.flags))
     with ThreadPoolExecutor(int(os.environ.get("TROUPE_TIDY_JOBS", "2"))) as pool:
         passed = list(pool.map(lambda target: check(target, build), targets))
+    if not names:
+        passed.append(covers_all_sources(targets))
     return 0 if all(passed) else 1
 
 

@@ -55,7 +55,7 @@ install(DIRECTORY include/troupe DESTINATION include)
 install(DIRECTORY config DESTINATION share/troupe FILES_MATCHING PATTERN *.ini)
 install(FILES README.md DESTINATION share/troupe)
 install(DIRECTORY docs DESTINATION share/troupe)
-install(DIRECTORY examples DESTINATION share/troupe OPTIONAL
+install(DIRECTORY examples DESTINATION share/troupe
   PATTERN build EXCLUDE PATTERN runs EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -14,6 +14,7 @@ NOBODY = 65534
 DEVELOPMENT_HEADERS = ("boost", "caf", "CLI", "fmt", "nlohmann", "openssl")
 WARNINGS = "-Wall -Wextra -Werror -Wno-missing-field-initializers"
 
+CXX = os.environ.get("CXX", "c++")
 WORK = Path(os.environ["PACKAGE_WORK"])
 HIDDEN = os.environ["PACKAGE_HIDE"]
 FILES = WORK / "files"
@@ -135,8 +136,8 @@ class User:
     def __init__(self, variables: Mapping[str, Word], bare: bool = False) -> None:
         self.home = new_folder()
         self.bare = bare and bool(HIDDEN)
-        self.env = {"HOME": self.home, "PATH": "/nowhere" if bare else os.environ["PATH"]}
-        self.env |= {"CXX": os.environ.get("CXX", "c++"), **variables}
+        path = "/nowhere" if bare else os.environ["PATH"]
+        self.env: dict[str, Word] = {"HOME": self.home, "PATH": path, "CXX": CXX, **variables}
 
     def _enter(self) -> None:
         os.chroot(BARE_ROOT)

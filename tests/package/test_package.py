@@ -13,6 +13,7 @@ from pathlib import Path
 
 import other_machine
 from other_machine import (
+    CXX,
     DEADLINE_S,
     DEVELOPMENT_HEADERS,
     FILES,
@@ -93,11 +94,10 @@ class Archive(PackageTest):
         folders = (include, TORCH / "include", TORCH / "include/torch/csrc/api/include")
 
         def included_by(header: Path) -> str:
-            user = User({})
             flags = ("-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-H", "-xc++")
             paths = (f"-I{folders[0]}", *(f"-isystem{folder}" for folder in folders[1:]))
             source = f"#include <troupe/{header.name}>\n"
-            return user.run(user.env["CXX"], *flags, *paths, "-", typed=source)
+            return User({}).run(CXX, *flags, *paths, "-", typed=source)
 
         headers = sorted((include / "troupe").iterdir())
         with ThreadPoolExecutor(2) as pool:

@@ -4,7 +4,7 @@ endif()
 
 # The test builds these in outside projects. They are targets here so that clang-tidy sees them, and
 # one each, since most have a main.
-file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/*/*.cpp" project/*.cpp)
+file(GLOB sources "${PROJECT_SOURCE_DIR}/examples/*/*.cpp" project/*.cpp)
 foreach(source IN LISTS sources)
   string(REGEX MATCH "([^/]+/[^/]+)\\.cpp$" ignored "${source}")
   string(MAKE_C_IDENTIFIER "outside_${CMAKE_MATCH_1}" target)

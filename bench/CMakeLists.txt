@@ -3,3 +3,6 @@ target_link_libraries(idle_worker PRIVATE troupe_worker_actor)
 
 add_executable(read_data read_data.cpp)
 target_link_libraries(read_data PRIVATE troupe_data nlohmann_json::nlohmann_json)
+
+add_executable(draw_epoch draw_epoch.cpp)
+target_link_libraries(draw_epoch PRIVATE troupe_data)

@@ -6,8 +6,12 @@
 #include <nlohmann/json.hpp>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
+#include <set>
+#include <utility>
 
 namespace troupe {
 namespace {
@@ -16,6 +20,43 @@ static_assert(std::endian::native == std::endian::little, "tensors are written a
 
 constexpr size_t length_bytes = sizeof(uint64_t);
 constexpr uint64_t max_header_bytes = 100'000'000; // The format's own limit.
+
+/// Nothing unless `list` is one of whole numbers from 0.
+std::optional<std::vector<int64_t>> sizes_in(const nlohmann::json& list) {
+  const auto is_size = [](const nlohmann::json& item) {
+    return item.is_number_unsigned() && item.get<uint64_t>() <= INT64_MAX;
+  };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size))
+    return std::nullopt;
+  return list.get<std::vector<int64_t>>();
+}
+
+/// True for a type that is unknown here, which whoever needs the tensor will refuse.
+bool fills_its_shape(const safetensors_entry& entry) {
+  static const std::map<std::string, size_t> widths = {
+      {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E5M2", 1}, {"F8_E4M3", 1},
+      {"U16", 2},  {"I16", 2}, {"F16", 2}, {"BF16", 2},    {"U32", 4},
+      {"I32", 4},  {"F32", 4}, {"U64", 8}, {"I64", 8},     {"F64", 8}};
+  const auto width = widths.find(entry.type);
+  if (width == widths.end())
+    return true;
+  size_t bytes = width->second;
+  for (const auto size : entry.shape)
+    if (__builtin_mul_overflow(bytes, size, &bytes))
+      return false;
+  return bytes == entry.bytes;
+}
+
+/// Whether each byte from `begin` to `end` belongs to one tensor.
+bool tiles(const safetensors_index& index, size_t begin, size_t end) {
+  std::multiset<std::pair<size_t, size_t>> places;
+  for (const auto& [name, entry] : index.entries)
+    places.emplace(entry.offset, entry.bytes);
+  for (const auto& [offset, bytes] : places)
+    if (std::exchange(begin, begin + bytes) != offset)
+      return false;
+  return begin == end;
+}
 
 } // namespace
 
@@ -49,21 +90,32 @@ safetensors_index parse_safetensors(std::string_view file, const std::string& su
     const auto header = nlohmann::json::parse(file.substr(length_bytes, length));
     for (const auto& [name, value] : header.get_ref<const nlohmann::json::object_t&>()) {
       if (name == "__metadata__") {
-        value.get_to(index.metadata);
+        if (!value.is_null())
+          value.get_to(index.metadata);
         continue;
       }
-      const auto [begin, end] = value.at("data_offsets").get<std::pair<size_t, size_t>>();
-      if (begin > end || end > file.size() - start)
+      const auto offsets = sizes_in(value.at("data_offsets"));
+      const auto shape = sizes_in(value.at("shape"));
+      if (!offsets || offsets->size() != 2 || offsets->front() > offsets->back() || !shape)
+        throw damaged("its header gives " + in_quotes(name) + " no proper shape and place");
+      const auto begin = static_cast<size_t>(offsets->front());
+      const auto end = static_cast<size_t>(offsets->back());
+      if (end > file.size() - start)
         throw damaged("it is truncated before the end of " + printable(name));
-      index.entries[name] = {.name = name,
-                             .type = value.at("dtype").get<std::string>(),
-                             .shape = value.at("shape").get<std::vector<int64_t>>(),
-                             .bytes = end - begin,
-                             .offset = start + begin};
+      const safetensors_entry entry{.name = name,
+                                    .type = value.at("dtype").get<std::string>(),
+                                    .shape = *shape,
+                                    .bytes = end - begin,
+                                    .offset = start + begin};
+      if (!fills_its_shape(entry))
+        throw damaged("the size of " + printable(name) + " does not match its shape");
+      index.entries[name] = entry;
     }
   } catch (const nlohmann::json::exception&) {
     throw damaged("its header cannot be read");
   }
+  if (!tiles(index, start, file.size()))
+    throw damaged("its tensors overlap, or some of its bytes belong to none");
   return index;
 }
 

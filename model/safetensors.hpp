@@ -29,8 +29,8 @@ struct safetensors_index {
 std::string safetensors_header(const std::vector<safetensors_entry>& entries,
                                const text_map& metadata);
 
-/// Reads a whole file's header, and checks that its tensors lie inside the file.
-/// Throws `input_error` with `subject` as the start of the message.
+/// Reads a whole file's header, and checks that its tensors fill their shapes and the rest of the
+/// file. Throws `input_error` with `subject` as the start of the message.
 safetensors_index parse_safetensors(std::string_view file, const std::string& subject);
 
 /// The CRC-32 of `bytes`.

@@ -1,5 +1,5 @@
-# Set-up, shared by bin/troupe, bin/test, bin/package, bench/run and .ci/lint. They set `root` and
-# call set_up.
+# Set-up, shared by bin/troupe, bin/test, bin/package, bin/fuzz, bench/run and .ci/lint. They set
+# `root` and call set_up.
 
 # shellcheck source-path=SCRIPTDIR
 source "$root/bin/setup/needs.sh"
@@ -42,8 +42,8 @@ build_and_publish() {
   if ! wants tests || [[ $preset == default && -z ${TROUPE_TARGETS-} ]]; then publish "$sources"; fi
 }
 
-# set_up NEED...: each is command, worker, tests, data, lint, bench or package. It leaves the caller's
-# standard input unread and its standard output unwritten.
+# set_up NEED...: each is command, worker, tests, data, lint, bench, fuzz or package. It leaves the
+# caller's standard input unread and its standard output unwritten.
 set_up() {
   needs=" $* "
   trap 'on_signal 130' INT

@@ -71,9 +71,13 @@ has_boost_test() {
       "${CXX:-c++}" -print-file-name="$name") != "$name" ]]
 }
 
+has_fuzzer() {
+  CXX=clang++-19 has_headers fuzzer/FuzzedDataProvider.h
+}
+
 plan_system() {
-  if wants command worker tests; then find_missing_for_building; fi
-  if wants tests; then find_missing_for_tests; fi
+  if wants command worker tests fuzz; then find_missing_for_building; fi
+  if wants tests fuzz; then find_missing_for_tests; fi
   if wants data; then
     need "Fashion-MNIST's four .gz files in $fashion_mnist" dataset-fashion-mnist has_data_set
   fi
@@ -82,6 +86,10 @@ plan_system() {
     need "clang-tidy 22" clang-tidy-22 has_program clang-tidy-22
     need "ShellCheck 0.9 or later" shellcheck has_program shellcheck 0.9
     need "Git" git has_program git
+  fi
+  if wants fuzz; then
+    need "Clang 19" clang-19 has_program clang++-19
+    need "libFuzzer, for Clang 19" libclang-rt-19-dev has_fuzzer
   fi
   if wants bench; then need "iproute2" iproute2 has_admin_program ip; fi
   if lacks_venv; then

@@ -8,10 +8,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace troupe {
 namespace {
 
 constexpr size_t buffered_values = size_t{32} << 10;
+
+bool is_sum_caption(std::string_view cell) {
+  constexpr auto captions = std::to_array<std::string_view>({"total", "totals", "grand total"});
+  return !cell.empty() && cell.front() > '9' &&
+         std::ranges::count(captions, canonical_name(cell)) > 0;
+}
 
 class table_decoder {
 public:
@@ -34,6 +42,8 @@ public:
     if (rows_ == 0)
       file_.fail(
           fmt::format("the table has no rows under its header on line {}", layout_.first_line));
+    if (sum_line_ != 0)
+      cells_.fail({sum_line_, 0}, "the last row adds the others up, and is no sample; remove it");
     cells_.finish();
     if (!layout_.has_header)
       labels_.refuse_header_as_row();
@@ -69,6 +79,7 @@ private:
     if (plan_.label)
       labels_.add(filled(row, *plan_.label), {row.line, *plan_.label});
     ++rows_;
+    sum_line_ = plan_.label != 0 && is_sum_caption(row[0]) ? row.line : 0;
     if (values_.size() >= buffered_values)
       flush();
   }
@@ -93,7 +104,7 @@ private:
   std::string advice(std::string_view cell) const {
     if (cell.find_first_of("0123456789") < 3 && cell.find_first_of("-/:", 1) == cell.npos)
       return "; write it like -1234.5, with no unit and nothing between thousands";
-    if (rows_ > 0 || request_.trained != nullptr)
+    if (rows_ > 0 || request_.trained != nullptr || means_missing(cell))
       return "; mend it, or remove the row";
     if (!layout_.has_header)
       return "; if this row is the header, name one of its columns in data.label-column; if this "
@@ -121,6 +132,7 @@ private:
   std::vector<size_t> unused_;
   std::vector<double> values_;
   int64_t rows_ = 0;
+  int64_t sum_line_ = 0; ///< That of the latest row, if it is captioned as a sum.
 };
 
 } // namespace

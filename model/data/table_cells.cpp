@@ -52,10 +52,45 @@ bool is_decimal_mark(char c) {
 
 /// Whether `cell` is a number like 1.234, which may be a thousand times as much.
 bool could_be_grouped(std::string_view cell) {
-  cell.remove_prefix(is_digit(cell.front()) || is_decimal_mark(cell.front()) ? 0 : 1);
+  cell.remove_prefix(cell.find_first_of("0123456789.,"));
   return cell.size() >= 5 && cell.size() <= 7 && cell.front() != '0' &&
          is_decimal_mark(cell[cell.size() - 4]) &&
          std::ranges::count_if(cell, is_digit) + 1 == std::ssize(cell);
+}
+
+/// `cell` without the marks between its thousands. A point or a comma is known to be one only if
+/// the other of the two follows.
+std::string ungrouped(std::string_view cell) {
+  constexpr auto marks =
+      std::to_array<std::string_view>({",", ".", " ", "\u00a0", "\u202f", "\xa0", "'", "’"});
+  const auto digits = [](std::string_view text) {
+    return static_cast<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
+  };
+  const auto leading = digits(cell);
+  std::string plain(cell.substr(0, leading));
+  auto rest = cell.substr(leading);
+  const auto* mark = std::ranges::find_if(marks, [&](auto one) { return rest.starts_with(one); });
+  if (leading == 0 || leading > 3 || cell.front() == '0' || mark == marks.end())
+    return std::string(cell);
+  while (rest.starts_with(*mark) && digits(rest.substr(mark->size())) == 3) {
+    plain += rest.substr(mark->size(), 3);
+    rest.remove_prefix(mark->size() + 3);
+  }
+  if (is_decimal_mark(mark->front()) && !rest.starts_with(*mark == "," ? '.' : ','))
+    return std::string(cell);
+  return plain.append(rest);
+}
+
+std::optional<double> plain_number_in(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-"))
+    cell.remove_prefix(1);
+  if (cell.empty())
+    return std::nullopt;
+  double value = 0;
+  const auto read = std::from_chars(cell.begin(), cell.end(), value);
+  if (read.ec != std::errc() || read.ptr != cell.end() || !std::isfinite(value))
+    return std::nullopt;
+  return value + 0.0; // Spreadsheets drop the sign of -0.
 }
 
 } // namespace
@@ -68,23 +103,25 @@ std::string folded_text(std::string_view cell) {
   return map_text(cell, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
 }
 
+bool means_missing(std::string_view cell) {
+  constexpr auto marks = std::to_array<std::string_view>(
+      {"", "na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#value!", "#ref!", "#div/0!"});
+  return std::ranges::count(marks, folded_text(cell)) > 0;
+}
+
 std::optional<double> number_in(std::string_view cell) {
-  if (cell.starts_with('+') && !cell.starts_with("+-"))
-    cell.remove_prefix(1);
-  if (cell.empty())
-    return std::nullopt;
-  double value = 0;
-  auto read = std::from_chars(cell.begin(), cell.end(), value);
-  std::string pointed;
-  if (const auto comma = read.ptr == cell.end() ? cell.npos : cell.find(','); comma != cell.npos) {
-    pointed = cell;
-    pointed[comma] = '.';
-    cell = pointed;
-    read = std::from_chars(cell.begin(), cell.end(), value);
+  if (const auto value = plain_number_in(cell))
+    return value;
+  constexpr std::string_view minus_sign = "−";
+  std::string plain;
+  if (cell.starts_with(minus_sign) || cell.starts_with('-')) {
+    plain = "-";
+    cell.remove_prefix(cell.starts_with('-') ? 1 : minus_sign.size());
   }
-  if (read.ec != std::errc() || read.ptr != cell.end() || !std::isfinite(value))
-    return std::nullopt;
-  return value + 0.0; // Spreadsheets drop the sign of -0.
+  plain += ungrouped(cell);
+  if (const auto comma = plain.find(','); comma != plain.npos)
+    plain[comma] = '.';
+  return plain_number_in(plain);
 }
 
 table_cells::table_cells(const byte_reader& file, char separator, std::vector<std::string> names)
@@ -95,8 +132,8 @@ std::optional<double> table_cells::number(std::string_view cell, cell_place plac
   const auto value = number_in(cell);
   if (!value)
     return std::nullopt;
-  const auto* mark = std::ranges::find_if(cell, is_decimal_mark);
-  if (mark == cell.end()) {
+  const auto mark = std::find_if(cell.rbegin(), cell.rend(), is_decimal_mark);
+  if (mark == cell.rend()) {
     columns_[place.column].unmarked = true;
     return value;
   }

@@ -19,7 +19,10 @@ std::string normal_text(std::string_view cell);
 /// Equal for texts that differ only in letter case, or in the form of their characters.
 std::string folded_text(std::string_view cell);
 
-/// A finite number with a decimal point or comma.
+/// Whether `cell` is what programs write where they have no value.
+bool means_missing(std::string_view cell);
+
+/// A finite number with a decimal point or comma, and perhaps marks between its thousands.
 std::optional<double> number_in(std::string_view cell);
 
 struct cell_place {

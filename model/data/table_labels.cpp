@@ -14,10 +14,11 @@ namespace {
 
 constexpr const char* if_meant = "; if that is meant, set data.label-type = classes";
 
-bool means_missing(const std::string& folded) {
-  constexpr auto marks = std::to_array<std::string_view>(
-      {"", "na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#value!", "#ref!", "#div/0!"});
-  return std::ranges::count(marks, folded) > 0;
+/// Such as 12% or $1,200. A range such as 10-19 is a class.
+bool is_dressed_number(const std::string& folded) {
+  return folded.find_first_of("0123456789") != folded.npos &&
+         folded.find_first_not_of("0123456789.,' %()$£¥€", folded.starts_with('-') ? 1 : 0) ==
+             folded.npos;
 }
 
 std::string name_of_number(double label) {
@@ -80,10 +81,14 @@ void table_labels::check_new_name(const std::string& name, cell_place place) {
     cells_.fail(place, fmt::format("there are more than {} different labels", max_classes));
   if (kind_ == label_kind::classes)
     return;
-  const auto folded = folded_text(name);
-  if (means_missing(folded))
+  auto folded = folded_text(name);
+  if (is_dressed_number(folded))
+    cells_.fail(place,
+                in_quotes(name) + " would be a class, since a number has no unit" + if_meant);
+  if (means_missing(name))
     cells_.fail(place,
                 in_quotes(name) + " looks like a missing label, but would be a class" + if_meant);
+  folded.erase(folded.find_last_not_of(".,;: ") + 1);
   if (const auto [other, fresh] = by_folded_name_.emplace(folded, texts_.size()); !fresh) {
     const auto& first = texts_[static_cast<size_t>(other->second)];
     cells_.fail(place,
@@ -111,6 +116,15 @@ void table_labels::refuse_mixture() const {
                 in_quotes(texts_.front().text) + " is not a number, unlike most labels" + if_meant);
   cells_.fail(first_number_.place,
               in_quotes(first_number_.text) + " is a number, unlike most labels" + if_meant);
+}
+
+void table_labels::refuse_one_class_a_row() const {
+  constexpr size_t fewest_rows = 10;
+  if (values_.size() >= fewest_rows && 4 * texts_.size() > 3 * values_.size())
+    cells_.fail(texts_.front().place,
+                fmt::format("{} is not a number, and {} rows would have {} classes{}",
+                            in_quotes(texts_.front().text), values_.size(), texts_.size(),
+                            if_meant));
 }
 
 // In alphabetical order, so that the order of the rows does not matter.
@@ -169,6 +183,8 @@ decoded_file table_labels::finish(const byte_reader& file, decode_options option
                                   std::vector<std::string>& class_names) {
   if (!texts_.empty() && !first_number_.text.empty() && kind_ != label_kind::classes)
     refuse_mixture();
+  if (!fixed_ && kind_ == label_kind::automatic)
+    refuse_one_class_a_row();
   if (!fixed_ && kind_ != label_kind::numbers)
     class_names = texts_.empty() ? number_the_numbers() : number_the_texts();
   options.labels = true;

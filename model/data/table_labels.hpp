@@ -31,6 +31,7 @@ private:
   int64_t class_of(std::string_view cell, cell_place place);
   void check_new_name(const std::string& name, cell_place place);
   void refuse_mixture() const;
+  void refuse_one_class_a_row() const;
   std::vector<std::string> number_the_texts();
   std::vector<std::string> number_the_numbers();
 

@@ -33,8 +33,15 @@ BOOST_AUTO_TEST_CASE(a_mark_that_may_stand_between_thousands_is_not_guessed_at) 
   check_bad("a,label\n\"1,234\",0\n950,1\n", {"line 2, column 1", "\"1,234\" is ambiguous"});
   check_bad("a;label\n950;0\n1,234;1\n", {"line 3, column 1", "ambiguous"});
   check_bad("a;label\n1,5;0\n1.234;1\n", {"line 3, column 1", "line 2, column 1 has \"1,5\""});
-  check_bad("a;label\n1.234,5;0\n", {"line 2, column 1", "between thousands"});
+  check_bad("a;label\n1.234,5;0\n1.234;1\n", {"line 3, column 1", "ambiguous"});
+  check_bad("a;label\n12.34,5;0\n", {"line 2, column 1", "between thousands"});
   check_read("a;label\n1.234;0\n2.5;1\n", {1.234, 2.5}, {0, 1});
+}
+
+BOOST_AUTO_TEST_CASE(a_row_of_sums_is_not_trained_on) {
+  settings.skip_columns = "id";
+  check_bad("id,a,label\nx,1,0.5\ny,2,1.5\nTotal,3,2\n", {"line 4, column 1", "adds the others"});
+  check_read("id,a,label\nTotal,1,0.5\nShell,2,1.5\n", {1, 2}, {0.5, 1.5});
 }
 
 BOOST_AUTO_TEST_CASE(a_bad_quote_is_named) {

@@ -47,6 +47,11 @@ BOOST_AUTO_TEST_CASE(the_job_can_say_what_the_labels_are) {
 BOOST_AUTO_TEST_CASE(a_label_that_looks_like_a_slip_does_not_become_a_class) {
   check_bad(labelled({"oak", "N/A"}), {"line 3, column 2", "missing label"});
   check_bad(labelled({"oak", "ash", "Oak"}), {"line 4, column 2", "\"oak\" on line 2"});
+  check_bad(labelled({"oak", "ash", "oak."}), {"line 4, column 2", "\"oak\" on line 2"});
+  check_bad(labelled({"12%", "7%"}, 20), {"line 2, column 2", "no unit"});
+  check_bad(labelled({"1 m", "2 m", "3 m", "4 m", "5 m", "6 m", "7 m", "8 m", "9 m", "9 m"}),
+            {"line 2, column 2", "10 rows would have 9 classes"});
+  BOOST_TEST(read(labelled({"A+", "A-", "A", "10-19", "20+"})).classes == 5);
   check_bad(labelled({"1", "0", "l"}), {"line 4, column 2", "unlike most labels"});
   check_bad(labelled({"oak", "3", "ash"}), {"line 3, column 2", "unlike most labels"});
 }

@@ -114,6 +114,11 @@ BOOST_AUTO_TEST_CASE(skipped_columns_may_hold_anything) {
   check_read(",a,note,label\n0,5,\"two\nlines\",0\n1,6,,1\n", {5, 6}, {0, 1});
 }
 
+BOOST_AUTO_TEST_CASE(numbers_may_be_as_a_spreadsheet_shows_them) {
+  check_read("a,label\n\"-1,234,567.5\",0\n−2.5,1\n1'000,1\n", {-1234567.5, -2.5, 1000}, {0, 1, 1});
+  check_read("a;label\n1.234,5;620\u00a0611\n−1 000,25;99\n", {1234.5, -1000.25}, {620611, 99});
+}
+
 BOOST_AUTO_TEST_CASE(true_and_false_are_one_and_zero) {
   check_read("a,b,label\nTRUE,2,0\nfalse,4,1\n", {1, 2, 0, 4}, {0, 1});
 }

@@ -15,9 +15,11 @@ from pathlib import Path
 from bench import faults, tables, timing
 from bench.contenders import CONTENDERS, Contender
 from bench.crowd import crowd
+from bench.large_file import large
 from bench.memory import memory
 from bench.process import BenchmarkError
 from bench.report import Results, Sample, number, table
+from bench.shuffle import shuffle
 
 Trials = dict[str, Callable[[Path], Sample]]
 """One measure, by the name of each contender that takes part."""
@@ -38,6 +40,8 @@ MEASURES: dict[str, Trials] = {
     "checkpoint": {"troupe": faults.checkpoint},
     "crowd": {"troupe": crowd},
     "csv": {"troupe": tables.csv},
+    "large": {"troupe": large},
+    "shuffle": {"troupe": shuffle},
 }
 
 
@@ -48,8 +52,9 @@ def run_trial(trial: Callable[[Path], Sample]) -> Sample:
 
 def measure(names: list[str], rounds: int) -> Results:
     # Unmeasured, so that nobody pays for reading libraries and data from disk.
-    for trial in MEASURES["start"].values():
-        run_trial(trial)
+    for contender, trial in MEASURES["start"].items():
+        if any(contender in MEASURES[name] for name in names):
+            run_trial(trial)
     results: Results = {}
     for name in names:
         for index in range(rounds):

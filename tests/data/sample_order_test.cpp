@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <set>
 
 using namespace troupe;
 
@@ -45,6 +46,16 @@ BOOST_AUTO_TEST_CASE(an_epoch_has_each_sample_once_in_one_order_for_any_number_o
     std::ranges::sort(drawn);
     BOOST_TEST(drawn == file_order(samples));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_draws_its_share_without_going_through_the_others) {
+  // Neither a table of these samples nor a pass over one batch of them could ever be finished.
+  constexpr int64_t batch = 1'000'000'000'000'000;
+  const sample_order order(1000 * batch, batch, 1, true);
+  std::vector<int64_t> share;
+  order.select(999, index_range{0, batch}.part(batch / 10 - 1, batch / 10), share);
+  BOOST_TEST(std::set(share.begin(), share.end()).size() == 10U);
+  BOOST_TEST(std::ranges::max(share) < 1000 * batch);
 }
 
 BOOST_AUTO_TEST_CASE(epochs_and_seeds_have_orders_of_their_own) {

@@ -5,12 +5,21 @@
 #include "model/data/decoded_data_set.hpp"
 
 #include <nlohmann/json.hpp>
-#include <sys/resource.h>
 
 #include <chrono>
+#include <fstream>
 #include <iostream>
 
 namespace {
+
+/// Not from getrusage, whose figure starts at that of the parent process.
+int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;)
+    if (int64_t kib = 0; word == "VmHWM:" && status >> kib)
+      return kib * 1024;
+  throw std::runtime_error("/proc/self/status has no VmHWM");
+}
 
 nlohmann::json read_data(const std::vector<std::string>& overrides) {
   troupe::setting_list settings;
@@ -21,8 +30,6 @@ nlohmann::json read_data(const std::vector<std::string>& overrides) {
   const troupe::decoded_data_set decoded(files);
   const auto data = troupe::open_data_set(files, decoded.paths());
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  rusage usage = {};
-  ::getrusage(RUSAGE_SELF, &usage);
   uintmax_t decoded_bytes = 0;
   for (const auto& path : {decoded.paths().train, decoded.paths().train_labels})
     decoded_bytes += path.empty() ? 0 : std::filesystem::file_size(path);
@@ -30,7 +37,7 @@ nlohmann::json read_data(const std::vector<std::string>& overrides) {
           {"labels", data.train.labels ? data.train.labels->identity() : ""},
           {"classes", data.classes},
           {"seconds", took.count()},
-          {"peak_resident_bytes", usage.ru_maxrss * 1024},
+          {"peak_resident_bytes", peak_resident_bytes()},
           {"decoded_bytes", decoded_bytes}};
 }
 

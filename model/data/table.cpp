@@ -95,9 +95,8 @@ private:
     const auto cell = filled(row, column);
     if (const auto number = cells_.number(cell, {row.line, column}))
       return *number;
-    if (const auto word = cell.size() <= 5 ? canonical_name(cell) : "";
-        word == "true" || word == "false")
-      return word == "true" ? 1 : 0;
+    if (const auto truth = truth_in(cell))
+      return *truth ? 1 : 0;
     cells_.fail({row.line, column}, in_quotes(cell) + " is not a number" + advice(cell));
   }
 

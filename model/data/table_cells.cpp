@@ -124,6 +124,11 @@ std::optional<double> number_in(std::string_view cell) {
   return plain_number_in(plain);
 }
 
+std::optional<bool> truth_in(std::string_view cell) {
+  const auto word = cell.size() <= 5 ? canonical_name(cell) : "";
+  return word == "true" || word == "false" ? std::optional(word == "true") : std::nullopt;
+}
+
 table_cells::table_cells(const byte_reader& file, char separator, std::vector<std::string> names)
     : file_(file), usual_mark_(separator == ';' ? ',' : '.'), names_(std::move(names)),
       columns_(names_.size()) {}

@@ -25,6 +25,9 @@ bool means_missing(std::string_view cell);
 /// A finite number with a decimal point or comma, and perhaps marks between its thousands.
 std::optional<double> number_in(std::string_view cell);
 
+/// `true` or `false`, in any letter case.
+std::optional<bool> truth_in(std::string_view cell);
+
 struct cell_place {
   int64_t line = 0;
   size_t column = 0; ///< Counting from 0.

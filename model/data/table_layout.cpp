@@ -32,8 +32,9 @@ std::vector<csv_row> first_rows(byte_reader& file, char separator) {
 
 /// Also what only looks like one, such as 1,234.5: the error should be about that cell.
 bool is_numeric(std::string_view cell) {
-  return number_in(cell) || (cell.find_first_not_of("0123456789+-., ") == cell.npos &&
-                             !cell.empty() && cell.back() >= '0' && cell.back() <= '9');
+  return number_in(cell) || truth_in(cell).has_value() ||
+         (cell.find_first_not_of("0123456789+-., ") == cell.npos && !cell.empty() &&
+          cell.back() >= '0' && cell.back() <= '9');
 }
 
 size_t count_cells(const csv_row& row, const auto& matches) {
@@ -105,8 +106,16 @@ private:
     return row.size() >= width_ && count_cells(row, is_numeric) > 0;
   }
 
+  /// Whether `row` is data that has marks such as N/A where the other rows have numbers.
+  bool lacks_all_numbers(const csv_row& row) const {
+    for (size_t column = 0; column < width_; ++column)
+      if (numeric_[column] && !means_missing(row[column]))
+        return false;
+    return std::ranges::count(numeric_, true) > 0;
+  }
+
   bool has_known_name(const csv_row& row) const {
-    const bool like_data = is_data(row);
+    const bool like_data = count_cells(row, is_numeric) > 0;
     for (size_t column = 0; column < row.size(); ++column) {
       if (!known_.contains(folded_text(row[column])))
         continue;
@@ -124,7 +133,7 @@ private:
       return 0;
     if (has_known_name(row))
       return 3;
-    if (count_cells(row, is_numeric) > 0)
+    if (count_cells(row, is_numeric) > 0 || lacks_all_numbers(row))
       return 0;
     // In a column of text labels only the header is one of a kind.
     if (width_ == 1 && !numeric_[0] && &row != rows_.data())

@@ -24,6 +24,7 @@ BOOST_AUTO_TEST_CASE(rows_that_are_not_data_are_never_dropped_below_the_header) 
   check_bad("a,b,label\n1,2,0\na,b,label\n3,4,1\n", {"line 3, column 1"});
   settings.label_column = "3";
   check_bad("1,,0\n1,2,0\n3,4,1\n", {"line 1, column 2", "empty"});
+  check_bad("NA,?,oak\n1,2,oak\n3,4,ash\n", {"line 1, column 1", "\"NA\" is not a number"});
   check_bad("0,1,2\n5,6,0\n7,8,1\n", {"line 1, column 1", "names or data"});
   check_bad("400,410,tree\n1,2,oak\n1,2,ash\n1,2,oak\n1,2,ash\n", {"line 1, column 3", "header"});
 }

@@ -93,6 +93,7 @@ BOOST_AUTO_TEST_CASE(titles_of_every_shape_are_passed_over) {
 BOOST_AUTO_TEST_CASE(a_table_without_a_header_keeps_its_first_row) {
   settings.label_column = "-1";
   check_read("1,2,0\n3,4,1\n", {1, 2, 3, 4}, {0, 1});
+  check_read("true,false,b\nfalse,false,a\n", {1, 0, 0, 0}, {1, 0});
   check_read("1,2,target\n3,4,clutter\n", {1, 2, 3, 4}, {1, 0});
   check_read("1,2,target\n3,4,clutter\n5,6,target\n", {1, 2, 3, 4, 5, 6}, {1, 0, 1});
 }

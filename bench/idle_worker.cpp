@@ -28,7 +28,7 @@ private:
 class idle_learner final : public learner {
 public:
   int64_t total_steps() const override { return 1; }
-  uint32_t identity() const override { return 1; }
+  std::string identity() const override { return {}; }
   std::optional<int64_t> held_step() const override { return step_; }
   void sync(communicator& /*world*/, const sync_plan& plan) override { step_ = plan.step; }
   void park() override {}

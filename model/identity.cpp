@@ -1,34 +1,13 @@
 #include "model/identity.hpp"
 
-#include "config/text.hpp"
 #include "model/feed/fixed_feed.hpp"
 #include "model/tensor_file.hpp"
 
 #include <c10/util/StringUtil.h>
 
 #include <map>
-#include <sstream>
 
 namespace troupe {
-namespace {
-
-constexpr std::string_view identity_separator = " = ";
-
-/// Subjects and their values, in order.
-std::vector<std::pair<std::string, std::string>> split_identity(const std::string& identity) {
-  std::vector<std::pair<std::string, std::string>> facts;
-  std::istringstream lines(identity);
-  for (std::string line; std::getline(lines, line);)
-    if (const auto at = line.rfind(identity_separator); at != std::string::npos)
-      facts.emplace_back(line.substr(0, at), line.substr(at + identity_separator.size()));
-  return facts;
-}
-
-} // namespace
-
-std::string identity_line(const std::string& subject, const std::string& value) {
-  return printable(c10::str(subject, identity_separator, value)) + "\n";
-}
 
 std::string describe_job(const job_settings& job) {
   auto lines = identity_line("job.model", job.model);
@@ -82,25 +61,6 @@ std::string describe_identity(const job_settings& job, const std::optional<data_
   if (!std::holds_alternative<std::monostate>(built.test))
     lines += identity_line("the test source", describe_source(built.test));
   return lines + describe_tensors(state.state_dict());
-}
-
-std::string spell_difference(const std::string& first, const std::string& first_place,
-                             const std::string& second, const std::string& second_place) {
-  auto facts = split_identity(first);
-  const auto second_facts = split_identity(second);
-  const std::map<std::string, std::string> in_first(facts.begin(), facts.end());
-  const std::map<std::string, std::string> in_second(second_facts.begin(), second_facts.end());
-  facts.insert(facts.end(), second_facts.begin(), second_facts.end());
-  for (const auto& fact : facts) {
-    const auto value_in = [&](const auto& values) -> std::string {
-      const auto found = values.find(fact.first);
-      return found == values.end() ? "missing" : found->second;
-    };
-    if (value_in(in_first) != value_in(in_second))
-      return printable(c10::str(fact.first, " is ", value_in(in_first), " ", first_place, ", but ",
-                                value_in(in_second), " ", second_place));
-  }
-  return "the model's tensors come in one order " + first_place + ", and another " + second_place;
 }
 
 } // namespace troupe

@@ -59,8 +59,8 @@ public:
   /// `endless_steps` if the length is open.
   virtual int64_t total_steps() const = 0;
 
-  /// A checksum of the state's layout, the settings and the data, on which members must agree.
-  virtual uint32_t identity() const = 0;
+  /// The state's layout, the settings and the data, on which members must agree.
+  virtual std::string identity() const = 0;
 
   /// The step that this member holds; none until its first `sync` has finished.
   virtual std::optional<int64_t> held_step() const = 0;

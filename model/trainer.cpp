@@ -227,8 +227,8 @@ int64_t trainer::total_steps() const {
   return impl_->total_steps;
 }
 
-uint32_t trainer::identity() const {
-  return checksum_of(impl_->identity);
+std::string trainer::identity() const {
+  return impl_->identity;
 }
 
 std::optional<int64_t> trainer::held_step() const {

@@ -14,7 +14,7 @@ public:
   ~trainer() override;
 
   int64_t total_steps() const override;
-  uint32_t identity() const override;
+  std::string identity() const override;
   std::optional<int64_t> held_step() const override;
   void sync(communicator& world, const sync_plan& plan) override;
   bool has_next_step(communicator& world, const std::stop_token& stop) override;

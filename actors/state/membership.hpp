@@ -124,7 +124,7 @@ private:
   member* find(worker_id worker);
   void seated_report(member& from, const member_report& report);
   void unseated_report(member& from, const member_report& report);
-  bool admit(member& who, const fingerprint& has);
+  bool admit(member& who, const member_report& report);
 
   // membership_staffing.cpp
   void tend_unseated();
@@ -193,6 +193,7 @@ private:
   duration hire_after_{};
   failure_budget budget_;
   fingerprint fingerprint_;
+  std::string identity_; ///< Behind `fingerprint_`, if a newcomer has told it.
 
   phase phase_ = phase::between;
   duration phase_since_{}; ///< While training, the time of the latest progress.

@@ -149,7 +149,7 @@ void membership::unseated_report(member& from, const member_report& report) {
   }
   if (report.at != stage::parked)
     return;
-  if (from.is == standing::preparing && !admit(from, report.has))
+  if (from.is == standing::preparing && !admit(from, report))
     return;
   if (report.step > from.step) { // It has loaded a checkpoint.
     from.step = checkpoint_step_ = report.step;
@@ -166,9 +166,12 @@ void membership::seated_report(member& from, const member_report& report) {
   if (was_unconfirmed && !trains)
     end_generation(describe(from) + " reconnected");
   if (!report.failure.empty())
-    stop({job_state::failed, fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from),
-                                         report.failure, from.id())});
-  fingerprint_ = report.has;
+    stop({job_state::failed,
+          fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from), report.failure,
+                      from.id()),
+          report.bad_input && phase_ == phase::forming});
+  if (std::exchange(fingerprint_, report.has) != report.has)
+    identity_.clear();
   if (current || was_unconfirmed)
     from.step = report.step;
   if (!current)

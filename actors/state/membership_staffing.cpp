@@ -1,6 +1,7 @@
 // How workers come to a job and how they go.
 #include "actors/state/membership.hpp"
 
+#include "config/difference.hpp"
 #include "config/text.hpp"
 
 #include <fmt/format.h>
@@ -15,22 +16,33 @@ constexpr std::chrono::milliseconds least_release_time = std::chrono::seconds(2)
 } // namespace
 
 /// Makes a newcomer ready, unless it differs from those that came before it.
-bool membership::admit(member& who, const fingerprint& has) {
+bool membership::admit(member& who, const member_report& report) {
+  const auto& has = report.has;
   const auto prepared = [](const member& each) {
     return each.is >= standing::ready && each.active();
   };
+  const bool same_program = has.program == fingerprint_.program;
   if (has == fingerprint_ || fingerprint_ == fingerprint{} || count(prepared) == 0) {
     fingerprint_ = has;
-    set_standing(who, standing::ready);
-    return true;
-  }
-  unfit(who.id(),
-        fmt::format("node {} has {} than the job's other workers; give every node the same files",
+    identity_ = report.identity;
+  } else if (!same_program || count(&member::holder) > 0) {
+    std::string detail;
+    if (same_program && !identity_.empty() && !report.identity.empty())
+      detail = ": " + spell_difference(report.identity, "there", identity_, "on them");
+    unfit(
+        who.id(),
+        fmt::format("node {} has {} than the job's other workers{}; give every node the same files",
                     who.terms.node,
-                    has.program != fingerprint_.program ? "another build of the worker program"
-                                                        : "other data, or builds another model,"),
+                    same_program ? "other data, or builds another model,"
+                                 : "another build of the worker program",
+                    detail),
         true);
-  return false;
+    return false;
+  }
+  // If the first workers differ, none of them is the one to follow. Their Sync fails the job, and
+  // can name the ranks.
+  set_standing(who, standing::ready);
+  return true;
 }
 
 void membership::tend_unseated() {

@@ -15,7 +15,10 @@ public:
   duty on(const order& given);
   duty on(const form_order& given);
 
-  void built(const fingerprint& has) { state_.has = has; }
+  void built(const fingerprint& has, const std::string& identity) {
+    state_.has = has;
+    state_.identity = identity;
+  }
 
   /// Preparing, loading or parking has ended, and the compute thread holds `step`.
   void rested(int64_t step);

@@ -49,6 +49,7 @@ struct member_report {
   std::string failure;    ///< An exception from the model, the data or the settings.
   bool bad_input = false; ///< Whether that was an `input_error`.
   fingerprint has;        ///< Once it is prepared.
+  std::string identity;   ///< What `has.model_and_data` sums up, until its first generation.
 };
 
 enum class order_kind { prepare, fence, abort, load, save, release };

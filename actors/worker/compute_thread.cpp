@@ -2,12 +2,15 @@
 
 #include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
+#include "model/safetensors.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <cstdio>
 
 namespace troupe {
 namespace {
+
+constexpr size_t longest_told_identity = 256 << 10;
 
 /// libtorch appends a backtrace to its messages, which belongs in the log alone.
 std::string headline(const std::exception& error) {
@@ -94,7 +97,9 @@ void compute_thread::prepare(trainer_options options) {
 
 void compute_thread::serve(learner& built) {
   learner_ = &built;
-  tell_.built({program_id(), built.identity()});
+  const auto identity = built.identity();
+  tell_.built({program_id(), checksum_of(identity)},
+              identity.size() <= longest_told_identity ? identity : "");
   tell_.rested(no_step);
   while (!releasing_)
     run_next_task();

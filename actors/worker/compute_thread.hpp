@@ -12,7 +12,7 @@ namespace troupe {
 
 /// What the compute thread tells the worker's actor. These run on the compute thread.
 struct compute_listener {
-  std::function<void(const fingerprint&)> built;
+  std::function<void(const fingerprint&, const std::string& identity)> built;
   std::function<void(int64_t step)> rested;
   std::function<void(int64_t step)> synced;
   std::function<void()> first_step;

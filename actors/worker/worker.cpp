@@ -78,7 +78,9 @@ compute_listener worker::listener(const poster& post) {
     });
   };
   return {
-      .built = here([this](const fingerprint& has) { state_.built(has); }),
+      .built = here([this](const fingerprint& has, const std::string& identity) {
+        state_.built(has, identity);
+      }),
       .rested = reporting([this](int64_t step) {
         generation_.reset();
         state_.rested(step);

@@ -53,25 +53,27 @@ private:
   std::vector<named_tensor> distinct_;
 };
 
+/// A step may change the tensor in place, so that all who share its memory see that, or point the
+/// variable at other memory, which is not ours to write to. `adopt` does whichever was done.
 class kept_variable final : public kept_item {
 public:
   kept_variable(std::string name, at::Tensor& variable, at::Device device)
-      : name_(std::move(name)), variable_(variable), collected_(variable), device_(device) {}
+      : name_(std::move(name)), variable_(variable), device_(device) {}
+
+  void seal() override { first_ = variable_; }
 
   void collect(tensor_map& into) override {
-    collected_ = variable_;
     if (variable_.defined())
       into[key_of_kept(name_)] = variable_;
+    if (first_.defined() && !variable_.is_same(first_))
+      into[replaced_key()] = at::empty({0}, at::kBool);
   }
 
   void adopt(const tensor_map& from) override {
-    // A step may have pointed the variable at another's memory, which must not be written to.
-    variable_ = collected_;
+    const auto device = variable_.defined() ? variable_.device() : device_;
+    variable_ = from.contains(replaced_key()) ? at::Tensor() : first_;
     if (const auto found = from.find(key_of_kept(name_)); found != from.end())
-      assign_tensor(variable_, found->second, variable_.defined() ? variable_.device() : device_);
-    else
-      variable_.reset();
-    collected_ = variable_;
+      assign_tensor(variable_, found->second, variable_.defined() ? variable_.device() : device);
   }
 
   std::string describe() const override {
@@ -84,13 +86,15 @@ public:
   }
 
 private:
+  std::string replaced_key() const { return key_of_kept(name_) + ".replaced"; }
+
   bool is_parameter() const {
     return variable_.defined() && variable_.requires_grad() && variable_.is_leaf();
   }
 
   std::string name_;
   at::Tensor& variable_;
-  at::Tensor collected_;
+  at::Tensor first_; ///< What the variable held when the loop began to run.
   at::Device device_;
 };
 

@@ -12,6 +12,9 @@ class kept_item {
 public:
   virtual ~kept_item() = default;
 
+  /// Called once, when the loop begins to run.
+  virtual void seal() {}
+
   /// Adds its tensors, which may be the live ones.
   virtual void collect(tensor_map& into) = 0;
 

@@ -23,8 +23,8 @@ loop_learner::loop_learner(loop_plan& plan)
           plan.job, {plan.order ? plan.order->steps_per_epoch() : 0, plan.done != nullptr})),
       exchange_(plan.device) {}
 
-uint32_t loop_learner::identity() const {
-  return checksum_of(identity_);
+std::string loop_learner::identity() const {
+  return identity_;
 }
 
 std::optional<int64_t> loop_learner::held_step() const {

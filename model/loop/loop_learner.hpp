@@ -13,7 +13,7 @@ public:
   explicit loop_learner(loop_plan& plan);
 
   int64_t total_steps() const override { return total_steps_; }
-  uint32_t identity() const override;
+  std::string identity() const override;
   std::optional<int64_t> held_step() const override;
   void sync(communicator& world, const sync_plan& agreed) override;
   bool has_next_step(communicator& world, const std::stop_token& stop) override;

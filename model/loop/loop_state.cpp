@@ -77,6 +77,8 @@ void loop_state::add(const std::string& name, std::unique_ptr<kept_item> item, k
 }
 
 void loop_state::seal() {
+  for (const auto& each : entries_)
+    each.item->seal();
   std::unordered_set<const void*> known;
   for (const auto& each : entries_)
     if (each.whose == kept_as::replicated)
@@ -89,7 +91,7 @@ void loop_state::seal() {
     for (const auto& tensor : parameters_in(*each.optimizer))
       if (!known.contains(tensor.unsafeGetTensorImpl()))
         throw input_error(c10::str(each.title, " updates a tensor of the shape ", tensor.sizes(),
-                                   " that the loop does not keep; wrap its module, or keep it"));
+                                   " that is not replicated; wrap its module, or keep it"));
   }
 }
 

@@ -64,7 +64,8 @@ BOOST_AUTO_TEST_CASE(a_newcomer_with_other_data_is_refused_and_another_node_take
   write_data(folder, toy_images(samples, 9));
   start_agent("b");
   must_run({"scale", job.id, "2"});
-  BOOST_TEST(contains(job.events.next("lost")["cause"], "node b has other data"));
+  const auto cause = job.events.next("lost")["cause"];
+  BOOST_TEST((contains(cause, "node b has other data") && contains(cause, "data.train is")), cause);
   BOOST_TEST(job.trains_on(2)["workers"][1]["node"] == "a");
   BOOST_TEST(job.events.all("ranked").size() == 2U);
 }

@@ -63,6 +63,35 @@ BOOST_AUTO_TEST_CASE(an_endless_loop_grows_is_cancelled_and_resumes_on_the_same_
   check_matches_plain_duel(again, reached + 10);
 }
 
+BOOST_AUTO_TEST_CASE(a_rank_with_a_parameter_of_its_own_fails_the_job_and_both_are_named) {
+  start_nodes(1);
+  order("extra-parameter");
+  auto job = submit_without_files({{"job.model", "duel"}, {"job.workers", "3"}});
+  const auto end = run({"wait", job.id});
+  wait_until_fired("extra-parameter");
+  BOOST_TEST(end.status == 2);
+  BOOST_TEST((contains(end.err, "head.weight") && contains(end.err, "missing on rank")), end.err);
+}
+
+BOOST_AUTO_TEST_CASE(a_newcomer_with_a_parameter_of_its_own_is_refused_and_a_stuck_loop_is_killed) {
+  start_nodes(1);
+  auto job = submit_without_files(
+      {{"job.model", "duel"}, {"job.workers", "1"}, {"job.cancel-grace", "200ms"}});
+  const auto pid = pids_of(job.trains_on(1))[0];
+  order("extra-parameter");
+  must_run({"scale", job.id, "2"});
+  const auto cause = job.events.next("lost")["cause"];
+  wait_until_fired("extra-parameter");
+  BOOST_TEST(contains(cause, "head.weight is trainable F32 [2, 2] there, but missing"), cause);
+  job.steps_on();
+
+  order("sleep-between");
+  wait_until_fired("sleep-between");
+  must_run({"cancel", job.id});
+  BOOST_TEST(job.end()["state"] == "cancelled");
+  BOOST_TEST(::kill(pid, 0) == -1);
+}
+
 BOOST_AUTO_TEST_CASE(waiting_for_a_stream_is_shown_and_outlasts_the_step_timeout) {
   start_nodes(1);
   auto job = submit_without_files({{"job.model", "streamed"},

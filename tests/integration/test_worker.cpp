@@ -99,6 +99,8 @@ void misbehave_in_duel() {
   duel_probe().between_updates = [](step& now) {
     if (standing("slow"))
       std::this_thread::sleep_for(5ms);
+    if (fires("sleep-between"))
+      std::this_thread::sleep_for(24h);
     if (fires(c10::str("die-between-at-", now.number(), "-", now.rank())))
       std::raise(SIGKILL);
   };

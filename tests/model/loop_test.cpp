@@ -1,67 +1,11 @@
-#include "tests/model/crew.hpp"
+#include "tests/model/duel_job.hpp"
 #include "tests/model/heap.hpp"
-#include "tests/model/toy_loops.hpp"
 #include "tests/model/watched_communicator.hpp"
 
 #include <torch/nn/modules/linear.h>
 #include <torch/optim.h>
 
-#include <future>
-
 namespace troupe::testing {
-
-/// 20 steps of 11, in epochs that end with a batch of 1.
-struct duel_job : toy_job {
-  duel_job() {
-    register_toy_loops();
-    with_files = false;
-    set({"job.model=duel", "job.steps=20", "job.batch=11"});
-  }
-  ~duel_job() { duel_probe() = {}; }
-
-  duel_job& with(const std::string& assignment) {
-    set(assignment);
-    return *this;
-  }
-
-  /// The loop's function waits in `run`, on a thread of its own, until the result is dropped.
-  std::shared_ptr<learner> make_trainer(int /*full_size*/ = 1) const {
-    const auto lent = std::make_shared<std::promise<learner*>>();
-    const auto returned = std::make_shared<std::promise<void>>();
-    const auto host = std::make_shared<std::jthread>([lent, returned, settings = job()] {
-      try {
-        with_learner({.job = settings}, [&](learner& built) {
-          lent->set_value(&built);
-          returned->get_future().wait();
-        });
-      } catch (...) {
-        lent->set_exception(std::current_exception());
-      }
-    });
-    return {lent->get_future().get(), [returned, host](learner*) {
-              returned->set_value();
-              host->join();
-            }};
-  }
-
-  static void check_matches(const learner& member, const std::string& optimizer = "adam") {
-    BOOST_TEST(largest_difference(read_safetensors(member.export_model()),
-                                  plain_duel(optimizer, 20, 11)) < 1e-12,
-               optimizer);
-  }
-};
-
-using loop_crew = crew_of<learner>;
-
-namespace {
-
-/// Trains to the end. Unlike `crew::train` it does not compare states: an archive holds addresses.
-void finish_duel(learner& member, communicator& comm) {
-  while (member.has_next_step(comm, {}))
-    member.step(comm, {});
-}
-
-} // namespace
 
 BOOST_FIXTURE_TEST_SUITE(own_loop, duel_job)
 
@@ -87,15 +31,15 @@ BOOST_AUTO_TEST_CASE(every_kind_of_optimizer_survives_an_abort_a_newcomer_and_a_
         if (now.number() == fatal && now.rank() == 1)
           world.abort();
       };
-      BOOST_CHECK_THROW(team.run(world, finish_duel), interrupted);
+      BOOST_CHECK_THROW(team.run(world, finish_loop), interrupted);
       BOOST_TEST(team[1].held_step().value() == fatal);
       team.members[0] = make_trainer();
     }
     duel_probe() = {};
     const loop_crew resumed(*this, 3);
     resumed[2].import_state(team[1].export_state());
-    team.run(finish_duel);
-    resumed.run(finish_duel);
+    team.run(finish_loop);
+    resumed.run(finish_loop);
     check_matches(team[0], optimizer);
     check_matches(resumed[0], optimizer);
   }
@@ -112,7 +56,7 @@ BOOST_AUTO_TEST_CASE(an_abort_at_each_moment_of_the_exchanges_loses_and_repeats_
                       world->abort();
                   }));
     try {
-      team.run(*world, finish_duel);
+      team.run(*world, finish_loop);
     } catch (const interrupted&) {
       ++aborts;
     }
@@ -159,22 +103,12 @@ BOOST_AUTO_TEST_CASE(two_hundred_restores_leave_memory_flat_and_the_next_steps_u
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_step_that_is_not_finite_on_one_rank_is_undone_on_all) {
-  at::Tensor extra;
-  duel_probe().before_run = [&](loop& job) {
-    if (!extra.defined())
-      job.keep("extra", extra = at::ones({2}, at::kDouble).requires_grad_());
-  };
+// The folder holds the state of "duel" after 7 steps, as a release has written it.
+BOOST_AUTO_TEST_CASE(a_stored_state_of_format_1_trains_on) {
   const loop_crew team(*this, 1);
-  team.train(3);
-  const auto before = read_safetensors(team[0].export_state());
-  duel_probe().between_updates = [&](step& now) {
-    (extra * NAN).sum().backward();
-    now.average_gradients();
-  };
-  BOOST_TEST(team.train(4).at(0).skipped);
-  BOOST_TEST(largest_difference(read_safetensors(team[0].export_state()), before) == 0);
-  BOOST_TEST(!extra.grad().defined());
+  team[0].import_state(read_file(TROUPE_SOURCE_DIR "/tests/formats/loop-1/state.safetensors"));
+  BOOST_TEST(team.train().size() == 13U);
+  check_matches(team[0]);
 }
 
 BOOST_AUTO_TEST_CASE(custom_state_and_a_stop_condition_reach_a_newcomer) {

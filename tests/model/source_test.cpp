@@ -172,6 +172,17 @@ BOOST_AUTO_TEST_CASE(samples_of_the_wrong_form_fail_the_step_with_the_tensors_na
         R"(2 rows of "x", but 3 of "y")");
 }
 
+BOOST_AUTO_TEST_CASE(ranks_with_different_parameters_name_the_rank_and_the_parameter) {
+  int built_so_far = 0;
+  give_sources = [&](model& built) {
+    built.train = from_tensors(points_at(at::arange(50)));
+    if (++built_so_far == 3)
+      built.module->register_parameter("extra", at::ones({4}));
+  };
+  const crew team(*this, 3);
+  check_refused([&] { team.train(); }, {"extra is trainable F32 [4] on rank 2, but missing"});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace troupe::testing

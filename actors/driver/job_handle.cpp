@@ -15,7 +15,8 @@ job_info info_of(const job_status& job) {
                 .reason = job.reason,
                 .out = job.out,
                 .step = job.progress.step,
-                .total_steps = job.progress.total_steps,
+                .total_steps =
+                    job.progress.total_steps == endless_steps ? 0 : job.progress.total_steps,
                 .loss = job.progress.loss.value(),
                 .generation = job.generation};
   for (const auto& member : job.members)

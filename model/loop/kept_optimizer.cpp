@@ -6,6 +6,7 @@
 
 #include <torch/optim.h>
 
+#include <deque>
 #include <sstream>
 
 namespace troupe {
@@ -38,6 +39,50 @@ void each_field(optim::RMSpropParamState& state, const auto& visit) {
 void each_field(optim::AdagradParamState& state, const auto& visit) {
   visit("step", state.step());
   visit("sum", state.sum());
+}
+
+/// libtorch's own `save` fails on this one. Its field `al` is scratch memory.
+void each_field(optim::LBFGSParamState& state, const auto& visit) {
+  visit("func_evals", state.func_evals());
+  visit("n_iter", state.n_iter());
+  visit("t", state.t());
+  visit("prev_loss", state.prev_loss());
+  visit("d", state.d());
+  visit("H_diag", state.H_diag());
+  visit("prev_flat_grad", state.prev_flat_grad());
+  visit("old_dirs", state.old_dirs());
+  visit("old_stps", state.old_stps());
+  visit("ro", state.ro());
+}
+
+using tensor_history = std::deque<at::Tensor>;
+
+template <class Field>
+void collect_field(Field& field, const std::string& key, tensor_map& into) {
+  if constexpr (std::is_arithmetic_v<Field>) {
+    into[key] = at::from_blob(&field, {}, c10::CppTypeToScalarType<Field>::value);
+  } else if constexpr (std::same_as<Field, tensor_history>) {
+    for (size_t index = 0; index < field.size(); ++index)
+      into[key + "." + std::to_string(index)] = field[index];
+  } else if (field.defined()) {
+    into[key] = field;
+  }
+}
+
+template <class Field>
+void adopt_field(Field& field, const std::string& key, const tensor_map& from, at::Device device) {
+  if constexpr (std::same_as<Field, tensor_history>) {
+    field.clear();
+    for (auto at = from.find(key + ".0"); at != from.end();
+         at = from.find(key + "." + std::to_string(field.size())))
+      assign_tensor(field.emplace_back(), at->second, device);
+  } else if (!from.contains(key)) {
+    field = Field();
+  } else if constexpr (std::is_arithmetic_v<Field>) {
+    field = from.at(key).item<Field>();
+  } else {
+    assign_tensor(field, from.at(key), device);
+  }
 }
 
 class kept_optimizer : public kept_item {
@@ -83,11 +128,8 @@ public:
       const auto found = optimizer().state().find(parameter.unsafeGetTensorImpl());
       if (found == optimizer().state().end())
         continue;
-      each_field(static_cast<State&>(*found->second), [&]<class T>(const char* field, T& value) {
-        if constexpr (std::is_integral_v<T>)
-          into[key(number, field)] = at::from_blob(&value, {}, at::kLong);
-        else if (value.defined())
-          into[key(number, field)] = value;
+      each_field(static_cast<State&>(*found->second), [&](const char* label, auto& field) {
+        collect_field(field, key(number, label), into);
       });
     }
   }
@@ -103,15 +145,9 @@ public:
       if (!state)
         state = std::make_unique<State>();
       bool any = false;
-      each_field(static_cast<State&>(*state), [&]<class T>(const char* field, T& value) {
-        const auto found = from.find(key(number, field));
-        any = any || found != from.end();
-        if (found == from.end())
-          value = T();
-        else if constexpr (std::is_integral_v<T>)
-          value = found->second.template item<int64_t>();
-        else
-          assign_tensor(value, found->second, parameter.device());
+      each_field(static_cast<State&>(*state), [&](const char* label, auto& field) {
+        any = any || from.contains(key(number, label));
+        adopt_field(field, key(number, label), from, parameter.device());
       });
       // An optimizer makes a parameter's state at its first update, and only if there is none.
       if (!any)
@@ -179,6 +215,8 @@ std::unique_ptr<kept_item> keep_optimizer(const std::string& name, optim::Optimi
     return std::make_unique<plain_optimizer<optim::RMSpropParamState>>(name, "RMSprop", optimizer);
   if (type == typeid(optim::Adagrad))
     return std::make_unique<plain_optimizer<optim::AdagradParamState>>(name, "Adagrad", optimizer);
+  if (type == typeid(optim::LBFGS))
+    return std::make_unique<plain_optimizer<optim::LBFGSParamState>>(name, "LBFGS", optimizer);
   return std::make_unique<archived_optimizer>(name, "an optimizer that saves itself", optimizer);
 }
 

@@ -1,6 +1,7 @@
-// What earlier releases have stored must open for ever. Each folder in tests/formats holds what a
-// supervisor and its job left when they were killed after the checkpoint of step 40, and the model
-// that the same job reaches undisturbed. A new format version adds a folder, and changes none.
+// What earlier releases have stored must open for ever. Each numbered folder in tests/formats holds
+// what a supervisor and its job left when they were killed after the checkpoint of step 40, and the
+// model that the same job reaches undisturbed. A new format version adds a folder, and changes
+// none.
 
 #include "tests/integration/toy_cluster.hpp"
 

@@ -18,7 +18,7 @@ set_source_files_properties(wire/tsan_hand_offs.cpp PROPERTIES COMPILE_OPTIONS -
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
           job/job_workers.cpp
-  LINK troupe_wire troupe_disk)
+  LINK troupe_wire troupe_disk troupe_recipe)
 
 troupe_library(troupe_supervisor
   SOURCES supervisor/supervisor.cpp supervisor/supervisor_jobs.cpp supervisor/supervisor_nodes.cpp
@@ -49,5 +49,5 @@ endforeach()
 if(TROUPE_WORKER)
   # What a worker program links.
   add_library(troupe_worker INTERFACE)
-  target_link_libraries(troupe_worker INTERFACE troupe_driver troupe_worker_actor troupe_model)
+  target_link_libraries(troupe_worker INTERFACE troupe_driver troupe_worker_actor troupe_apply)
 endif()

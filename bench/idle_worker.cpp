@@ -1,6 +1,7 @@
 // The real worker actor with a learner that does nothing, in place of libtorch. A thousand of them
 // fit on one machine, and put the load of a large cluster on the supervisor.
 #include "actors/worker_main.hpp"
+#include "model/errand.hpp"
 #include "model/learner.hpp"
 #include "net/comm/cuda_loader.hpp"
 
@@ -72,6 +73,10 @@ void communicator::abort() {
 
 std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
   return std::make_shared<no_communicator>(options);
+}
+
+int run_errand() {
+  return 2; // It has no model to apply.
 }
 
 void load_cuda(const std::filesystem::path& /*module*/) {}

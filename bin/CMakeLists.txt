@@ -19,11 +19,11 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
           job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
-          commands/agent.cpp commands/cancel.cpp commands/checkpoint.cpp
+          commands/agent.cpp commands/apply.cpp commands/cancel.cpp commands/checkpoint.cpp
           commands/cluster.cpp commands/console.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
           commands/wait.cpp
-  LINK troupe_cluster CLI11::CLI11)
+  LINK troupe_cluster troupe_recipe CLI11::CLI11)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

@@ -5,7 +5,10 @@
 #include "config/text.hpp"
 #include "config/values.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
+#include <sstream>
 
 namespace troupe {
 namespace {
@@ -60,6 +63,14 @@ double as_positive(const setting& given) {
   return number;
 }
 
+/// A list, with commas or spaces between its items.
+std::vector<std::string> as_words(const setting& given) {
+  auto text = given.value;
+  std::ranges::replace(text, ',', ' ');
+  std::istringstream words(text);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
 /// `words` are in the order of the enumerators.
 template <class Enum>
 Enum as_enum(const setting& given, const std::vector<std::string>& words) {
@@ -69,7 +80,13 @@ Enum as_enum(const setting& given, const std::vector<std::string>& words) {
 std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
   using in = const setting&;
   return {
-      {"job.model", [&](in s) { job.model = s.value; }},
+      {"job.model",
+       [&](in s) {
+         job.model = s.value;
+         job.script = s.value.find_first_of("./") == std::string::npos ? "" : as_path(s);
+       }},
+      {"job.init", [&](in s) { job.init = as_path(s); }},
+      {"job.init-skip", [&](in s) { job.init_skip = as_words(s); }},
       {"job.program", [&](in s) { job.program = as_path(s); }},
       {"job.workers", [&](in s) { job.workers = as_count_or_auto(s, max_workers); }},
       {"job.min-workers", [&](in s) { job.min_workers = as_count(s, max_workers); }},
@@ -160,8 +177,8 @@ void require_samples(const setting_list& settings, const std::string& samples_ke
 /// Any text can be a language model's, so only the job can say that it is a table.
 bool wants_table(const job_settings& job) {
   const auto& data = job.data;
-  return job.model == "mlp" || !data.label_column.empty() || !data.skip_columns.empty() ||
-         !data.train_labels.empty();
+  return job.model == "mlp" || job.model == "cnn" || !data.label_column.empty() ||
+         !data.skip_columns.empty() || !data.train_labels.empty();
 }
 
 /// Each contradiction needs a value other than the default, so the blamed key is there.
@@ -173,6 +190,8 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
     blame("job.min-workers", "at most job.workers (" + std::to_string(*job.workers) + ")");
   if (job.device == device_kind::cuda && job.gpus == 0)
     blame("job.gpus", "more than 0 when job.device is cuda");
+  if (job.init.empty() && !job.init_skip.empty())
+    blame("job.init-skip", "empty without job.init");
   if (job.optimizer.min_lr > job.optimizer.lr)
     blame("optimizer.min-lr", "at most optimizer.lr");
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace troupe {
 
@@ -56,9 +57,12 @@ struct data_settings {
 
 /// Everything that a job file says.
 struct job_settings {
-  std::string model;   ///< A name that the worker program has registered.
+  std::string model; ///< A name that the worker program has registered, or a TorchScript file.
+  /// `model` as an absolute path, if it has a dot or a slash and so may be a TorchScript file.
+  std::string script;
   std::string program; ///< The worker program's absolute path; empty for the built-in one.
   std::string init;    ///< A safetensors file with the first weights; empty for random ones.
+  std::vector<std::string> init_skip; ///< Patterns for the tensors that `init` leaves alone.
   /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
   std::optional<int> workers;
   int min_workers = 1;       ///< Under this number the job pauses.

@@ -16,6 +16,11 @@ const setting* ask(const setting_list& settings, const std::string& key) {
   return find_setting(settings, std::string(model_prefix) + canonical_name(key));
 }
 
+std::string shortest_text(double value) {
+  std::array<char, 32> text{};
+  return {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
+}
+
 } // namespace
 
 model_options::model_options(setting_list settings) : settings_(std::move(settings)) {
@@ -29,7 +34,9 @@ model_options::model_options(setting_list settings) : settings_(std::move(settin
 int64_t model_options::integer(const std::string& key, int64_t fallback, int64_t min, int64_t max) {
   const auto* given = ask(settings_, key);
   auto& answer = answers_[canonical_name(key)];
-  const auto value = given == nullptr ? fallback : as_integer(*given, min, max);
+  // A default may lie outside the limits, and is given back when a trained model is built again.
+  const bool by_default = given == nullptr || given->value == std::to_string(fallback);
+  const auto value = by_default ? fallback : as_integer(*given, min, max);
   answer = std::to_string(value);
   return value;
 }
@@ -37,9 +44,9 @@ int64_t model_options::integer(const std::string& key, int64_t fallback, int64_t
 double model_options::number(const std::string& key, double fallback, double min, double max) {
   const auto* given = ask(settings_, key);
   auto& answer = answers_[canonical_name(key)];
-  const auto value = given == nullptr ? fallback : as_number(*given, min, max);
-  std::array<char, 32> text{};
-  answer = {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
+  const bool by_default = given == nullptr || given->value == shortest_text(fallback);
+  const auto value = by_default ? fallback : as_number(*given, min, max);
+  answer = shortest_text(value);
   return value;
 }
 

@@ -10,10 +10,21 @@ troupe_library(troupe_safetensors
   SOURCES safetensors.cpp
   LINK troupe_config nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
+# What the command and a worker program both know of a trained model.
+troupe_library(troupe_recipe
+  SOURCES errand.cpp recipe.cpp weights_file.cpp
+  LINK troupe_data troupe_safetensors)
+
 if(TROUPE_WORKER)
   troupe_library(troupe_kernels SOURCES kernels.cpp)
   # Fusing a product with a sum, where a processor can, would change the bits.
   target_compile_options(troupe_kernels PRIVATE -O3 -ffp-contract=off)
+
+  # What builds a model from files: TorchScript, first weights, and windows of a text.
+  troupe_library(troupe_model_files
+    SOURCES load_weights.cpp script/named_loss.cpp script/script_file.cpp script/script_model.cpp
+            script/script_module.cpp token_windows.cpp
+    LINK troupe_recipe troupe::torch)
 
   troupe_library(troupe_model
     SOURCES batch_loader.cpp identity.cpp optimizer.cpp reducer.cpp registry.cpp runtime.cpp
@@ -23,11 +34,16 @@ if(TROUPE_WORKER)
             learner.cpp progress.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
             loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
-    LINK troupe_comm troupe_data troupe_kernels troupe_safetensors troupe::torch)
+    LINK troupe_comm troupe_data troupe_kernels troupe_model_files troupe::torch)
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
+  troupe_library(troupe_apply
+    SOURCES apply/generate.cpp apply/predict.cpp apply/prediction_data.cpp
+            apply/prediction_table.cpp apply/trained_model.cpp
+    LINK troupe_model)
+
   troupe_library(troupe_builtin_models
-    SOURCES builtin/mlp.cpp builtin/standardizer.cpp builtin_models.cpp
+    SOURCES builtin/cnn.cpp builtin/gpt.cpp builtin/mlp.cpp builtin/standardizer.cpp builtin_models.cpp
     LINK troupe_model)
 endif()

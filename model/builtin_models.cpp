@@ -1,5 +1,7 @@
 #include "model/builtin_models.hpp"
 
+#include "model/builtin/cnn.hpp"
+#include "model/builtin/gpt.hpp"
 #include "model/builtin/mlp.hpp"
 
 #include <mutex>
@@ -8,7 +10,11 @@ namespace troupe {
 
 void register_builtin_models() {
   static std::once_flag once;
-  std::call_once(once, [] { register_model("mlp", make_mlp); });
+  std::call_once(once, [] {
+    register_model("mlp", make_mlp);
+    register_model("cnn", make_cnn);
+    register_model("gpt", make_gpt);
+  });
 }
 
 } // namespace troupe

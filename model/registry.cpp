@@ -3,6 +3,7 @@
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "model/runtime.hpp"
+#include "model/script/script_model.hpp"
 
 #include <c10/util/StringUtil.h>
 
@@ -22,11 +23,15 @@ model_table& registered_models() {
   return table;
 }
 
-model_factory find_factory(const std::string& name) {
+/// Empty if `job.model` names a file.
+model_factory find_factory(const job_settings& job) {
+  const auto& name = job.model;
   auto& table = registered_models();
   const std::lock_guard lock(table.mutex);
   if (const auto found = table.factories.find(name); found != table.factories.end())
     return found->second;
+  if (!job.script.empty())
+    return {};
   std::vector<std::string> names;
   names.reserve(table.factories.size());
   for (const auto& entry : table.factories)
@@ -56,10 +61,17 @@ model_context context_for(job_settings& job, model_data data, const std::stop_to
 }
 
 model build_model(job_settings& job, model_data data, const std::stop_token& stop) {
-  const auto factory = find_factory(job.model);
+  const auto factory = find_factory(job);
   auto& options = job.options;
   const random_stream stream(job.seed, at::kCPU);
-  auto built = factory(context_for(job, std::move(data), stop));
+  const auto context = context_for(job, std::move(data), stop);
+  if (!factory) {
+    auto script = make_script_model(job.script, context);
+    options.refuse_unread(std::exchange(job.model, script.name));
+    return std::move(script.built);
+  }
+  job.script.clear();
+  auto built = factory(context);
   options.refuse_unread(job.model);
   if (!built.module || !built.forward)
     throw input_error("the factory of the model \"" + printable(job.model) +

@@ -16,7 +16,8 @@ struct model_data {
 model_context context_for(job_settings& job, model_data data, const std::stop_token& stop);
 
 /// Runs the factory that `job.model` names, from `job.seed`, and leaves in `job.options` what it
-/// read. Throws `input_error`.
+/// read. For a TorchScript file, it replaces the path in `job.model` by a name for the file's code.
+/// Throws `input_error`.
 model build_model(job_settings& job, model_data data, const std::stop_token& stop);
 
 } // namespace troupe

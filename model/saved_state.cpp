@@ -3,6 +3,7 @@
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "model/identity.hpp"
+#include "model/recipe.hpp"
 #include "model/tensor_file.hpp"
 
 #include <ATen/ATen.h>
@@ -64,9 +65,12 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
   return counters;
 }
 
-std::string save_state(const training_state& state, const std::string& identity) {
+std::string save_state(const training_state& state, const std::string& identity,
+                       const std::string& recipe_text) {
+  auto metadata = state_metadata(state.counters, identity);
+  metadata[recipe::metadata_key] = recipe_text;
   auto updates = state.counters.updates;
-  return write_tensors(saved_tensors(state, updates), state_metadata(state.counters, identity));
+  return write_tensors(saved_tensors(state, updates), metadata);
 }
 
 void load_state(std::string_view file, const std::string& identity, int64_t last_step,

@@ -17,9 +17,10 @@ text_map state_metadata(const progress& counters, const std::string& identity);
 /// The reverse, but for `updates`. Throws as `load_state` does.
 progress read_progress(text_map metadata, const std::string& identity, int64_t last_step);
 
-/// `state` as the bytes of a safetensors file, with a version and `identity`. Training waits for
-/// this, so the checksum is left to whoever stores it.
-std::string save_state(const training_state& state, const std::string& identity);
+/// `state` as the bytes of a safetensors file, with a version, `identity` and the model's recipe.
+/// Training waits for this, so the checksum is left to whoever stores it.
+std::string save_state(const training_state& state, const std::string& identity,
+                       const std::string& recipe_text);
 
 /// Replaces `state` with what `save_state` wrote. Throws `input_error`, having changed nothing,
 /// if that is damaged, has another identity, or lies beyond `last_step`.

@@ -8,7 +8,9 @@
 #include "model/identity.hpp"
 #include "model/job_files.hpp"
 #include "model/job_length.hpp"
+#include "model/load_weights.hpp"
 #include "model/optimizer.hpp"
+#include "model/recipe.hpp"
 #include "model/reducer.hpp"
 #include "model/registry.hpp"
 #include "model/runtime.hpp"
@@ -248,6 +250,8 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
   }
   invariant(world.rank() != plan.source || self.state.counters.step == plan.step,
             "the source has the step that it is said to have");
+  if (behind && world.rank() == plan.source)
+    load_first_weights(self.job, self.state.state_dict());
   require_same_identity(world, plan.source, self.identity, self.device, self.lent);
   transfer_state(world, plan.source, behind, self.state, self.lent);
   self.holds = true;
@@ -345,7 +349,7 @@ std::string trainer::export_model() const {
 std::string trainer::export_state() const {
   impl_->require_parked();
   invariant(impl_->holds, "only a holder has a state to save");
-  return save_state(impl_->state, impl_->identity);
+  return save_state(impl_->state, impl_->identity, to_text(recipe_of(impl_->job, impl_->files)));
 }
 
 void trainer::import_state(std::string_view bytes) {

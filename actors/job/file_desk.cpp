@@ -1,11 +1,28 @@
 #include "actors/job/file_desk.hpp"
 
+#include "config/errors.hpp"
+#include "model/recipe.hpp"
+
 #include <fmt/format.h>
 
 namespace troupe {
 namespace {
 
 constexpr std::string_view upload_prefix = ".upload-";
+
+/// Keeps what a checkpoint says of its model beside `model.safetensors`, which is to hold no more
+/// than the weights.
+void copy_recipe(const std::filesystem::path& checkpoint, const std::filesystem::path& copy) {
+  std::string text;
+  try {
+    text = text_map(weights_file(checkpoint).metadata())[recipe::metadata_key];
+  } catch (const input_error&) {
+    return; // What a worker calls its state is stored in any case.
+  }
+  std::ifstream old(copy);
+  if (!text.empty() && text != std::string(std::istreambuf_iterator<char>(old), {}))
+    write_durably(copy, text);
+}
 
 } // namespace
 
@@ -42,10 +59,12 @@ std::string file_desk::store(const file_chunk& chunk) {
     return {};
 
   auto path = out_ / "model.safetensors";
-  if (chunk.kind == file_kind::model)
+  if (chunk.kind == file_kind::model) {
     file.commit(path);
-  else
+  } else {
+    copy_recipe(temporary, out_ / recipe::file_name);
     path = shelf_.commit(file, digest, chunk.step);
+  }
   abandon(chunk.worker);
   return path;
 }

@@ -235,7 +235,7 @@ void job::carry_out(const effect::fell_back& what) {
 void job::carry_out(const effect::ended&) {
   const auto last = status();
   events_->finished(last);
-  if (last.bad_input && !ranked_)
+  if (last.bad_input && !has_trained_)
     setup_.folder->discard();
   setup_.record.ended = true;
   setup_.record.last_step = progress_.step;

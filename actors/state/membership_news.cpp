@@ -165,7 +165,10 @@ void membership::seated_report(member& from, const member_report& report) {
   const bool was_unconfirmed = std::exchange(from.unconfirmed, false);
   if (was_unconfirmed && !trains)
     end_generation(describe(from) + " reconnected");
-  if (!report.failure.empty())
+  // The first weights are read only once it is known whose state starts the job.
+  if (report.bad_input && phase_ == phase::forming && count(&member::holder) == 0)
+    stop({job_state::failed, report.failure, true});
+  else if (!report.failure.empty())
     stop({job_state::failed,
           fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from), report.failure,
                       from.id()),

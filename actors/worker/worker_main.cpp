@@ -3,6 +3,7 @@
 #include "actors/wire/uplink.hpp"
 #include "actors/worker/worker.hpp"
 #include "config/errors.hpp"
+#include "model/errand.hpp"
 
 #include <csignal>
 #include <cstdio>
@@ -24,6 +25,8 @@ void handle_signals() {
 } // namespace
 
 int run_worker() {
+  if (std::getenv(errand_variable) != nullptr)
+    return run_errand();
   handle_signals();
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
@@ -46,7 +49,7 @@ int run_worker() {
 }
 
 void serve_if_worker() {
-  if (std::getenv(worker_variable) != nullptr)
+  if (std::getenv(worker_variable) != nullptr || std::getenv(errand_variable) != nullptr)
     std::exit(run_worker());
 }
 

@@ -13,6 +13,8 @@ command drain_command();
 command cancel_command();
 command checkpoint_command();
 command wait_command();
+command predict_command();
+command generate_command();
 command console_command();
 command supervisor_command();
 command agent_command();

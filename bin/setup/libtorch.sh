@@ -53,6 +53,7 @@ plan_libtorch() {
     choose_torch_python
     [[ $torch_python != "$venv/bin/python" ]] || whole=yes
   fi
+  if wants tests && [[ ${TROUPE_PYTORCH-} == ON ]]; then whole=yes; fi
   if [[ -n $own_wheel ]] && gpu_suits_libtorch; then whole=yes; fi
   if [[ -n $own_wheel$whole ]]; then
     want_group torch "the torch $pinned_torch wheel (550 MB, 1 to 5 minutes)"

@@ -42,8 +42,8 @@ build_and_publish() {
   if ! wants tests || [[ $preset == default && -z ${TROUPE_TARGETS-} ]]; then publish "$sources"; fi
 }
 
-# set_up NEED...: each is command, worker, tests, data, lint, bench, fuzz or package. It leaves the
-# caller's standard input unread and its standard output unwritten.
+# set_up NEED...: each is command, worker, tests, data, text, lint, bench, fuzz or package. It leaves
+# the caller's standard input unread and its standard output unwritten.
 set_up() {
   needs=" $* "
   trap 'on_signal 130' INT
@@ -53,6 +53,7 @@ set_up() {
   make_plan
   announce_plan
   install_system
+  write_text
   install_groups
   if wants command worker tests; then build_and_publish; fi
   release_lock

@@ -1,6 +1,7 @@
 # What a command line of bin/troupe needs from set-up. This runs on every call, so it is brief.
 
 fashion_mnist=/usr/share/datasets/fashion-mnist
+bible_text=build/data/bible-kjv.txt # in the checkout
 
 asks_for_help() {
   local word
@@ -18,22 +19,26 @@ has_data_set() {
   [[ -e $fashion_mnist/train-images-idx3-ubyte.gz ]]
 }
 
-# Whether the arguments of `run`, or a job file among them, train on Debian's Fashion-MNIST.
-names_data_set() {
+has_text() {
+  [[ -s $root/$bible_text ]]
+}
+
+# names_data PATH ARGUMENT...: whether the arguments of `run`, or a job file among them, train on it.
+names_data() {
   local word named=1
-  for word in "$@"; do
-    if [[ $word == *"$fashion_mnist"* ]]; then
+  for word in "${@:2}"; do
+    if [[ $word == *"$1"* ]]; then
       return 0
     elif [[ $word == *data.train=* ]]; then
       return 1
-    elif [[ -f $word ]] && grep -qsF -e "$fashion_mnist" -- "$word"; then
+    elif [[ -f $word ]] && grep -qsF -e "$1" -- "$word"; then
       named=0
     fi
   done
   return "$named"
 }
 
-# Sets build_need to `command` or `worker`, and data_need to `data` or nothing.
+# Sets build_need to `command` or `worker`, and data_need to `data`, `text` or nothing.
 # shellcheck disable=SC2034 # bin/troupe reads them.
 find_needs() {
   local word
@@ -42,12 +47,14 @@ find_needs() {
   ! asks_for_help "$@" || return 0
   case ${1-} in
     console | agent | up | daemon) build_need=worker ;;
+    predict | generate) [[ $# == 1 ]] || build_need=worker ;;
     run)
       # With no job file to be found, the command alone can say so, and much sooner.
       for word in "${@:2}"; do
         [[ ! -e $word ]] || build_need=worker
       done
-      if ! has_data_set && names_data_set "${@:2}"; then data_need=data; fi
+      if ! has_data_set && names_data "$fashion_mnist" "${@:2}"; then data_need=data; fi
+      if ! has_text && names_data "$bible_text" "${@:2}"; then data_need=text; fi
       ;;
   esac
 }

@@ -113,7 +113,7 @@ decoded_data_set::decoded_data_set(const data_settings& files, const decode_opti
 
 mapped_array open_for_prediction(const std::filesystem::path& file,
                                  const std::vector<std::string>& feature_names,
-                                 const decode_options& options) {
+                                 const decode_options& options, const std::string& skip_columns) {
   byte_reader reader(file, options.stop);
   if (!is_table(reader, data_format::table))
     return {decode_data_file(reader, options).path(), file};
@@ -121,8 +121,10 @@ mapped_array open_for_prediction(const std::filesystem::path& file,
   const table_schema trained{.has_header = !std::ranges::all_of(feature_names, numbered),
                              .columns = feature_names,
                              .features = feature_names};
-  const table_request request{
-      .label = label_need::none, .trained = &trained, .same_columns = false};
+  const table_request request{.label = label_need::none,
+                              .skip_columns = skip_columns,
+                              .trained = &trained,
+                              .same_columns = false};
   return {decode_table(reader, request, options).features.value().path(), file};
 }
 

@@ -25,9 +25,10 @@ private:
 /// The samples of an IDX, .npy or CSV file, for a trained model; `load_inputs` takes them as a
 /// `sample_set`. Of a table these are the columns called `feature_names`, which are the training
 /// `data_set`'s, in that order; others, such as the labels, are passed over. With no names, all
-/// columns are taken. Throws `input_error`.
+/// columns are taken but `skip_columns`. Throws `input_error`.
 mapped_array open_for_prediction(const std::filesystem::path& file,
                                  const std::vector<std::string>& feature_names,
-                                 const decode_options& options = {});
+                                 const decode_options& options = {},
+                                 const std::string& skip_columns = {});
 
 } // namespace troupe

@@ -3,6 +3,7 @@
 #include "model/feed/rows.hpp"
 #include "model/identity.hpp"
 #include "model/job_length.hpp"
+#include "model/load_weights.hpp"
 #include "model/runtime.hpp"
 #include "model/saved_state.hpp"
 #include "model/tensor_file.hpp"
@@ -42,6 +43,8 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   const bool sends = world.rank() == agreed.source;
   invariant(!sends || counters_.step == agreed.step,
             "the source has the step that it is said to have");
+  if (behind && sends)
+    load_first_weights(plan_.job, plan_.state.state_dict());
   require_same_identity(world, agreed.source, identity_, plan_.device, lent_);
   const auto bytes =
       share_bytes(world, agreed.source, sends ? saved() : "", behind, plan_.device, lent_);

@@ -68,7 +68,11 @@ esac
 case $tool in
   id) cat "$MACHINE/uid" ;;
   sudo) exec "$@" ;;
-  apt-get) [[ $* != *satisfy* ]] || { touch "$MACHINE/installed" && hold apt; } ;;
+  apt-get)
+    [[ $* != *bible-kjv* ]] || ln -sf "$(readlink -f "$0")" "${0%/*}/bible"
+    [[ $* != *satisfy* ]] || { touch "$MACHINE/installed" && hold apt; }
+    ;;
+  bible) echo "In the beginning" ;;
   c++) [[ -e $MACHINE/installed ]] && echo /usr/lib/found.so ;;
   cmake) [[ -e $MACHINE/installed ]] && echo "cmake version 3.25.1" ;;
   python | python3) fake_python "$@" ;;

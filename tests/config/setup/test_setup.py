@@ -55,6 +55,14 @@ class SetUp(unittest.TestCase):
         self.assertEqual(self.succeed("run", "job.ini", "--set", "data.train=mine"), ("", ""))
         self.assertIn("satisfy dataset-fashion-mnist", self.succeed("run", "job.ini")[1])
 
+    def test_the_text_is_written_once_when_a_job_names_it(self) -> None:
+        self.assertNotIn("bible", self.succeed("run", "job.ini")[1])
+        self.machine.write("job.ini", "[data]\ntrain = ../build/data/bible-kjv.txt\n")
+        self.assertIn("satisfy bible-kjv", self.succeed("run", "job.ini")[1])
+        text = self.machine.checkout / "build/data/bible-kjv.txt"
+        self.assertEqual(text.read_text(), "In the beginning\n")
+        self.assertEqual(self.succeed("run", "job.ini"), ("", ""))
+
     def test_a_current_build_starts_silently_even_through_a_link(self) -> None:
         self.succeed("run", "job.ini")
         (self.machine.checkout / "config/mine.ini").touch()

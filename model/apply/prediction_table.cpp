@@ -1,0 +1,112 @@
+#include "model/apply/prediction_table.hpp"
+
+#include "config/errors.hpp"
+#include "config/text.hpp"
+
+#include <ATen/ATen.h>
+#include <fmt/format.h>
+
+#include <cstring>
+#include <fcntl.h>
+#include <span>
+#include <unistd.h>
+
+namespace troupe {
+namespace fs = std::filesystem;
+
+prediction_table::prediction_table(const prediction_order& order, int output,
+                                   std::vector<std::string> class_names)
+    : output_(output), name_(order.out), class_names_(std::move(class_names)),
+      probabilities_(order.probabilities) {
+  if (probabilities_ && class_names_.empty())
+    throw input_error("--probabilities needs a classifier, and this model predicts values");
+  if (name_.empty())
+    return;
+  std::error_code missing;
+  if (fs::equivalent(name_, order.data, missing) || fs::equivalent(name_, order.labels, missing))
+    throw input_error("--out names the data itself; choose another file");
+  // Standard output has been turned into standard error.
+  if (name_ == "-" || name_ == "/dev/stdout")
+    return;
+  // A pipe or a device is written to as it is, and a link stays one.
+  if (const auto status = fs::status(name_, missing); !exists(status) || is_regular_file(status)) {
+    name_ = exists(status) ? fs::canonical(name_) : name_;
+    partial_ = fmt::format("{}.partial-{}", name_.string(), ::getpid());
+  }
+  const auto& target = partial_.empty() ? name_ : partial_;
+  file_ = unique_fd(::open(target.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file_)
+    throw input_error(fmt::format("cannot write {}: {}", order.out, std::strerror(errno)));
+  output_ = file_.get();
+}
+
+prediction_table::~prediction_table() {
+  if (!partial_.empty())
+    ::unlink(partial_.c_str());
+}
+
+std::string prediction_table::cell(const std::string& text) const {
+  auto safe = ::isatty(output_) != 0 ? printable(text) : text;
+  if (safe.find_first_of(",\"\r\n") == safe.npos)
+    return safe;
+  std::string quoted = "\"";
+  for (const char letter : safe)
+    quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string prediction_table::header(int64_t columns) const {
+  if (class_names_.empty() && columns == 1)
+    return "value\n";
+  std::vector<std::string> titles;
+  if (!class_names_.empty())
+    titles = {"class", "probability"};
+  for (int64_t column = 0; column < columns && (class_names_.empty() || probabilities_); ++column)
+    titles.push_back(probabilities_ ? cell("probability of " + class_names_[column])
+                                    : fmt::format("value {}", column));
+  return c10::Join(",", titles) + "\n";
+}
+
+void prediction_table::add(const at::Tensor& outputs) {
+  const bool classifies = !class_names_.empty();
+  auto rows = outputs.reshape({outputs.size(0), -1}).to(at::kDouble).contiguous();
+  std::string text;
+  if (columns_ < 0) {
+    columns_ = classifies ? std::ssize(class_names_) : rows.size(1);
+    text = header(columns_);
+    for (auto& name : class_names_)
+      name = cell(name);
+  }
+  if (rows.size(1) != columns_)
+    throw std::runtime_error(
+        fmt::format("model::predict gave {} numbers for a sample, not {}", rows.size(1), columns_));
+  if (classifies)
+    rows = rows.softmax(1);
+  // The digits of a float, unless the model has more.
+  const bool narrow = outputs.is_floating_point() && outputs.scalar_type() != at::kDouble;
+  const auto put = [&](double value) {
+    text += narrow ? fmt::format("{},", static_cast<float>(value)) : fmt::format("{},", value);
+  };
+  for (int64_t row = 0; row < rows.size(0); ++row) {
+    const std::span values(rows.const_data_ptr<double>() + row * columns_, columns_);
+    if (classifies) {
+      const auto best = std::ranges::max_element(values);
+      text += (std::isnan(*best) ? "" : class_names_[best - values.begin()]) + ",";
+      put(*best);
+    }
+    if (!classifies || probabilities_)
+      std::ranges::for_each(values, put);
+    text.back() = '\n';
+  }
+  write_all(output_, text, "cannot write " + (file_ ? name_.string() : "to standard output"));
+}
+
+void prediction_table::finish() {
+  if (partial_.empty())
+    return;
+  if (::fsync(output_) != 0 || ::rename(partial_.c_str(), name_.c_str()) != 0)
+    throw_errno("cannot write " + name_.string());
+  partial_.clear();
+}
+
+} // namespace troupe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "config/job_settings.hpp"
+#include "model/training_state.hpp"
+#include "model/weights_file.hpp"
+
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// Copies `file` into a module's parameters and buffers, but for those that a pattern in `skip`
+/// names. Unless all the rest fit, it changes nothing and throws `input_error`, ending in `advice`.
+void load_weights(const weights_file& file, const std::vector<named_tensor>& state_dict,
+                  const std::vector<std::string>& skip = {}, const std::string& advice = {});
+
+/// Loads `job.init`, if there is one. Only the worker whose state starts a job calls this, so that
+/// replacements and `--resume` do not need the file.
+void load_first_weights(const job_settings& job, const std::vector<named_tensor>& state_dict);
+
+} // namespace troupe

@@ -2,7 +2,7 @@ troupe_library(troupe_state
   SOURCES
     state/membership_forming.cpp state/membership_news.cpp state/membership_regroup.cpp
     state/membership_staffing.cpp state/membership_status.cpp
-    state/participant.cpp state/pool.cpp state/ranking.cpp
+    state/participant.cpp state/pool.cpp state/pool_groups.cpp state/ranking.cpp
   LINK troupe_config)
 
 troupe_library(troupe_disk
@@ -21,13 +21,14 @@ troupe_library(troupe_job
   LINK troupe_wire troupe_disk troupe_recipe)
 
 troupe_library(troupe_supervisor
-  SOURCES supervisor/supervisor.cpp supervisor/supervisor_jobs.cpp supervisor/supervisor_nodes.cpp
+  SOURCES supervisor/supervisor.cpp supervisor/supervisor_groups.cpp supervisor/supervisor_jobs.cpp
+          supervisor/supervisor_nodes.cpp
           supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
   LINK troupe_job)
 
 troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
-          hosting.cpp last_job.cpp
+          group_ear.cpp hosting.cpp last_job.cpp
   LINK troupe_supervisor troupe_data troupe_process)
 
 # A user's program as a driver. It includes nothing of CAF or libtorch.
@@ -38,7 +39,7 @@ troupe_library(troupe_driver
 # It declares a trainer and communicators, but includes nothing of libtorch.
 troupe_library(troupe_worker_actor
   SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/program_id.cpp
-          worker/step_journal.cpp worker/worker.cpp worker/worker_main.cpp
+          worker/step_journal.cpp worker/worker.cpp worker/worker_process.cpp
   LINK troupe_wire troupe_process ZLIB::ZLIB)
 
 # No tensor passes through these, and CAF's templates take far longer at -O2.
@@ -47,7 +48,18 @@ foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors troupe_wor
 endforeach()
 
 if(TROUPE_WORKER)
+  # A worker group: the driver's half, and the half that runs calls in a worker.
+  troupe_library(troupe_group
+    SOURCES group/executor.cpp group/future.cpp group/pending_call.cpp group/process_group.cpp
+            group/process_world.cpp group/remote_worker.cpp group/roster.cpp
+            group/roster_news.cpp group/worker_group.cpp
+    LINK troupe_driver troupe_calls)
+  troupe_library(troupe_calls
+    SOURCES calls/call_runner.cpp calls/call_server.cpp calls/joined_world.cpp calls/packing.cpp
+            calls/procedures.cpp worker_main.cpp
+    LINK troupe_worker_actor troupe_comm troupe_model)
+
   # What a worker program links.
   add_library(troupe_worker INTERFACE)
-  target_link_libraries(troupe_worker INTERFACE troupe_driver troupe_worker_actor troupe_apply)
+  target_link_libraries(troupe_worker INTERFACE troupe_group troupe_apply)
 endif()

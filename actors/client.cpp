@@ -1,8 +1,10 @@
 #include "actors/client.hpp"
 
+#include "actors/group_ear.hpp"
 #include "actors/wire/runtime.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
+#include "net/host_probe.hpp"
 
 #include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
@@ -10,6 +12,7 @@
 
 #include <mutex>
 #include <thread>
+#include <unistd.h>
 
 namespace troupe {
 namespace {
@@ -149,7 +152,7 @@ job_id client::submit(const setting_list& settings, const std::filesystem::path&
 
 cluster_status client::status() {
   auto found = impl_->inquire<cluster_found>(cluster_query{});
-  cluster_status result{to_string(impl_->address), std::move(found.nodes), {}};
+  cluster_status result{to_string(impl_->address), std::move(found.nodes), {}, std::move(found.groups)};
   for (const auto& job : found.jobs)
     result.jobs.push_back(
         impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}).status);
@@ -197,6 +200,19 @@ std::optional<job_status> client::follow(job_id job, bool replay, const job_obse
     }
   }
   return {};
+}
+
+std::unique_ptr<booking> client::book(const demand& needs, const layout& how,
+                                      booking_listener tell) {
+  impl_->inquire<greeting_reply>(greeting{}); // It reconnects after a restart.
+  const auto supervisor = impl_->current().supervisor;
+  auto ear = std::make_unique<group_ear>(impl_->actors.system(), supervisor, std::move(tell));
+  const auto found = impl_->ask<job_found>(
+      supervisor,
+      group_request{needs, how, fmt::format("pid {} on {}", ::getpid(), host_name()), ear->handle()});
+  throw_if(found.refused);
+  ear->opened_as(found.job);
+  return ear;
 }
 
 } // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/booking.hpp"
 #include "actors/state/status.hpp"
 #include "config/cluster_settings.hpp"
 #include "config/setting.hpp"
@@ -56,6 +57,9 @@ public:
   /// the job's latest events, so that a submitter misses none.
   std::optional<job_status> follow(job_id job, bool replay, const job_observer& observer,
                                    const std::stop_token& stop);
+
+  /// Opens a worker group that has no workers yet. The result must not outlive this client.
+  std::unique_ptr<booking> book(const demand& needs, const layout& how, booking_listener tell);
 
 private:
   struct impl;

@@ -1,7 +1,6 @@
 // The real worker actor with a learner that does nothing, in place of libtorch. A thousand of them
 // fit on one machine, and put the load of a large cluster on the supervisor.
-#include "actors/worker_main.hpp"
-#include "model/errand.hpp"
+#include "actors/worker/worker_process.hpp"
 #include "model/learner.hpp"
 #include "net/comm/cuda_loader.hpp"
 
@@ -75,10 +74,6 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
   return std::make_shared<no_communicator>(options);
 }
 
-int run_errand() {
-  return 2; // It has no model to apply.
-}
-
 void load_cuda(const std::filesystem::path& /*module*/) {}
 
 void with_learner(const trainer_options& /*options*/, const std::function<void(learner&)>& use) {
@@ -89,5 +84,5 @@ void with_learner(const trainer_options& /*options*/, const std::function<void(l
 } // namespace troupe
 
 int main() {
-  return troupe::run_worker();
+  return troupe::run_worker_process({});
 }

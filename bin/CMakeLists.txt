@@ -2,7 +2,7 @@
 troupe_library(troupe_display
   SOURCES display/layout.cpp display/narrator.cpp display/progress.cpp display/screen.cpp
           display/status_report.cpp shell_words.cpp
-  LINK troupe_config nlohmann_json::nlohmann_json)
+  LINK troupe_state nlohmann_json::nlohmann_json)
 
 # Starting a cluster on other hosts, by ssh or from Slurm.
 troupe_library(troupe_cluster

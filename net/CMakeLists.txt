@@ -5,8 +5,8 @@ troupe_library(troupe_process
   LINK troupe_config troupe_posix Threads::Threads ${CMAKE_DL_LIBS})
 
 troupe_library(troupe_net
-  SOURCES endpoint.cpp gate.cpp gate_link.cpp home.cpp host_probe.cpp supervisor_record.cpp tcp.cpp
-          tls.cpp
+  SOURCES endpoint.cpp frame_link.cpp gate.cpp gate_link.cpp home.cpp host_probe.cpp
+          supervisor_record.cpp tcp.cpp tls.cpp
   LINK troupe_posix Boost::headers OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TROUPE_WORKER)

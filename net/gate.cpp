@@ -53,7 +53,8 @@ gate_error refusal(const endpoint& where, tls_result result) {
 } // namespace
 
 struct gate::impl {
-  explicit impl(const cluster_key& key) : context(key) {}
+  impl(const cluster_key& key, when_behind policy)
+ : context(key), pushes_back(policy == when_behind::push_back) {}
 
   /// Runs `task` on the gate's thread, and waits for it.
   void call(const std::function<void()>& task) {
@@ -67,7 +68,7 @@ struct gate::impl {
 
   void add_link(unique_fd wire, tls_role role, steady_clock::time_point deadline,
                 const gate_link::greeting_handler& greeted) {
-    const auto link = std::make_shared<gate_link>(io, context, std::move(wire), role);
+    const auto link = std::make_shared<gate_link>(io, context, std::move(wire), role, pushes_back);
     const auto id = next_id++;
     links[id] = link;
     if (role == tls_role::server)
@@ -132,6 +133,7 @@ struct gate::impl {
   }
 
   tls_context context;
+  bool pushes_back;
   boost::asio::io_context io{1};
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> work{io.get_executor()};
   watched_fd listener{io};
@@ -143,7 +145,7 @@ struct gate::impl {
   std::thread thread;
 };
 
-gate::gate(const cluster_key& key) : impl_(std::make_unique<impl>(key)) {
+gate::gate(const cluster_key& key, when_behind policy) : impl_(std::make_unique<impl>(key, policy)) {
   impl_->thread = std::thread([state = impl_.get()] {
     // Only this thread writes to the wire, so its SIGPIPEs stay pending and harm no one.
     sigset_t all;

@@ -36,7 +36,13 @@ public:
     std::string local_address; ///< The IP address by which the peer knows this host.
   };
 
-  explicit gate(const cluster_key& key);
+  /// What becomes of a connection whose peer reads more slowly than the plain end is written.
+  enum class when_behind {
+    close,    ///< For a writer that would otherwise queue without a bound.
+    push_back ///< The plain end fills up.
+  };
+
+  explicit gate(const cluster_key& key, when_behind policy = when_behind::close);
 
   /// Passes on what was already written, for a second at most, then closes everything.
   ~gate();

@@ -28,8 +28,8 @@ void adopt(watched_fd& watched, unique_fd fd) {
 } // namespace
 
 gate_link::gate_link(boost::asio::io_context& io, const tls_context& context, unique_fd wire,
-                     tls_role role)
-    : wire_(io), plain_(io), timer_(io), tls_(context, wire.get(), role) {
+                     tls_role role, bool pushes_back)
+    : wire_(io), plain_(io), timer_(io), tls_(context, wire.get(), role), pushes_back_(pushes_back) {
   adopt(wire_, std::move(wire));
 }
 
@@ -91,10 +91,10 @@ void gate_link::shake_hands() {
   std::exchange(greeted_, nullptr)(tls_result::done, std::move(theirs));
 }
 
-// The plain side is read whether or not the peer keeps up, since its writer would otherwise queue
-// without a bound.
 void gate_link::relay_out() {
   write_wire();
+  if (pushes_back_ && !unsent_.empty())
+    return;
   for (int i = 0; i < records_per_turn && !plain_ended_ && read_plain(); ++i)
     write_wire();
   if (unsent_bytes_ > max_unsent_bytes)

@@ -82,11 +82,18 @@ process_spec node_setup::worker_process(worker_identity identity, const worker_k
     spec.refusal = error.what();
   }
   spec.environment["TROUPE_HOME"] = troupe_home();
-  identity.gpus = offer_.gpus;
+  identity.group = kind.group;
+  // A job's worker sees all, since CUDA reads this once and a warm worker may be given another GPU.
+  std::vector<std::string> visible;
+  for (size_t at = 0; at < gpu_ids_.size(); ++at) {
+    if (kind.visible_gpus.empty() || std::ranges::count(kind.visible_gpus, offer_.gpus[at]) > 0) {
+      identity.gpus.push_back(offer_.gpus[at]);
+      visible.push_back(gpu_ids_[at]);
+    }
+  }
   if (kind.cuda) {
     identity.cuda_module = cuda_module_;
-    // All of the node's, since CUDA reads this once and a warm worker may be given another GPU.
-    spec.environment["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(gpu_ids_, ","));
+    spec.environment["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(visible, ","));
     spec.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   }
   if (kind.own_host_id)

@@ -123,7 +123,7 @@ std::vector<node_info> cluster::nodes() const {
   for (const auto& node : link_->calls().status().nodes)
     all.push_back({node.name, node.address, as_units(node.cpus), as_units(node.free_cpus),
                    node.gpus, as_units(node.free_gpus), as_units(node.resources),
-                   as_units(node.resources)});
+                   as_units(node.free_resources)});
   return all;
 }
 

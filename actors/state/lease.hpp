@@ -13,21 +13,24 @@ struct worker_kind {
   bool cuda = false;
   /// NCCL refuses two ranks on one GPU unless they seem to be on different hosts.
   bool own_host_id = false;
+  job_id group = 0;              ///< The worker group that it serves for all its life, if any.
+  std::vector<int> visible_gpus; ///< Empty for all of its node's.
 
   bool operator==(const worker_kind&) const = default;
 };
 
-/// A worker lent to a job, with what is reserved for it.
+/// A worker lent to a job or a group, with what is reserved for it.
 struct lease {
   worker_id worker = 0;
   worker_kind kind;
   std::string node;
   std::string address;
   std::vector<int> gpus;
-  int device = -1;     ///< The position of its first GPU among the node's; -1 trains on the CPU.
+  int device = -1;     ///< The position of its first GPU among those it sees; -1 without one.
   milli gpu_share = 0; ///< Reserved of each of `gpus`; 0 if it only shares them.
   milli cpus = 0;      ///< Reserved.
   milli node_cpus = 0; ///< All that its node has.
+  std::map<std::string, milli> resources; ///< Reserved.
 
   bool operator==(const lease&) const = default;
 };

@@ -134,7 +134,9 @@ void membership::seat_members(const std::vector<worker_id>& workers) {
   for (auto& [id, each] : members_)
     each.place = {};
   ranks_.clear();
-  for (auto& place : rank_workers(candidates)) {
+  auto seats = rank_workers(candidates);
+  backend_ = default_backend(seats, members_.at(seats.back().worker).terms.kind.cuda);
+  for (auto& place : seats) {
     auto& who = members_.at(place.worker);
     invariant(std::cmp_equal(place.rank, ranks_.size()) && who.place.rank < 0,
               "each rank is held once");
@@ -142,10 +144,6 @@ void membership::seat_members(const std::vector<worker_id>& workers) {
     who.place = std::move(place);
     set_standing(who, standing::seated);
   }
-  const auto& last = members_.at(ranks_.back());
-  backend_ = last.terms.kind.cuda        ? backend::nccl
-             : last.place.node_rank == 0 ? backend::shared_memory
-                                         : backend::gloo;
 }
 
 void membership::form(const std::vector<worker_id>& workers, bool train) {

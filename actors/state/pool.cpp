@@ -1,27 +1,24 @@
 #include "actors/state/pool.hpp"
 
 #include "config/errors.hpp"
+#include "config/text.hpp"
 
 #include <algorithm>
 #include <fmt/format.h>
 #include <tuple>
 
 namespace troupe {
-namespace {
 
-constexpr milli whole = 1000;
-
-template <class Map, class Key>
-typename Map::mapped_type amount_in(const Map& amounts, const Key& key) {
-  const auto found = amounts.find(key);
-  return found == amounts.end() ? 0 : found->second;
+std::string spell_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources) {
+  std::vector<std::pair<std::string, milli>> all{{"CPU", cpus}, {"GPU", gpus}};
+  all.insert(all.end(), resources.begin(), resources.end());
+  std::erase_if(all, [](const auto& each) { return each.second <= 0; });
+  std::string words;
+  for (size_t at = 0; at < all.size(); ++at)
+    words += fmt::format("{}{:g} {}", at == 0 ? "" : at + 1 == all.size() ? " and " : ", ",
+                         static_cast<double>(all[at].second) / 1000, printable(all[at].first));
+  return all.empty() ? "nothing" : words;
 }
-
-double units(milli amount) {
-  return static_cast<double>(amount) / whole;
-}
-
-} // namespace
 
 void pool::add_node(const node_offer& offer) {
   auto& host = nodes_[offer.name];
@@ -66,12 +63,16 @@ std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs
   if (!host.open || needs.avoided_nodes.contains(host.offer.name) ||
       (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
     return {};
-  lease terms{.kind = {.program = needs.program, .cuda = needs.cuda},
+  for (const auto& [name, amount] : needs.resources)
+    if (amount_in(host.used_resources, name) + amount > amount_in(host.offer.resources, name))
+      return {};
+  lease terms{.kind = {.program = needs.program, .cuda = needs.cuda, .group = needs.group},
               .node = host.offer.name,
               .address = host.offer.address,
               .gpu_share = std::min(needs.gpus, whole),
               .cpus = needs.cpus,
-              .node_cpus = host.offer.cpus};
+              .node_cpus = host.offer.cpus,
+ .resources = needs.resources};
   if (needs.gpus == 0)
     return terms;
 
@@ -92,7 +93,8 @@ std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs
     const auto& all = host.offer.gpus;
     terms.device = static_cast<int>(std::ranges::find(all, terms.gpus.front()) - all.begin());
     terms.kind.own_host_id = std::ranges::any_of(host.workers, [&](const auto& each) {
-      return each.second.job == job && each.second.terms.device == terms.device;
+      const auto& taken = each.second.terms.gpus;
+      return each.second.job == job && !taken.empty() && taken.front() == terms.gpus.front();
     });
   }
   return terms;
@@ -142,12 +144,8 @@ std::vector<std::string> pool::nodes_with_room(job_id job, const demand& needs) 
 std::string pool::shortage(const demand& needs) const {
   if (!has_open_node())
     return "the cluster has no node; start one with `troupe agent`";
-  std::vector<std::string> parts;
-  if (needs.cpus > 0)
-    parts.push_back(fmt::format("{:g} CPU", units(needs.cpus)));
-  if (needs.gpus > 0)
-    parts.push_back(fmt::format("{:g} GPU", units(needs.gpus)));
-  return fmt::format("no node has {} free for another worker", fmt::join(parts, " and "));
+  return fmt::format("no node has {} free for another worker",
+                     spell_amounts(needs.cpus, needs.gpus, needs.resources));
 }
 
 std::optional<lease> pool::add_idle(const lease& like) {
@@ -205,6 +203,8 @@ void pool::account(node& host, const worker& lent, int sign) {
     host.used_gpus[gpu] += sign * lent.terms.gpu_share;
     host.gpu_workers[gpu] += sign;
   }
+  for (const auto& [name, amount] : lent.terms.resources)
+    host.used_resources[name] += sign * amount;
   auto& count = host.job_workers[lent.job];
   count += sign;
   if (count == 0)
@@ -255,6 +255,9 @@ std::vector<node_status> pool::status() const {
                          static_cast<int>(host.workers.size()) - amount_in(host.job_workers, 0)};
     for (const int gpu : host.offer.gpus)
       next.free_gpus += whole - amount_in(host.used_gpus, gpu);
+    for (const auto& [resource, amount] : host.offer.resources)
+      next.free_resources[resource] =
+          std::max<milli>(amount - amount_in(host.used_resources, resource), 0);
     all.push_back(std::move(next));
   }
   return all;

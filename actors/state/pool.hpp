@@ -19,7 +19,7 @@ struct node_offer {
   std::map<std::string, milli> resources;
 };
 
-/// What each worker of a job needs.
+/// What each worker of a job or a group needs.
 struct demand {
   std::string program;
   bool cuda = false;
@@ -27,6 +27,17 @@ struct demand {
   milli gpus = 0;
   bool may_share_gpu = false; ///< Whether to double up when no GPU is free.
   std::set<std::string> avoided_nodes;
+  std::map<std::string, milli> resources;
+  job_id group = 0; ///< As in `worker_kind`.
+};
+
+/// What is reserved, in words: `2 CPU, 1 GPU and 0.5 disk`.
+std::string spell_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources);
+
+/// How the workers of a group lie on the nodes.
+struct layout {
+  bool packed = false; ///< On as few nodes as possible, and not evenly over all.
+  bool own_gpus_only = false;
 };
 
 /// The cluster's nodes and workers, and what is reserved on them. Pure.
@@ -60,6 +71,12 @@ public:
   /// Reserves one worker, a warm one if possible, on the node that has fewest of this job's.
   std::optional<grant> lend(job_id job, const demand& needs);
 
+  /// Reserves `count` more workers for `needs.group`, or none. Each is a process to be started.
+  std::vector<lease> lend_all(const demand& needs, int count, const layout& how);
+
+  /// Why `lend_all` finds no place.
+  std::string shortage(const demand& needs, int count) const;
+
   /// The nodes on which `lend` could place one more.
   std::vector<std::string> nodes_with_room(job_id job, const demand& needs) const;
 
@@ -91,12 +108,24 @@ private:
     bool open = false;
     milli used_cpus = 0;
     std::map<int, milli> used_gpus;
+    std::map<std::string, milli> used_resources;
     std::map<int, int> gpu_workers;
     std::map<job_id, int> job_workers;
     std::map<worker_id, worker> workers;
   };
 
+  static constexpr milli whole = 1000;
+
+  template <class Map, class Key>
+  static typename Map::mapped_type amount_in(const Map& amounts, const Key& key) {
+    const auto found = amounts.find(key);
+    return found == amounts.end() ? 0 : found->second;
+  }
+
   static std::optional<lease> fit(const node& host, job_id job, const demand& needs);
+  static int room_on(const node& host, const demand& needs, int most);
+  std::set<std::string> all_but_best_to_pack(const demand& needs, int count) const;
+  void show_gpus(worker_id id, bool own_only);
   static const worker* warm_worker(const node& host, const worker_kind& kind);
   static void account(node& host, const worker& lent, int sign);
   void insert(const worker& added);

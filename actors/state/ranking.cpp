@@ -23,35 +23,53 @@ address_order order_of(const std::string& address) {
 } // namespace
 
 std::vector<seat> rank_workers(const std::vector<candidate>& workers) {
-  using worker_order = std::pair<std::set<int>, worker_id>;
-  std::map<std::pair<address_order, std::string>, std::set<worker_order>> nodes;
+  std::map<std::tuple<address_order, std::string, std::set<int>, worker_id>, candidate> sorted;
   for (const auto& each : workers)
-    nodes[{order_of(each.address), each.node}].insert(
-        {{each.gpus.begin(), each.gpus.end()}, each.worker});
+    sorted[{order_of(each.address), each.node, {each.gpus.begin(), each.gpus.end()}, each.worker}] =
+        each;
+  std::vector<candidate> ordered;
+  ordered.reserve(sorted.size());
+  for (auto& [key, each] : sorted)
+    ordered.push_back(std::move(each));
+  return seat_in_order(ordered);
+}
+
+std::vector<seat> seat_in_order(const std::vector<candidate>& workers) {
+  struct node_share {
+    int rank = 0;
+    int workers = 0;
+    int seated = 0;
+    std::set<int> gpus;
+  };
+  std::map<std::string, node_share> nodes;
+  for (const auto& each : workers) {
+    auto& node =
+        nodes.try_emplace(each.node, node_share{static_cast<int>(nodes.size())}).first->second;
+    ++node.workers;
+    node.gpus.insert(each.gpus.begin(), each.gpus.end());
+  }
 
   std::vector<seat> seats;
-  int node_rank = 0;
-  for (const auto& [node, locals] : nodes) {
-    std::set<int> all_gpus;
-    for (const auto& [gpus, worker] : locals)
-      all_gpus.insert(gpus.begin(), gpus.end());
-    int local_rank = 0;
-    for (const auto& [gpus, worker] : locals) {
-      seat next{.worker = worker,
-                .rank = static_cast<int>(seats.size()),
-                .world_size = static_cast<int>(workers.size()),
-                .node_rank = node_rank,
-                .local_rank = local_rank++,
-                .local_world_size = static_cast<int>(locals.size()),
-                .node_gpus = {all_gpus.begin(), all_gpus.end()}};
-      for (const int gpu : gpus)
-        next.own_gpus.push_back(
-            static_cast<int>(std::distance(all_gpus.begin(), all_gpus.find(gpu))));
-      seats.push_back(std::move(next));
-    }
-    ++node_rank;
+  for (const auto& each : workers) {
+    auto& node = nodes.at(each.node);
+    seat next{.worker = each.worker,
+              .rank = static_cast<int>(seats.size()),
+              .world_size = static_cast<int>(workers.size()),
+              .node_rank = node.rank,
+              .local_rank = node.seated++,
+              .local_world_size = node.workers,
+              .node_gpus = {node.gpus.begin(), node.gpus.end()}};
+    for (const int gpu : std::set(each.gpus.begin(), each.gpus.end()))
+      next.own_gpus.push_back(
+          static_cast<int>(std::distance(node.gpus.begin(), node.gpus.find(gpu))));
+    seats.push_back(std::move(next));
   }
   return seats;
+}
+
+backend default_backend(const std::vector<seat>& seats, bool cuda) {
+  const bool one_node = seats.front().local_world_size == seats.front().world_size;
+  return cuda ? backend::nccl : one_node ? backend::shared_memory : backend::gloo;
 }
 
 } // namespace troupe

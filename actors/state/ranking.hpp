@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/state/status.hpp"
+#include "net/backend.hpp"
 
 #include <string>
 #include <vector>
@@ -30,5 +31,11 @@ struct seat {
 /// Orders workers by node, then GPU, then id, and nodes by address, then name. Numbers compare as
 /// numbers. The result is in the order of the ranks.
 std::vector<seat> rank_workers(const std::vector<candidate>& workers);
+
+/// Ranks workers in the order given. Nodes are ranked by their first workers.
+std::vector<seat> seat_in_order(const std::vector<candidate>& workers);
+
+/// The back end for workers with these seats, unless one is named.
+backend default_backend(const std::vector<seat>& seats, bool cuda);
 
 } // namespace troupe

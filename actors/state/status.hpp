@@ -10,6 +10,7 @@
 
 namespace troupe {
 
+/// Jobs and worker groups are numbered together.
 using job_id = int64_t;
 using worker_id = int64_t;
 
@@ -92,12 +93,26 @@ struct node_status {
   std::map<std::string, milli> resources;
   int busy_workers = 0;
   std::vector<int> idle_pids; ///< Of the workers that are warm for the next job.
+  std::map<std::string, milli> free_resources;
+};
+
+struct group_status {
+  job_id id = 0;
+  std::string program;
+  std::string driver; ///< Its pid and host, in words.
+  std::string reason; ///< What it lacks, while it waits for workers.
+  int wanted_workers = 0;
+  milli cpus = 0; ///< Reserved by each worker, as are the next two.
+  milli gpus = 0;
+  std::map<std::string, milli> resources;
+  std::vector<member_status> members; ///< Their states are starting, running and lost.
 };
 
 struct cluster_status {
   std::string supervisor; ///< HOST:PORT
   std::vector<node_status> nodes;
   std::vector<job_status> jobs;
+  std::vector<group_status> groups;
 };
 
 } // namespace troupe

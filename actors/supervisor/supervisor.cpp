@@ -34,6 +34,13 @@ supervisor::behavior_type supervisor::make_behavior() {
       [this](const worker_returned& message) { on(message); },
       [this](const worker_evicted& message) { on(message); },
       [this](const job_ended& message) { on(message); },
+      [this](const output_taken& message) { on(message); },
+      [this](const group_change& message) { on(message); },
+      [this](const group_ranked& message) {
+        if (const auto link = groups_.find(message.group); link != groups_.end())
+          link->second.seats = message.seats;
+      },
+      [this](const group_request& message) { return open_group(message); },
       [this](const greeting&) {
         return greeting_reply{.cluster = setup_.cluster.cluster,
                               .durable = setup_.state != nullptr};
@@ -48,6 +55,7 @@ void supervisor::on_exit() {
   for (const auto& [id, link] : jobs_)
     send_exit(link.handle, caf::exit_reason::user_shutdown);
   jobs_.clear();
+  groups_.clear();
   nodes_.clear();
   workers_.clear();
 }
@@ -140,6 +148,10 @@ void supervisor::on_down(const caf::actor_addr& peer) {
     setup_.notice(fmt::format("node {} {}", node.mapped(), link.leaving ? "left" : "was lost"));
     link.life.disconnect();
     review_node(node.mapped());
+  } else {
+    const auto driven = [&](const auto& each) { return each.second.handle.address() == peer; };
+    if (const auto group = std::ranges::find_if(groups_, driven); group != groups_.end())
+      end_group(group->first);
   }
 }
 
@@ -164,6 +176,8 @@ cluster_found supervisor::survey() const {
   }
   for (const auto& [id, link] : jobs_)
     found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+  for (const auto& [id, link] : groups_)
+    found.groups.push_back(describe(link));
   return found;
 }
 

@@ -21,7 +21,7 @@ struct supervisor_setup {
   std::vector<job_record> jobs; ///< From before a restart.
 };
 
-/// Knows the nodes and their workers, watches them, and lends workers to jobs.
+/// Knows the nodes and their workers, watches them, and lends workers to jobs and groups.
 class supervisor final : public basic_actor<supervisor_actor> {
 public:
   supervisor(caf::actor_config& config, const supervisor_setup& setup);
@@ -51,6 +51,8 @@ private:
     bool expected = false; ///< It has been in touch before, so it has no excuse for silence.
     bool silent = false;
     std::optional<data_settings> decoded; ///< Its job's data on its node, once that is ready.
+    uint16_t port = 0;
+    bool dead = false; ///< Its group keeps what it reserved, for a replacement.
   };
 
   struct job_link {
@@ -64,6 +66,15 @@ private:
     bool nodes_checked = false;
     int recent_nodes = 0; ///< While any has just joined, no worker is placed.
     bool ended = false;
+  };
+
+  struct group_link {
+    driver_actor handle;
+    group_request terms;
+    int64_t request = 0;
+    int awaited = 0; ///< How many workers that request still waits for.
+    std::string shortage;
+    std::vector<seat> seats;
   };
 
   // supervisor.cpp
@@ -94,6 +105,7 @@ private:
   void review_worker(worker_id worker);
   void retire(worker_id worker);
   void kill(worker_id worker);
+  void forget(worker_id worker);
   void drop(worker_id worker);
   void tell_job(worker_id worker, worker_news::kind what, const std::string& detail = {});
 
@@ -111,6 +123,16 @@ private:
   void avoid_node(job_id job, const std::string& node, const std::string& why);
   void request_data(const std::string& node, job_id job);
 
+  // supervisor_groups.cpp
+  job_found open_group(const group_request& message);
+  void on(const group_change& message);
+  void on(const output_taken& message);
+  void end_group(job_id group);
+  void staff(group_link& link);
+  void release(worker_id worker);
+  void tell_group(worker_id worker, worker_news::kind what, const std::string& detail);
+  group_status describe(const group_link& link) const;
+
   supervisor_setup setup_;
   std::string address_;
   bool open_ = false;
@@ -120,6 +142,7 @@ private:
   std::map<std::string, node_link> nodes_;
   std::map<worker_id, worker_link> workers_;
   std::map<job_id, job_link> jobs_;
+  std::map<job_id, group_link> groups_;
   std::deque<job_id> ended_jobs_;
   std::map<caf::actor_addr, std::string> node_names_;
   std::map<caf::actor_addr, worker_id> worker_ids_;

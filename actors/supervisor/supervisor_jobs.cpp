@@ -47,6 +47,9 @@ job_found supervisor::submit(const submission& message) {
 
 job_found supervisor::find(job_id job) const {
   const auto link = jobs_.find(job);
+  if (groups_.contains(job))
+    return {.refused = {fmt::format("{} is a worker group, which only its driver commands; "
+                                    "`status` with no number shows it", job), true}};
   if (link == jobs_.end())
     return {.refused = {fmt::format("there is no job {}; `status` lists the jobs", job), true}};
   return {.job = job, .handle = caf::actor_cast<caf::strong_actor_ptr>(link->second.handle)};
@@ -132,6 +135,8 @@ void supervisor::await_more_nodes() {
 void supervisor::staff_jobs() {
   for (auto& [id, link] : jobs_)
     staff(id, link);
+  for (auto& [id, link] : groups_)
+    staff(link);
 }
 
 void supervisor::staff(job_id id, job_link& link) {

@@ -57,6 +57,8 @@ void supervisor::on(const agent_hello& message) {
 void supervisor::reconcile(const std::string& node, const agent_hello& message) {
   std::set<worker_id> strays(message.workers.begin(), message.workers.end());
   for (const auto id : pool_.workers_on(node)) {
+    if (workers_.at(id).dead)
+      continue;
     if (strays.erase(id) > 0) {
       request_data(node, pool_.find(id)->job);
       continue;

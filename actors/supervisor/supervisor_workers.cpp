@@ -23,7 +23,7 @@ void supervisor::start_process(const lease& terms) {
 void supervisor::on(const worker_hello& message) {
   const auto worker = sender_as<worker_actor>();
   const auto* known = pool_.find(message.worker);
-  if (known == nullptr)
+  if (known == nullptr || workers_.at(message.worker).dead)
     return send(worker, dismissal{"this worker has been evicted"});
   const auto& terms = known->terms;
   const auto visible = [&](int gpu) { return std::ranges::count(message.gpus, gpu) > 0; };
@@ -34,6 +34,7 @@ void supervisor::on(const worker_hello& message) {
   auto& link = workers_.at(message.worker);
   link.handle = worker;
   link.pid = message.pid;
+  link.port = message.port;
   link.expected = true;
   link.life.heard();
   worker_ids_[worker.address()] = message.worker;
@@ -46,6 +47,9 @@ void supervisor::on(const worker_hello& message) {
 void supervisor::announce(worker_id worker) {
   const auto& lent = *pool_.find(worker);
   auto& link = workers_.at(worker);
+  if (const auto group = groups_.find(lent.job); group != groups_.end())
+    return send(group->second.handle,
+                worker_online{.worker = worker, .pid = link.pid, .port = link.port});
   const auto& data = nodes_.at(lent.terms.node).data;
   if (const auto opened = data.find(lent.job);
       !link.decoded && opened != data.end() && opened->second) {
@@ -83,7 +87,13 @@ void supervisor::on(const worker_output& message) {
   if (!node)
     return;
   const auto* lent = pool_.find(message.worker);
-  if (const auto link = jobs_.find(lent != nullptr ? lent->job : 0); link != jobs_.end())
+  const auto& dying = nodes_.at(*node).dying;
+  const auto owner = lent != nullptr ? lent->job : 0;
+  const auto last_owner = dying.contains(message.worker) ? dying.at(message.worker) : owner;
+  // A driver acknowledges for itself, so that output does not pile up before one that is stopped.
+  if (const auto group = groups_.find(last_owner); group != groups_.end())
+    return send(group->second.handle, message);
+  if (const auto link = jobs_.find(owner); link != jobs_.end())
     send(link->second.handle, message);
   send(nodes_.at(*node).handle, output_taken{message.worker});
 }
@@ -93,9 +103,11 @@ void supervisor::on(const worker_exit& message) {
   if (!node)
     return;
   if (auto killed = nodes_.at(*node).dying.extract(message.worker)) {
+    const worker_news news{message.worker, worker_news::kind::gone, message.cause};
     if (const auto link = jobs_.find(killed.mapped()); link != jobs_.end())
-      send(link->second.handle,
-           worker_news{message.worker, worker_news::kind::gone, message.cause});
+      send(link->second.handle, news);
+    else if (const auto group = groups_.find(killed.mapped()); group != groups_.end())
+      send(group->second.handle, news);
   } else if (workers_.contains(message.worker)) {
     tell_job(message.worker, worker_news::kind::gone, message.cause);
     drop(message.worker);
@@ -149,6 +161,13 @@ void supervisor::kill(worker_id worker) {
 }
 
 void supervisor::drop(worker_id worker) {
+  if (!groups_.contains(pool_.find(worker)->job))
+    return forget(worker);
+  auto& link = workers_.at(worker);
+  link = {.pid = link.pid, .dead = true};
+}
+
+void supervisor::forget(worker_id worker) {
   const auto node = pool_.find(worker)->terms.node;
   pool_.remove(worker);
   workers_.erase(worker);
@@ -158,6 +177,8 @@ void supervisor::drop(worker_id worker) {
 void supervisor::tell_job(worker_id worker, worker_news::kind what, const std::string& detail) {
   if (const auto link = jobs_.find(pool_.find(worker)->job); link != jobs_.end())
     send(link->second.handle, worker_news{worker, what, detail});
+  else
+    tell_group(worker, what, detail);
 }
 
 } // namespace troupe

@@ -38,8 +38,8 @@ using answers = typename caf::replies_to<Request>::template with<Reply>;
 
 using supervisor_actor =
     takes<pong, leaving, agent_hello, worker_output, worker_exit, data_opened, worker_hello,
-          workers_wanted, worker_returned, worker_evicted,
-          job_ended>::extend<answers<greeting, greeting_reply>, answers<submission, job_found>,
+          workers_wanted, worker_returned, worker_evicted, job_ended, output_taken, group_change,
+          group_ranked>::extend<answers<group_request, job_found>, answers<greeting, greeting_reply>, answers<submission, job_found>,
                              answers<job_query, job_found>, answers<cluster_query, cluster_found>>;
 
 using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
@@ -51,6 +51,10 @@ using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_wor
 
 using worker_actor = takes<ping, dismissal, prepare_order, order, form_order, steps_taken,
                            key_value, file_chunk, chunk_taken>;
+
+/// A worker group's ear in its driver.
+using driver_actor =
+    takes<group_changed, workers_lacking, worker_online, worker_news, worker_output>;
 
 /// Whoever sent `follow_job`.
 using follower_actor = takes<job_event, job_progress, job_answer>;
@@ -105,4 +109,8 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::job_answer))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::follow_job))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::job_event))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::job_progress))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_request))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_change))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_changed))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_ranked))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

@@ -17,7 +17,7 @@
 namespace troupe {
 
 /// Raise it with any change to a message, here or in actors/state/.
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 
 /// The most bytes of a file or a log in one message; more would hold up heartbeats.
 inline constexpr size_t chunk_bytes = size_t{1} << 20U;
@@ -117,6 +117,7 @@ struct worker_hello {
   std::string node;
   std::string address;
   std::vector<int> gpus; ///< All that it can see.
+  uint16_t port = 0;     ///< Where a group's worker waits for its driver.
 };
 
 // Jobs and the supervisor.
@@ -158,6 +159,7 @@ struct worker_online {
   int pid = 0;
   caf::strong_actor_ptr handle;
   data_settings decoded;
+  uint16_t port = 0; ///< As in `worker_hello`.
 };
 
 struct worker_news {
@@ -252,6 +254,35 @@ struct chunk_wanted {
   uint64_t offset = 0;
 };
 
+// The drivers of worker groups and the supervisor.
+
+struct group_request {
+  demand needs;
+  layout how;
+  std::string driver_name;
+  caf::strong_actor_ptr driver; ///< The group ends with this actor.
+};
+
+/// Kills workers and frees what they reserve, and asks for others before anyone else can. It
+/// withdraws an earlier request that still waits.
+struct group_change {
+  job_id group = 0;
+  int64_t request = 0;
+  std::vector<worker_id> release;
+  int add = 0;
+  bool last = false; ///< The group ends.
+};
+
+struct group_changed {
+  int64_t request = 0;
+  std::vector<lease> granted;
+};
+
+struct group_ranked {
+  job_id group = 0;
+  std::vector<seat> seats;
+};
+
 // Clients.
 
 /// Why a request was not carried out; all is well if `message` is empty.
@@ -284,6 +315,7 @@ struct cluster_query {
 struct cluster_found {
   std::vector<node_status> nodes;
   std::vector<caf::strong_actor_ptr> jobs;
+  std::vector<group_status> groups;
 };
 
 struct job_command {

@@ -7,7 +7,7 @@
 namespace troupe {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(worker_identity, supervisor, cluster, worker, node, address,
-                                   gpus, cuda_module)
+                                   gpus, cuda_module, group)
 
 std::string to_text(const worker_identity& identity) {
   return nlohmann::json(identity).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -16,8 +16,9 @@ struct worker_identity {
   worker_id worker = 0;
   std::string node;
   std::string address;
-  std::vector<int> gpus;   ///< The node's, in the order of CUDA's device indices.
+  std::vector<int> gpus;   ///< Those that it sees, in the order of CUDA's device indices.
   std::string cuda_module; ///< Empty for a worker that trains on the CPU.
+  job_id group = 0;        ///< The worker group that it serves, if it does not serve jobs.
 };
 
 std::string to_text(const worker_identity& identity);

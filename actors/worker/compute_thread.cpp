@@ -12,13 +12,6 @@ namespace {
 
 constexpr size_t longest_told_identity = 256 << 10;
 
-/// libtorch appends a backtrace to its messages, which belongs in the log alone.
-std::string headline(const std::exception& error) {
-  constexpr size_t longest = 1000;
-  const std::string_view text = error.what();
-  return std::string(text.substr(0, std::min(text.find("\nException raised from"), longest)));
-}
-
 void wait_for(const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -26,6 +19,17 @@ void wait_for(const std::stop_token& stop) {
 }
 
 } // namespace
+
+std::string headline(const std::exception& error) {
+  constexpr size_t longest = 1000;
+  const std::string_view text = error.what();
+  return std::string(text.substr(0, std::min(text.find("\nException raised from"), longest)));
+}
+
+void compute_thread::require_cuda() const {
+  if (cuda_failure_)
+    std::rethrow_exception(cuda_failure_);
+}
 
 void compute_thread::run(compute_listener tell) {
   tell_ = std::move(tell);
@@ -84,8 +88,7 @@ void compute_thread::prepare(trainer_options options) {
   enqueue([this, options = std::move(options)] {
     job_ = options.job;
     guarded(options.stop, [&] {
-      if (cuda_failure_)
-        std::rethrow_exception(cuda_failure_);
+      require_cuda();
       with_learner(options, [this](learner& built) { serve(built); });
     });
     if (std::exchange(releasing_, false))

@@ -10,6 +10,9 @@
 
 namespace troupe {
 
+/// An exception's message, without the backtrace that libtorch appends, and cut to 1,000 bytes.
+std::string headline(const std::exception& error);
+
 /// What the compute thread tells the worker's actor. These run on the compute thread.
 struct compute_listener {
   std::function<void(const fingerprint&, const std::string& identity)> built;
@@ -35,6 +38,9 @@ public:
 
   /// Has `task`, which must not throw, run after all that was queued before it.
   void enqueue(std::function<void()> task);
+
+  /// Once a task has run: throws `input_error` if the worker has a GPU that cannot be used.
+  void require_cuda() const;
 
   void prepare(trainer_options options);
   void load(std::string checkpoint);

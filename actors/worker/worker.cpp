@@ -51,18 +51,19 @@ worker::behavior_type worker::make_behavior() {
   };
 }
 
-void worker::connected(const contact& link) {
+void worker::connected(const contact& link, uint16_t port) {
   if (link.welcome.cluster != identity_.cluster)
     exit_worker("the supervisor was restarted without its state", 1);
   send(link.supervisor, worker_hello{identity_.worker, ::getpid(), identity_.node,
-                                     identity_.address, identity_.gpus});
+                                     identity_.address, identity_.gpus, port});
 }
 
 void worker::on_ping() {
   const auto asker = sender_as<supervisor_actor>();
   send(asker, pong{identity_.worker});
   // A warm worker must not serve the next job with the code from before a rebuild.
-  if (asked_to_leave_ || (state_.report().at == stage::idle && program_was_replaced()))
+  const bool warm = identity_.group == 0 && state_.report().at == stage::idle;
+  if (asked_to_leave_ || (warm && program_was_replaced()))
     send(asker, leaving{identity_.worker});
 }
 

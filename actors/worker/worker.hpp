@@ -21,7 +21,8 @@ public:
 
   behavior_type make_behavior() override;
 
-  void connected(const contact& link);
+  /// `port` is that of `serve_calls`, in a group's worker.
+  void connected(const contact& link, uint16_t port);
   void disconnected() { job_ = nullptr; }
 
   /// What brings the compute thread's news to this actor.

@@ -1,5 +1,6 @@
 #include "bin/display/status_report.hpp"
 
+#include "actors/state/pool.hpp"
 #include "bin/display/layout.hpp"
 #include "bin/display/progress.hpp"
 #include "config/text.hpp"
@@ -33,11 +34,11 @@ std::string number_from(int least, int number) {
 }
 
 std::string node_table(const std::vector<node_status>& nodes) {
-  rows all{{"NODE", "ADDRESS", "STATE", "FREE CPUS", "FREE GPUS", "WORKERS", "RESOURCES"}};
+  rows all{{"NODE", "ADDRESS", "STATE", "FREE CPUS", "FREE GPUS", "WORKERS", "FREE RESOURCES"}};
   for (const auto& node : nodes) {
     std::string resources;
     for (const auto& [name, amount] : node.resources)
-      resources += fmt::format("{}={} ", name, units(amount));
+      resources += fmt::format("{}={}/{} ", name, units(node.free_resources.contains(name) ? node.free_resources.at(name) : amount), units(amount));
     all.push_back({node.name, node.address, node.silent ? "silent" : "up",
                    fmt::format("{}/{}", units(node.free_cpus), units(node.cpus)),
                    fmt::format("{}/{}", units(node.free_gpus), units(gpus_of(node))),
@@ -58,6 +59,16 @@ std::string job_table(const std::vector<job_status>& jobs) {
   return table(all);
 }
 
+std::string group_table(const std::vector<group_status>& groups) {
+  rows all{{"GROUP", "PROGRAM", "DRIVER", "WORKERS", "EACH RESERVES", "REASON"}};
+  for (const auto& group : groups)
+    all.push_back({std::to_string(group.id), group.program.substr(group.program.rfind('/') + 1),
+                   group.driver,
+                   fmt::format("{}/{}", std::ranges::count(group.members, "running", &member_status::state), group.wanted_workers),
+                   spell_amounts(group.cpus, group.gpus, group.resources), or_dash(group.reason)});
+  return table(all);
+}
+
 std::string member_table(const std::vector<member_status>& members) {
   rows all{{"RANK", "WORKER", "PID", "NODE", "NODE RANK", "LOCAL RANK", "GPUS", "STATE"}};
   for (const auto& member : members)
@@ -67,9 +78,16 @@ std::string member_table(const std::vector<member_status>& members) {
   return table(all);
 }
 
-ordered_json json_of(const job_status& job) {
+ordered_json json_of(const std::map<std::string, milli>& amounts) {
+  auto all = ordered_json::object();
+  for (const auto& [name, amount] : amounts)
+    all[name] = units(amount);
+  return all;
+}
+
+ordered_json json_of(const std::vector<member_status>& members) {
   auto workers = ordered_json::array();
-  for (const auto& member : job.members)
+  for (const auto& member : members)
     workers.push_back({{"worker", member.worker},
                        {"pid", member.pid},
                        {"node", member.node},
@@ -79,6 +97,22 @@ ordered_json json_of(const job_status& job) {
                        {"local_rank", member.local_rank},
                        {"local_world_size", member.local_world_size},
                        {"gpus", member.gpus}});
+  return workers;
+}
+
+ordered_json json_of(const group_status& group) {
+  return {{"id", group.id},
+          {"program", group.program},
+          {"driver", group.driver},
+          {"reason", group.reason},
+          {"wanted_workers", group.wanted_workers},
+          {"cpus", units(group.cpus)},
+          {"gpus", units(group.gpus)},
+          {"resources", json_of(group.resources)},
+          {"workers", json_of(group.members)}};
+}
+
+ordered_json json_of(const job_status& job) {
   const auto& progress = job.progress;
   return {{"id", job.id},
           {"model", job.model},
@@ -97,13 +131,10 @@ ordered_json json_of(const job_status& job) {
           {"loss", progress.step > 0 ? ordered_json(progress.loss.value()) : ordered_json()},
           {"samples_per_second", progress.samples_per_second.value()},
           {"steps_per_second", progress.steps_per_second.value()},
-          {"workers", workers}};
+          {"workers", json_of(job.members)}};
 }
 
 ordered_json json_of(const node_status& node) {
-  auto resources = ordered_json::object();
-  for (const auto& [name, amount] : node.resources)
-    resources[name] = units(amount);
   return {{"name", node.name},
           {"address", node.address},
           {"silent", node.silent},
@@ -111,7 +142,8 @@ ordered_json json_of(const node_status& node) {
           {"free_cpus", units(node.free_cpus)},
           {"gpus", node.gpus},
           {"free_gpus", units(node.free_gpus)},
-          {"resources", resources},
+          {"resources", json_of(node.resources)},
+{"free_resources", json_of(node.free_resources)},
           {"busy_workers", node.busy_workers},
           {"idle_pids", node.idle_pids}};
 }
@@ -134,6 +166,10 @@ std::string status_text(const cluster_status& cluster) {
   if (std::ranges::count_if(cluster.jobs, running) == 1)
     if (const auto& job = *std::ranges::find_if(cluster.jobs, running); !job.members.empty())
       text += "\n" + member_table(job.members);
+  if (!cluster.groups.empty())
+    text += "\n" + group_table(cluster.groups);
+  if (cluster.groups.size() == 1 && !cluster.groups.front().members.empty())
+    text += "\n" + member_table(cluster.groups.front().members);
   return text;
 }
 
@@ -161,7 +197,10 @@ std::string status_json(const cluster_status& cluster) {
   auto jobs = ordered_json::array();
   for (const auto& job : cluster.jobs)
     jobs.push_back(json_of(job));
-  return with_version({{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}});
+  auto groups = ordered_json::array();
+  for (const auto& group : cluster.groups)
+    groups.push_back(json_of(group));
+  return with_version({{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}, {"groups", groups}});
 }
 
 std::string status_json(const job_status& job) {

@@ -1,9 +1,8 @@
-#include "troupe/program.hpp"
+#include "actors/worker/worker_process.hpp"
 
 #include "actors/wire/uplink.hpp"
 #include "actors/worker/worker.hpp"
 #include "config/errors.hpp"
-#include "model/errand.hpp"
 
 #include <csignal>
 #include <cstdio>
@@ -24,33 +23,27 @@ void handle_signals() {
 
 } // namespace
 
-int run_worker() {
-  if (std::getenv(errand_variable) != nullptr)
-    return run_errand();
+int run_worker_process(const call_service& serve_calls) {
   handle_signals();
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     const auto identity = own_identity();
     const auto supervisor = parse_endpoint(identity.supervisor);
     compute_thread compute(identity);
+    const uint16_t port = identity.group != 0 ? serve_calls(identity, compute) : 0;
     runtime actors({}, 1);
     const auto spawned = spawn_local<worker>(actors.system(), identity, &compute, &asked_to_leave);
     const auto post = poster_for(spawned.first);
     auto* self = spawned.second;
     const uplink link(
         actors, supervisor,
-        {.connected = [=](const contact& reached) { post([=] { self->connected(reached); }); },
+        {.connected = [=](const contact& reached) { post([=] { self->connected(reached, port); }); },
          .waiting = [=](const std::string&) { post([=] { self->disconnected(); }); },
          .refused = [](const std::string& why) { exit_worker(why, 2); }});
     compute.run(self->listener(post));
   } catch (const input_error& error) {
     exit_worker(error.what(), 2);
   }
-}
-
-void serve_if_worker() {
-  if (std::getenv(worker_variable) != nullptr || std::getenv(errand_variable) != nullptr)
-    std::exit(run_worker());
 }
 
 } // namespace troupe

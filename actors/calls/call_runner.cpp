@@ -1,0 +1,122 @@
+#include "actors/calls/call_runner.hpp"
+
+#include "actors/calls/procedures.hpp"
+#include "actors/worker/program_id.hpp"
+
+#include <ATen/Parallel.h>
+#include <c10/util/StringUtil.h>
+
+#include <cstdio>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+call_runner* own_runner = nullptr;
+
+const call_runner& running_worker() {
+  if (own_runner == nullptr)
+    throw std::logic_error("troupe::this_worker is for code that runs in a group's worker");
+  return *own_runner;
+}
+
+} // namespace
+
+call_runner::call_runner(const compute_thread& compute) : compute_(compute) {
+  own_runner = this;
+}
+
+call_runner::outcome call_runner::run(const frame& work,
+                                      const std::shared_ptr<joined_world>& joining,
+                                      const std::stop_token& stop) {
+  stop_ = stop;
+  began_ = false;
+  outcome failure{signal_kind::threw};
+  try {
+    return {signal_kind::returned, perform(work, joining)};
+  } catch (const communication_error& error) {
+    const bool is_cause = !world_ || world_->timed_out();
+    failure = {is_cause ? signal_kind::threw : signal_kind::interrupted, share(error.what())};
+  } catch (const std::exception& error) {
+    failure.bytes = share(headline(error));
+  } catch (...) {
+    failure.bytes = share("something that is not a std::exception");
+  }
+  if (!began_)
+    failure.kind = signal_kind::refused;
+  else if (world_)
+    world_->give_up(c10::str("rank ", world_->rank(), " threw: ", *failure.bytes));
+  return failure;
+}
+
+shared_bytes call_runner::perform(const frame& work, const std::shared_ptr<joined_world>& joining) {
+  switch (static_cast<signal_kind>(work.kind)) {
+  case signal_kind::assign:
+    if (assigned_.ranks.rank < 0)
+      at::set_num_threads(unpacked<assignment>(work.bytes).threads);
+    assigned_ = unpacked<assignment>(work.bytes);
+    return work.id == 0 ? nullptr : packed(program_id());
+  case signal_kind::form:
+    if (!joining)
+      require_cuda();
+    began_ = true;
+    world_ = joining;
+    world_->connect();
+    return {};
+  case signal_kind::leave:
+    if (world_ && world_->number() == unpacked<uint64_t>(work.bytes)) {
+      world_.reset();
+      joined_world::clear_variables();
+    }
+    return {};
+  case signal_kind::stop:
+    object_.reset();
+    std::fflush(nullptr);
+    ::_exit(0);
+  default:
+    return invoke(work);
+  }
+}
+
+shared_bytes call_runner::invoke(const frame& work) {
+  const bool builds = static_cast<signal_kind>(work.kind) == signal_kind::build;
+  detail::unpacker in(work.bytes);
+  const std::string name(in.text());
+  const auto call = (builds ? find_constructor(name) : find_procedure(class_name_, name))(in);
+  began_ = true;
+  detail::packer result;
+  call(object_, result);
+  if (builds)
+    class_name_ = name;
+  return share(result.take());
+}
+
+worker_ranks this_worker::ranks() {
+  return running_worker().assigned().ranks;
+}
+
+std::vector<at::Device> this_worker::gpus() {
+  std::vector<at::Device> all;
+  for (const int index : running_worker().assigned().devices)
+    all.emplace_back(at::kCUDA, static_cast<at::DeviceIndex>(index));
+  return all;
+}
+
+at::Device this_worker::device() {
+  running_worker().require_cuda();
+  const auto all = gpus();
+  return all.empty() ? at::Device(at::kCPU) : all.front();
+}
+
+std::stop_token this_worker::stop_token() {
+  return running_worker().stop();
+}
+
+collectives& this_worker::process_group() {
+  auto* world = running_worker().world();
+  if (world == nullptr)
+    throw std::logic_error("this worker is in no process group; make a troupe::process_group first");
+  return *world;
+}
+
+} // namespace troupe

@@ -1,0 +1,145 @@
+#include "actors/calls/call_server.hpp"
+
+#include "actors/calls/call_runner.hpp"
+#include "net/gate.hpp"
+
+#include <c10/util/StringUtil.h>
+
+#include <thread>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+/// Takes the driver's frames on a thread that never blocks, so that it hears a cancel or a fence
+/// whatever the compute thread is doing.
+class call_server {
+public:
+  call_server(const worker_identity& identity, compute_thread& compute)
+      : address_(identity.address), compute_(compute), runner_(compute),
+        gate_(load_cluster_key(troupe_home()), gate::when_behind::push_back) {}
+
+  uint16_t listen() {
+    const auto admit = [this](unique_fd plain) {
+      loop_.after({}, [this, held = std::make_shared<unique_fd>(std::move(plain))] {
+        gate_.stop_listening();
+        if (!driver_)
+          driver_ = loop_.attach(
+              std::move(*held), [this](frame given) { on(std::move(given)); }, [] { ::_exit(1); });
+      });
+    };
+    return gate_.listen({address_, 0}, admit).port;
+  }
+
+private:
+  void on(frame given) {
+    const auto kind = static_cast<signal_kind>(given.kind);
+    if (kind == signal_kind::form)
+      join(unpacked<world_order>(given.bytes));
+    if (kind < signal_kind::cancel)
+      return queue(std::move(given));
+    if (kind == signal_kind::cancel)
+      return cancel(given.id);
+    const bool current = world_ && world_->number() == given.id;
+    if (kind == signal_kind::fence) {
+      if (current)
+        world_->fence(given.bytes);
+      send_signal(*driver_, signal_kind::fenced, given.id);
+    } else if (current && kind == signal_kind::key_put) {
+      world_->deliver(unpacked<key_and_value>(given.bytes));
+    } else if (current && kind == signal_kind::abort) {
+      world_->abort();
+      compute_.enqueue([world = std::exchange(world_, nullptr)] { world->close(); });
+    }
+  }
+
+  void join(const world_order& order) {
+    try {
+      if (order.kind == backend::nccl)
+        compute_.require_cuda();
+    } catch (const input_error&) {
+      return; // The compute thread answers with this.
+    }
+    world_ = std::make_shared<joined_world>(order, address_, driver_);
+    watch(world_);
+  }
+
+  void watch(const std::weak_ptr<joined_world>& weak) {
+    const auto world = weak.lock();
+    if (const auto delay = world ? world->watch() : std::nullopt)
+      loop_.after(*delay, [this, weak] { watch(weak); });
+  }
+
+  void queue(frame given) {
+    if (given.id != 0) {
+      const std::scoped_lock lock(mutex_);
+      unanswered_[given.id] = {};
+    }
+    compute_.enqueue([this, work = std::make_shared<frame>(std::move(given)), joining = world_] {
+      run(*work, joining);
+    });
+  }
+
+  /// On the compute thread.
+  void run(const frame& work, const std::shared_ptr<joined_world>& joining) {
+    if (work.id == 0) {
+      runner_.run(work, joining, {});
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    if (!unanswered_.contains(work.id))
+      return;
+    running_ = work.id;
+    running_in_ = joining;
+    const auto stop = unanswered_.at(work.id).get_token();
+    lock.unlock();
+    auto outcome = runner_.run(work, joining, stop);
+    lock.lock();
+    unanswered_.erase(work.id);
+    running_in_.reset();
+    if (std::exchange(cancelled_, false))
+      outcome = {signal_kind::cancelled};
+    send_signal(*driver_, outcome.kind, work.id, std::move(outcome.bytes));
+  }
+
+  void cancel(uint64_t call) {
+    std::unique_lock lock(mutex_);
+    if (!unanswered_.contains(call))
+      return;
+    if (call != running_) {
+      unanswered_.erase(call);
+      return send_signal(*driver_, signal_kind::cancelled, call);
+    }
+    send_signal(*driver_, signal_kind::running, call);
+    if (std::exchange(cancelled_, true))
+      return;
+    if (running_in_)
+      running_in_->give_up(c10::str("a call was cancelled in rank ", running_in_->rank()));
+    // The user's stop callbacks run here, and may block.
+    std::thread([stop = unanswered_.at(call)]() mutable { stop.request_stop(); }).detach();
+  }
+
+  std::string address_;
+  compute_thread& compute_;
+  call_runner runner_;
+  frame_loop loop_;
+  gate gate_;
+  std::shared_ptr<frame_link> driver_;
+  std::shared_ptr<joined_world> world_; ///< The latest, until it is aborted.
+
+  std::mutex mutex_;
+  std::map<uint64_t, std::stop_source> unanswered_;
+  uint64_t running_ = 0;
+  std::shared_ptr<joined_world> running_in_;
+  bool cancelled_ = false;
+};
+
+} // namespace
+
+uint16_t serve_calls(const worker_identity& identity, compute_thread& compute) {
+  // Never destroyed, since a call may end the process with `exit` while the threads run.
+  static auto* const server = new call_server(identity, compute);
+  return server->listen();
+}
+
+} // namespace troupe

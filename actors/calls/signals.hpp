@@ -1,0 +1,82 @@
+#pragma once
+
+#include "net/backend.hpp"
+#include "net/frame_link.hpp"
+#include "troupe/remote_call.hpp"
+
+#include <vector>
+
+// What a driver and a group's worker tell each other, as the frames of a link of their own.
+// `protocol_version` covers these too.
+
+namespace troupe {
+
+enum class signal_kind : uint32_t {
+  // Work for the compute thread, in order. The frame's id is the call's; 0 wants no answer.
+  assign,   ///< An `assignment`. The result is the id of the worker's program.
+  build,    ///< A `remote_call` that names the worker class.
+  call,     ///< A `remote_call`.
+  form,     ///< A `world_order`.
+  leave,    ///< The number of a world.
+  stop,     ///< Destroy the object, and exit.
+  cancel,   ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
+  returned, ///< The result. The next four hold a message.
+  threw,
+  refused,     ///< No such function or wrong arguments, so nothing ran.
+  interrupted, ///< Its process group ended under it, for a cause that lies elsewhere.
+  cancelled,
+  running,
+  // About a process group, whose number is the frame's id.
+  key_put,    ///< A key and its value, in either direction.
+  key_wanted, ///< A key.
+  broken,     ///< Why a worker asks for the fence.
+  fence,      ///< Why it ends.
+  fenced,
+  abort,
+};
+
+struct assignment {
+  worker_ranks ranks;
+  std::vector<int> devices; ///< Its GPUs, as CUDA numbers them in the worker.
+  int threads = 1;
+
+  static auto fields(auto& self) { return std::tie(self.ranks, self.devices, self.threads); }
+};
+
+struct world_order {
+  uint64_t world = 0;
+  worker_ranks ranks;
+  backend kind = backend::shared_memory;
+  int device = -1;
+  int host_threads = 1; ///< Of all members at this worker's address.
+  std::string master_address;
+  int64_t timeout_ms = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.world, self.ranks, self.kind, self.device, self.host_threads,
+                    self.master_address, self.timeout_ms);
+  }
+};
+
+using key_and_value = std::pair<std::string, std::string>;
+
+template <class Value>
+shared_bytes packed(const Value& value) {
+  detail::packer out;
+  detail::pack(out, value);
+  return share(out.take());
+}
+
+template <class Value>
+Value unpacked(std::string_view bytes) {
+  detail::unpacker in(bytes);
+  Value value{};
+  detail::unpack(in, value);
+  return value;
+}
+
+inline void send_signal(frame_link& link, signal_kind kind, uint64_t id, shared_bytes bytes = {}) {
+  link.send(static_cast<uint32_t>(kind), id, std::move(bytes));
+}
+
+} // namespace troupe

@@ -4,6 +4,8 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include <random>
+
 namespace troupe::testing {
 namespace {
 
@@ -87,6 +89,48 @@ BOOST_AUTO_TEST_CASE(the_device_follows_the_cluster_unless_it_is_named) {
   add_gpus();
   BOOST_TEST(nodes.demand_of({.device = device_kind::cpu}).gpus == 0);
   BOOST_TEST(!nodes.demand_of({.gpus = 0}).cuda);
+}
+
+BOOST_AUTO_TEST_CASE(a_packed_group_takes_the_node_that_holds_it_and_grows_there) {
+  nodes.add_node({.name = "c", .address = "127.0.0.1", .cpus = 4000});
+  const demand needs{.cpus = 1000, .group = 7};
+  nodes.lend_all(needs, 3, {.packed = true});
+  BOOST_TEST(nodes.workers_on("c").size() == 3U);
+  nodes.lend_all(needs, 3, {.packed = true});
+  BOOST_TEST(nodes.workers_on("c").size() == 4U);
+  BOOST_TEST(nodes.workers_on("a").size() == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_group_is_told_when_enough_is_free_but_not_in_one_place) {
+  const demand needs{.cpus = 1500, .group = 7};
+  BOOST_TEST(nodes.lend_all(needs, 2, {}).empty());
+  BOOST_TEST(nodes.shortage(needs, 2) == "there is room for 1 of 2 workers with 1.5 CPU each: what is "
+                                         "free is split over nodes or GPUs");
+}
+
+BOOST_AUTO_TEST_CASE(a_group_gets_all_or_nothing_and_all_whenever_that_fits_one_by_one) {
+  add_gpus();
+  nodes.add_node({.name = "c", .cpus = 8000, .gpus = {0, 1, 2}, .resources = {{"disk", 2000}}});
+  std::mt19937 random(1);
+  const auto among = [&](std::vector<milli> amounts) { return amounts[random() % amounts.size()]; };
+  int granted = 0;
+  for (job_id group = 1; group < 2000; ++group) {
+    demand needs{.cpus = among({0, 300, 1000}), .gpus = among({0, 250, 400, 1000, 2000}), .group = group};
+    needs.cuda = needs.gpus > 0;
+    if (random() % 3 == 0)
+      needs.resources["disk"] = among({300, 1000});
+    const int count = static_cast<int>(among({1, 2, 3, 5}));
+    auto trial = nodes;
+    int fitting = 0;
+    while (fitting < count && trial.lend(group, needs))
+      ++fitting;
+    nodes.lend_all(needs, count, {.packed = random() % 2 == 0});
+    BOOST_TEST_REQUIRE(std::ssize(nodes.workers_of(group)) == (fitting == count ? count : 0));
+    granted += fitting == count ? 1 : 0;
+    for (const auto id : nodes.workers_of(group - 3))
+      nodes.remove(id);
+  }
+  BOOST_TEST((granted > 200 && granted < 1800));
 }
 
 BOOST_AUTO_TEST_CASE(a_node_that_fails_again_is_kept_out_twice_as_long) {

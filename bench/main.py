@@ -12,7 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, tables, timing
+from bench import faults, groups, tables, timing
 from bench.contenders import CONTENDERS, Contender
 from bench.crowd import crowd
 from bench.large_file import large
@@ -33,6 +33,7 @@ MEASURES: dict[str, Trials] = {
     "speed": for_all(timing.speed),
     "recovery": for_all(timing.recovery),
     "start": for_all(timing.start),
+    "groups": {"troupe": groups.troupe, "Ray": groups.ray},
     "memory": {"troupe": memory},
     "churn": {"troupe": faults.churn},
     "frozen": {"troupe": faults.frozen},
@@ -52,7 +53,7 @@ def run_trial(trial: Callable[[Path], Sample]) -> Sample:
 
 def measure(names: list[str], rounds: int) -> Results:
     # Unmeasured, so that nobody pays for reading libraries and data from disk.
-    for contender, trial in MEASURES["start"].items():
+    for contender, trial in (MEASURES["groups"] | MEASURES["start"]).items():
         if any(contender in MEASURES[name] for name in names):
             run_trial(trial)
     results: Results = {}
@@ -98,7 +99,8 @@ def main() -> None:
         sys.exit(f"bench/run: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-    print(f"{table(results, list(CONTENDERS))}\n\n{options.rounds} rounds on {machine}.")
+    contenders = list(dict.fromkeys(each for name in options.measures for each in MEASURES[name]))
+    print(f"{table(results, contenders)}\n\n{options.rounds} rounds on {machine}.")
 
 
 if __name__ == "__main__":

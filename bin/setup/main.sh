@@ -42,8 +42,8 @@ build_and_publish() {
   if ! wants tests || [[ $preset == default && -z ${TROUPE_TARGETS-} ]]; then publish "$sources"; fi
 }
 
-# set_up NEED...: each is command, worker, tests, data, text, lint, bench, fuzz or package. It leaves
-# the caller's standard input unread and its standard output unwritten.
+# set_up NEED...: each is command, worker, tests, data, text, lint, bench, ray, fuzz or package. It
+# leaves the caller's standard input unread and its standard output unwritten.
 set_up() {
   needs=" $* "
   trap 'on_signal 130' INT

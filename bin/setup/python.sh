@@ -5,6 +5,7 @@ groups=() # those still to install
 
 test_wheels=(numpy safetensors)
 lint_wheels=(ruff==0.14.0 mypy==1.18.2)
+ray_wheels=('ray[train]==2.61.0')
 
 has_venv() {
   [[ -e $venv/marks/venv ]] && "$venv/bin/python" -c 'import pip' 2>/dev/null
@@ -31,6 +32,7 @@ want_group() {
 plan_tools() {
   if wants tests; then want_group test_tools "${test_wheels[*]} (20 MB)"; fi
   if wants lint; then want_group lint_tools "${lint_wheels[*]} (30 MB)"; fi
+  if wants ray; then want_group ray "${ray_wheels[*]} (150 MB)"; fi
 }
 
 install_test_tools() {
@@ -39,6 +41,13 @@ install_test_tools() {
 
 install_lint_tools() {
   pip_install "${lint_wheels[@]}"
+}
+
+# In a folder of its own, since the Python that has torch may be the user's.
+install_ray() {
+  choose_torch_python
+  rm -rf "$venv/ray"
+  PIP_PYTHON=$torch_python pip_install --target "$venv/ray" "${ray_wheels[@]}"
 }
 
 # Wheels are unpacked beside the build: /tmp is often small, and a killed pip leaves them behind.

@@ -1,0 +1,65 @@
+// Times a group's start and an empty call, as bench/ray_driver.py does for Ray. Prints JSON.
+#include "troupe/executor.hpp"
+#include "troupe/functions.hpp"
+#include "troupe/program.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <iostream>
+
+namespace {
+
+constexpr int workers = 4;
+constexpr int warm_up_calls = 500;
+constexpr int timed_calls = 3000;
+
+double seconds_of(const auto& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double median_call(const troupe::worker_group& group) {
+  std::vector<double> times(warm_up_calls + timed_calls);
+  for (auto& each : times)
+    each = seconds_of([&] { group.execute("nothing"); });
+  times.erase(times.begin(), times.begin() + warm_up_calls);
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+nlohmann::json measure() {
+  const troupe::cluster cluster({.cpus = workers, .gpus = std::vector<int>()});
+  nlohmann::json seconds;
+
+  troupe::worker_group group(cluster, {.workers = workers});
+  seconds["start"] = seconds_of([&] {
+    group.start();
+    group.execute("nothing");
+  });
+  seconds["call"] = median_call(group);
+  group.shutdown();
+
+  troupe::executor executor(cluster, {.group = {.workers = workers},
+                                      .process_group = {{.backend = "gloo"}}});
+  seconds["connected_start"] = seconds_of([&] {
+    executor.start();
+    executor.execute("nothing");
+  });
+  return seconds;
+}
+
+} // namespace
+
+int main() {
+  troupe::register_function("nothing", [] {});
+  troupe::serve_if_worker();
+  try {
+    std::cout << measure() << '\n';
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,52 @@
+// bin/gpu-check's check of worker groups: `group_check cuda`, or `cpu` to rehearse it. Two workers
+// sum a tensor on their device, after one of them has died in the first attempt.
+#include "troupe/executor.hpp"
+#include "troupe/functions.hpp"
+#include "troupe/program.hpp"
+
+#include <ATen/ops/full.h>
+
+#include <csignal>
+#include <iostream>
+
+namespace {
+
+namespace self = troupe::this_worker;
+
+at::Tensor sum_unless_doomed(int doomed) {
+  if (::getpid() == doomed)
+    ::raise(SIGKILL);
+  auto sum = at::full({1 << 20}, self::ranks().rank + 1.0, at::TensorOptions(self::device()));
+  self::process_group().all_reduce(sum);
+  return sum;
+}
+
+void check(bool cuda) {
+  troupe::executor executor(
+      troupe::cluster(),
+      {.group = {.workers = 2, .cpus = 0, .gpus = cuda ? 0.5 : 0},
+       .process_group = {{.backend = cuda ? "nccl" : "gloo", .timeout = std::chrono::minutes(2)}},
+       .on_failure = troupe::failure_policy::replace_failed});
+  executor.start();
+  const auto before = executor.group().workers();
+  for (const auto& sum : executor.execute<at::Tensor>("sum", before[1].pid()))
+    if (!sum.eq(3).all().item<bool>())
+      throw std::runtime_error("the sum is wrong");
+  if (executor.failures() != 1 || before[0].lost() || !before[1].lost())
+    throw std::runtime_error("not just the one worker was replaced");
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  troupe::register_function("sum", sum_unless_doomed);
+  troupe::serve_if_worker();
+  try {
+    check(argc > 1 && std::string_view(argv[1]) == "cuda");
+    std::cout << "the sum is right, and the survivor was kept\n";
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -152,7 +152,8 @@ job_id client::submit(const setting_list& settings, const std::filesystem::path&
 
 cluster_status client::status() {
   auto found = impl_->inquire<cluster_found>(cluster_query{});
-  cluster_status result{to_string(impl_->address), std::move(found.nodes), {}, std::move(found.groups)};
+  cluster_status result{
+      to_string(impl_->address), std::move(found.nodes), {}, std::move(found.groups)};
   for (const auto& job : found.jobs)
     result.jobs.push_back(
         impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}).status);
@@ -208,8 +209,8 @@ std::unique_ptr<booking> client::book(const demand& needs, const layout& how,
   const auto supervisor = impl_->current().supervisor;
   auto ear = std::make_unique<group_ear>(impl_->actors.system(), supervisor, std::move(tell));
   const auto found = impl_->ask<job_found>(
-      supervisor,
-      group_request{needs, how, fmt::format("pid {} on {}", ::getpid(), host_name()), ear->handle()});
+      supervisor, group_request{needs, how, fmt::format("pid {} on {}", ::getpid(), host_name()),
+                                ear->handle()});
   throw_if(found.refused);
   ear->opened_as(found.job);
   return ear;

@@ -8,7 +8,7 @@ namespace troupe {
 
 struct group_ear::audience {
   template <class Callback, class... Arguments>
-  void tell(Callback booking_listener::*which, const Arguments&... arguments) {
+  void tell(Callback booking_listener::* which, const Arguments&... arguments) {
     const std::scoped_lock lock(mutex);
     if (listener.*which)
       (listener.*which)(arguments...);

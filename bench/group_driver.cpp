@@ -41,8 +41,8 @@ nlohmann::json measure() {
   seconds["call"] = median_call(group);
   group.shutdown();
 
-  troupe::executor executor(cluster, {.group = {.workers = workers},
-                                      .process_group = {{.backend = "gloo"}}});
+  troupe::executor executor(
+      cluster, {.group = {.workers = workers}, .process_group = {{.backend = "gloo"}}});
   seconds["connected_start"] = seconds_of([&] {
     executor.start();
     executor.execute("nothing");

@@ -67,8 +67,18 @@ def median_call() -> float:
 def main(folder: str) -> None:
     seconds = {}
     # A fresh cluster for each, so that all find the spare processes that it starts with.
-    for name, measure in ("start", start), ("connected_start", connected_start), ("call", median_call):
-        ray.init(num_cpus=WORKERS, num_gpus=0, include_dashboard=False, _temp_dir=folder, _node_ip_address="127.0.0.1")
+    for name, measure in (
+        ("start", start),
+        ("connected_start", connected_start),
+        ("call", median_call),
+    ):
+        ray.init(
+            num_cpus=WORKERS,
+            num_gpus=0,
+            include_dashboard=False,
+            _temp_dir=folder,
+            _node_ip_address="127.0.0.1",
+        )
         seconds[name] = measure()
         ray.shutdown()
     print(json.dumps(seconds))

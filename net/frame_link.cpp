@@ -25,8 +25,8 @@ class socket_link final : public frame_link, public std::enable_shared_from_this
 public:
   socket_link(std::shared_ptr<boost::asio::io_context> io, unique_fd socket,
               std::function<void(frame)> received, std::function<void()> closed)
-      : io_(std::move(io)), fd_(socket.get()), watched_(*io_, fd_),
-        received_(std::move(received)), closed_(std::move(closed)) {
+      : io_(std::move(io)), fd_(socket.get()), watched_(*io_, fd_), received_(std::move(received)),
+        closed_(std::move(closed)) {
     socket.release();
   }
 
@@ -94,7 +94,8 @@ private:
   void read_on() {
     std::array<char, size_t{1} << 18U> buffer;
     const auto count = ::recv(fd_, buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (count > 0 ? take({buffer.data(), static_cast<size_t>(count)}) : count < 0 && errno == EAGAIN)
+    if (count > 0 ? take({buffer.data(), static_cast<size_t>(count)})
+                  : count < 0 && errno == EAGAIN)
       return begin();
     close();
     closed_();

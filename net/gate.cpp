@@ -54,7 +54,7 @@ gate_error refusal(const endpoint& where, tls_result result) {
 
 struct gate::impl {
   impl(const cluster_key& key, when_behind policy)
- : context(key), pushes_back(policy == when_behind::push_back) {}
+      : context(key), pushes_back(policy == when_behind::push_back) {}
 
   /// Runs `task` on the gate's thread, and waits for it.
   void call(const std::function<void()>& task) {
@@ -145,7 +145,8 @@ struct gate::impl {
   std::thread thread;
 };
 
-gate::gate(const cluster_key& key, when_behind policy) : impl_(std::make_unique<impl>(key, policy)) {
+gate::gate(const cluster_key& key, when_behind policy)
+    : impl_(std::make_unique<impl>(key, policy)) {
   impl_->thread = std::thread([state = impl_.get()] {
     // Only this thread writes to the wire, so its SIGPIPEs stay pending and harm no one.
     sigset_t all;

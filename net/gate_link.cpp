@@ -29,7 +29,8 @@ void adopt(watched_fd& watched, unique_fd fd) {
 
 gate_link::gate_link(boost::asio::io_context& io, const tls_context& context, unique_fd wire,
                      tls_role role, bool pushes_back)
-    : wire_(io), plain_(io), timer_(io), tls_(context, wire.get(), role), pushes_back_(pushes_back) {
+    : wire_(io), plain_(io), timer_(io), tls_(context, wire.get(), role),
+      pushes_back_(pushes_back) {
   adopt(wire_, std::move(wire));
 }
 

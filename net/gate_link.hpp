@@ -28,7 +28,8 @@ public:
   /// Gets the plain end with `done`; else why there is none, where `want_read` is the deadline.
   using greeting_handler = std::function<void(tls_result, unique_fd)>;
 
-  gate_link(boost::asio::io_context& io, const tls_context& context, unique_fd wire, tls_role role, bool pushes_back);
+  gate_link(boost::asio::io_context& io, const tls_context& context, unique_fd wire, tls_role role,
+            bool pushes_back);
 
   /// Shakes hands. `greeted` runs exactly once, and `closed` once after it.
   void start(std::chrono::steady_clock::time_point deadline, greeting_handler greeted,
@@ -58,7 +59,7 @@ private:
   watched_fd plain_;
   boost::asio::steady_timer timer_;
   tls_session tls_;
-  bool pushes_back_; ///< Whether the plain end is left unread while the peer is behind.
+  bool pushes_back_;         ///< Whether the plain end is left unread while the peer is behind.
   greeting_handler greeted_; ///< Set until the handshake has ended.
   std::function<void()> closed_;
   std::list<std::string> unsent_;

@@ -115,7 +115,8 @@ std::stop_token this_worker::stop_token() {
 collectives& this_worker::process_group() {
   auto* world = running_worker().world();
   if (world == nullptr)
-    throw std::logic_error("this worker is in no process group; make a troupe::process_group first");
+    throw std::logic_error(
+        "this worker is in no process group; make a troupe::process_group first");
   return *world;
 }
 

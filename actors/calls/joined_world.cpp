@@ -40,7 +40,8 @@ remote_keys::channel keys_through(const std::shared_ptr<frame_link>& driver, uin
 joined_world::joined_world(const world_order& order, const std::string& address,
                            std::shared_ptr<frame_link> driver)
     : order_(order), address_(address), driver_(std::move(driver)),
-      keys_(std::make_shared<remote_keys>(keys_through(driver_, order.world), aborted_.get_token())),
+      keys_(
+          std::make_shared<remote_keys>(keys_through(driver_, order.world), aborted_.get_token())),
       world_(make_communicator({.kind = order.kind,
                                 .rank = order.ranks.rank,
                                 .size = order.ranks.world_size,
@@ -56,7 +57,8 @@ void joined_world::connect() {
   attempt("forming", [&] {
     // troupe has no use for this port. It is for code that opens a store of its own.
     if (rank() == 0)
-      keys_->put("master-port", std::to_string(local_endpoint(tcp_listen({address_, 0}).get()).port));
+      keys_->put("master-port",
+                 std::to_string(local_endpoint(tcp_listen({address_, 0}).get()).port));
     world_->connect(keys_);
     for (const auto& [name, value] : world_variables(order_, keys_->get("master-port")))
       ::setenv(name, value.c_str(), 1);
@@ -101,7 +103,8 @@ void joined_world::all_reduce(const at::Tensor& tensor, reduce_op how) {
 
 void joined_world::broadcast(const at::Tensor& tensor, int root) {
   if (root < 0 || root >= size())
-    throw std::invalid_argument(c10::str("broadcast's root must be a rank, and ", root, " is none"));
+    throw std::invalid_argument(
+        c10::str("broadcast's root must be a rank, and ", root, " is none"));
   attempt("broadcast", [&] { operations_->broadcast(tensor, root); });
 }
 
@@ -144,7 +147,8 @@ std::optional<std::chrono::milliseconds> joined_world::watch() {
   const auto waited = std::chrono::steady_clock::now() - waits_since_;
   if (waited < timeout)
     return std::chrono::ceil<std::chrono::milliseconds>(timeout - waited);
-  const auto why = c10::str("rank ", rank(), " timed out after ", spell(timeout), " in ", waits_in_);
+  const auto why =
+      c10::str("rank ", rank(), " timed out after ", spell(timeout), " in ", waits_in_);
   lock.unlock();
   timed_out_ = true;
   give_up(why);

@@ -86,7 +86,8 @@ void packer::list(size_t count) {
 void packer::tensor(const at::Tensor& value) {
   if (!value.defined())
     return nothing();
-  if (value.layout() != at::kStrided || value.is_quantized() || value.is_nested() || value.is_meta())
+  if (value.layout() != at::kStrided || value.is_quantized() || value.is_nested() ||
+      value.is_meta())
     throw std::invalid_argument("only dense tensors that hold data can be sent");
   make_room(value.nbytes());
   const at::NoGradGuard no_grad;
@@ -105,8 +106,8 @@ std::string_view unpacker::bytes(size_t count) {
 uint64_t unpacker::expect(std::string_view kinds) {
   const auto mark = bytes(mark_bytes);
   if (kinds.find(mark[0]) == std::string_view::npos)
-    throw type_mismatch(
-        c10::str("it is ", kind_in_words(mark[0]), ", where ", kind_in_words(kinds[0]), " is wanted"));
+    throw type_mismatch(c10::str("it is ", kind_in_words(mark[0]), ", where ",
+                                 kind_in_words(kinds[0]), " is wanted"));
   uint64_t number = 0;
   std::memcpy(&number, &mark[1], sizeof number);
   return number;

@@ -140,7 +140,8 @@ struct executor::impl {
   }
 
   void finish_hook(int rank, const future<void>& hook) const {
-    if (!hook.wait_for(std::chrono::ceil<std::chrono::milliseconds>(hooks_due - std::chrono::steady_clock::now())))
+    if (!hook.wait_for(std::chrono::ceil<std::chrono::milliseconds>(
+            hooks_due - std::chrono::steady_clock::now())))
       throw std::runtime_error(fmt::format("the shutdown hook took more than {} in rank {}; "
                                            "executor_options.grace allows it more",
                                            spell(options.grace), rank));

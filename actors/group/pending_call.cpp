@@ -33,7 +33,8 @@ std::shared_ptr<pending_call> pending_call::start(signal_kind kind, std::string 
   call->what_ = std::move(what);
   call->parts_ = std::move(parts);
   auto& all = call->parts_;
-  const auto dead = std::ranges::find_if(all, [](auto& each) { return each.worker->lost.has_value(); });
+  const auto dead =
+      std::ranges::find_if(all, [](auto& each) { return each.worker->lost.has_value(); });
   if (dead != all.end())
     call->cause_ = static_cast<size_t>(dead - all.begin());
   for (size_t at = 0; at < all.size(); ++at) {
@@ -48,8 +49,8 @@ std::shared_ptr<pending_call> pending_call::start(signal_kind kind, std::string 
   return call;
 }
 
-std::shared_ptr<pending_call> pending_call::start(const remote_call& call, const worker_list& ranked,
-                                                  std::optional<int> rank) {
+std::shared_ptr<pending_call>
+pending_call::start(const remote_call& call, const worker_list& ranked, std::optional<int> rank) {
   std::vector<part> parts;
   if (rank)
     parts.push_back({at_rank(ranked, *rank), *rank, call.packed()});
@@ -100,7 +101,8 @@ void pending_call::throw_failure() const {
     throw loss_of(*failed->worker, failed->rank, ", so " + what_ + " failed");
   const auto who = rank_in_words(*failed->worker, failed->rank);
   if (failed->answer == signal_kind::cancelled)
-    throw call_cancelled(fmt::format("{} was cancelled in {}", what_, who), failed->rank, "cancelled");
+    throw call_cancelled(fmt::format("{} was cancelled in {}", what_, who), failed->rank,
+                         "cancelled");
   throw remote_error(fmt::format("{} failed in {}: {}", what_, who, printable(failed->bytes)),
                      failed->rank, failed->bytes);
 }

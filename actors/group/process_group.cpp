@@ -41,11 +41,12 @@ void require_free(detail::group_lock& lock, const detail::worker_list& workers,
   }
   const auto in_world = [](auto& each) { return each->world != nullptr; };
   lock.wait(deadline, [&] {
-    return std::ranges::none_of(workers, [](auto& each) { return each->world && each->world->ended(); });
+    return std::ranges::none_of(workers,
+                                [](auto& each) { return each->world && each->world->ended(); });
   });
   if (const auto busy = std::ranges::find_if(workers, in_world); busy != workers.end())
-    throw std::logic_error(fmt::format("worker {} is in a process group already; shut that down first",
-                                       (*busy)->terms.worker));
+    throw std::logic_error(fmt::format(
+        "worker {} is in a process group already; shut that down first", (*busy)->terms.worker));
 }
 
 std::vector<detail::pending_call::part> form_orders(const detail::process_world& world,
@@ -54,7 +55,8 @@ std::vector<detail::pending_call::part> form_orders(const detail::process_world&
   const auto& members = world.members();
   std::map<std::string, int> host_threads;
   for (const auto& each : members)
-    host_threads[each->terms.address] += static_cast<int>(std::max<milli>(each->terms.cpus / 1000, 1));
+    host_threads[each->terms.address] +=
+        static_cast<int>(std::max<milli>(each->terms.cpus / 1000, 1));
   std::vector<detail::pending_call::part> orders;
   for (const auto& place : seats) {
     const auto& worker = detail::at_rank(members, place.rank);
@@ -65,7 +67,8 @@ std::vector<detail::pending_call::part> form_orders(const detail::process_world&
         .device = worker->terms.device,
         .host_threads = host_threads.at(worker->terms.address),
         .master_address = members.front()->terms.address,
-        .timeout_ms = std::min<std::chrono::milliseconds>(timeout, std::chrono::years(100)).count()};
+        .timeout_ms =
+            std::min<std::chrono::milliseconds>(timeout, std::chrono::years(100)).count()};
     orders.push_back({worker, place.rank, packed(order)});
   }
   return orders;
@@ -104,7 +107,8 @@ process_group::process_group(const std::vector<worker_handle>& workers,
     seats.push_back(place);
     ranks[place.worker] = detail::ranks_of(place);
   }
-  world_ = std::make_shared<detail::process_world>(members, backend_for(options.backend, members, seats));
+  world_ = std::make_shared<detail::process_world>(members,
+                                                   backend_for(options.backend, members, seats));
   const auto forming = detail::pending_call::start(signal_kind::form, "forming the process group",
                                                    form_orders(*world_, seats, options.timeout));
   for (const auto& each : listed) {

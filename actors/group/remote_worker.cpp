@@ -49,7 +49,8 @@ std::vector<std::pair<std::shared_ptr<remote_worker>, seat>> seated(const worker
   std::vector<candidate> candidates;
   std::map<worker_id, std::shared_ptr<remote_worker>> by_seniority;
   for (const auto& each : workers) {
-    candidates.push_back({each->seniority, each->terms.node, each->terms.address, each->terms.gpus});
+    candidates.push_back(
+        {each->seniority, each->terms.node, each->terms.address, each->terms.gpus});
     by_seniority[each->seniority] = each;
   }
   std::vector<std::pair<std::shared_ptr<remote_worker>, seat>> all;

@@ -19,7 +19,8 @@ constexpr auto cluster_patience = 10s;
 shared_bytes assignment_of(const remote_worker& worker) {
   const auto& visible = worker.terms.kind.visible_gpus;
   assignment given{.ranks = worker.ranks,
-                   .threads = static_cast<int>(std::clamp<milli>(worker.terms.cpus / 1000, 1, 1024))};
+                   .threads =
+                       static_cast<int>(std::clamp<milli>(worker.terms.cpus / 1000, 1, 1024))};
   for (const int gpu : worker.terms.gpus)
     given.devices.push_back(static_cast<int>(std::ranges::find(visible, gpu) - visible.begin()));
   return packed(given);
@@ -28,7 +29,8 @@ shared_bytes assignment_of(const remote_worker& worker) {
 /// Leaving would interrupt the collectives of the others, so those that leave too are waited for.
 bool may_stop(const remote_worker& worker) {
   const auto busy = [](auto& each) { return !each->farewell.empty() && !each->unanswered.empty(); };
-  return worker.unanswered.empty() && !(worker.world && std::ranges::any_of(worker.world->members(), busy));
+  return worker.unanswered.empty() &&
+         !(worker.world && std::ranges::any_of(worker.world->members(), busy));
 }
 
 } // namespace
@@ -83,7 +85,8 @@ void roster::close(std::chrono::milliseconds grace) {
   dismiss(lock, std::exchange(members_, {}), grace, "was shut down");
   if (answered_ == request_) {
     booking_->end(++request_);
-    lock.wait(deadline_after(cluster_patience), [this] { return answered_ == request_ || supervisor_lost_; });
+    lock.wait(deadline_after(cluster_patience),
+              [this] { return answered_ == request_ || supervisor_lost_; });
   }
   const auto ended = std::move(booking_);
   lock.unlock();
@@ -127,8 +130,9 @@ void roster::reserve(group_lock& lock, int count, const worker_list& replaced) {
   lock.wait(deadline, over);
   throw_if_over();
   if (answered_ != request_)
-    throw std::runtime_error(fmt::format("group {} found no place in {}: {}", booking_->id(), spell(timeout),
-                                         shortage_.empty() ? "the supervisor does not answer" : shortage_));
+    throw std::runtime_error(
+        fmt::format("group {} found no place in {}: {}", booking_->id(), spell(timeout),
+                    shortage_.empty() ? "the supervisor does not answer" : shortage_));
 }
 
 void roster::set_up(group_lock& lock, instant deadline) {
@@ -138,8 +142,9 @@ void roster::set_up(group_lock& lock, instant deadline) {
       return std::ranges::find_if(newcomers_, [](auto& each) { return each->lost.has_value(); });
     };
     if (!lock.wait(deadline, [&] { return done() || closing_ || lost() != newcomers_.end(); }))
-      throw std::runtime_error(fmt::format("the workers of group {} were not ready within {}: {} took too long",
-                                           booking_->id(), spell(options.start_timeout), what));
+      throw std::runtime_error(
+          fmt::format("the workers of group {} were not ready within {}: {} took too long",
+                      booking_->id(), spell(options.start_timeout), what));
     throw_if_over();
     if (const auto dead = lost(); dead != newcomers_.end())
       throw loss_of(**dead, (*dead)->ranks.rank, " before it was ready");
@@ -147,7 +152,8 @@ void roster::set_up(group_lock& lock, instant deadline) {
   const auto run = [&](signal_kind kind, const std::string& what, const remote_call* given) {
     std::vector<pending_call::part> parts;
     for (const auto& each : newcomers_)
-      parts.push_back({each, each->ranks.rank, given != nullptr ? given->packed() : assignment_of(*each)});
+      parts.push_back(
+          {each, each->ranks.rank, given != nullptr ? given->packed() : assignment_of(*each)});
     auto call = pending_call::start(kind, what, std::move(parts));
     await(what, [&] { return call->settled(); });
     call->throw_failure();
@@ -179,7 +185,8 @@ void roster::connect(group_lock& lock, const std::shared_ptr<remote_worker>& wor
     // If it has died, its agent is about to say how.
     lock.wait(deadline_after(2s), [&] { return worker->lost.has_value(); });
     worker->lose(fmt::format("cannot be reached at {}; a driver must be able to connect to any "
-                             "port at each node's --address", to_string(where)));
+                             "port at each node's --address",
+                             to_string(where)));
   }
   if (worker->lost)
     return;
@@ -202,7 +209,8 @@ void roster::require_one_program(const pending_call& assigned) {
     const auto id = unpacked<uint32_t>(each.bytes);
     if (program_.value_or(id) != id)
       throw input_error(fmt::format("{} on node {} is not the build that the other workers run",
-                                    printable(plan_.needs.program), printable(each.worker->terms.node)));
+                                    printable(plan_.needs.program),
+                                    printable(each.worker->terms.node)));
     program_ = id;
   }
 }
@@ -269,8 +277,9 @@ void roster::throw_if_over() const {
   if (closing_)
     throw std::runtime_error("the group was shut down meanwhile");
   if (supervisor_lost_)
-    throw std::runtime_error(fmt::format("lost the supervisor at {}; shut the group down and start it again",
-                                         to_string(plan_.cluster->address())));
+    throw std::runtime_error(
+        fmt::format("lost the supervisor at {}; shut the group down and start it again",
+                    to_string(plan_.cluster->address())));
 }
 
 } // namespace troupe::detail

@@ -35,7 +35,8 @@ booking_listener roster::listener() {
             const group_lock lock;
             supervisor_lost_ = true;
             for (const auto& [id, each] : unreaped_)
-              each->lose("was given up with the supervisor at " + to_string(plan_.cluster->address()));
+              each->lose("was given up with the supervisor at " +
+                         to_string(plan_.cluster->address()));
             group_lock::notify();
           },
   };

@@ -45,17 +45,19 @@ namespace {
 
 demand demand_of(const group_options& options) {
   if (options.workers < 1 || options.workers > max_workers)
-    throw input_error(
-        fmt::format("group_options.workers must be from 1 to {}, not {}", max_workers, options.workers));
+    throw input_error(fmt::format("group_options.workers must be from 1 to {}, not {}", max_workers,
+                                  options.workers));
   if (options.placement_timeout.count() < 0 || options.start_timeout.count() < 0)
     throw input_error("the timeouts of a group cannot be negative");
-  demand needs{.program = options.program.empty() ? detail::own_program()
-                                                  : std::filesystem::absolute(options.program).string(),
+  demand needs{.program = options.program.empty()
+                              ? detail::own_program()
+                              : std::filesystem::absolute(options.program).string(),
                .cpus = detail::as_amount("group_options.cpus", options.cpus),
                .gpus = detail::as_amount("group_options.gpus", options.gpus)};
   needs.cuda = needs.gpus > 0;
   if (needs.gpus > 1000 && needs.gpus % 1000 != 0)
-    throw input_error(fmt::format("group_options.gpus must be a fraction of one or a whole number, not {}", options.gpus));
+    throw input_error(fmt::format(
+        "group_options.gpus must be a fraction of one or a whole number, not {}", options.gpus));
   for (const auto& [name, given] : options.resources)
     if (const auto amount = detail::as_amount("the resource " + in_quotes(name), given); amount > 0)
       needs.resources[name] = amount;

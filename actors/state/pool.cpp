@@ -15,7 +15,10 @@ std::string spell_amounts(milli cpus, milli gpus, const std::map<std::string, mi
   std::erase_if(all, [](const auto& each) { return each.second <= 0; });
   std::string words;
   for (size_t at = 0; at < all.size(); ++at)
-    words += fmt::format("{}{:g} {}", at == 0 ? "" : at + 1 == all.size() ? " and " : ", ",
+    words += fmt::format("{}{:g} {}",
+                         at == 0                ? ""
+                         : at + 1 == all.size() ? " and "
+                                                : ", ",
                          static_cast<double>(all[at].second) / 1000, printable(all[at].first));
   return all.empty() ? "nothing" : words;
 }
@@ -72,7 +75,7 @@ std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs
               .gpu_share = std::min(needs.gpus, whole),
               .cpus = needs.cpus,
               .node_cpus = host.offer.cpus,
- .resources = needs.resources};
+              .resources = needs.resources};
   if (needs.gpus == 0)
     return terms;
 

@@ -14,9 +14,9 @@ int pool::room_on(const node& host, const demand& needs, int most) {
   if (needs.cpus > 0)
     room = std::min(room, (host.offer.cpus - host.used_cpus) / needs.cpus);
   for (const auto& [name, amount] : needs.resources)
-    room = std::min(
-        room,
-        (amount_in(host.offer.resources, name) - amount_in(host.used_resources, name)) / amount);
+    room = std::min(room,
+                    (amount_in(host.offer.resources, name) - amount_in(host.used_resources, name)) /
+                        amount);
   if (needs.gpus > 0) {
     milli shares = 0;
     for (const int gpu : host.offer.gpus)
@@ -90,8 +90,9 @@ std::string pool::shortage(const demand& needs, int count) const {
     for (auto& [name, amount] : lacking.resources)
       amount -= amount_in(each.free_resources, name);
   }
-  const bool lacks = lacking.cpus > 0 || lacking.gpus > 0 ||
-                     std::ranges::any_of(lacking.resources, [](auto& each) { return each.second > 0; });
+  const bool lacks =
+      lacking.cpus > 0 || lacking.gpus > 0 ||
+      std::ranges::any_of(lacking.resources, [](auto& each) { return each.second > 0; });
   return fmt::format("there is room for {} of {} workers with {} each: {}", room, count,
                      spell_amounts(needs.cpus, needs.gpus, needs.resources),
                      lacks ? "the cluster lacks " +

@@ -89,12 +89,11 @@ void supervisor::tell_group(worker_id worker, worker_news::kind what, const std:
   const auto link = groups_.find(lent.job);
   if (link == groups_.end() || workers_.at(worker).dead || what == kind::heard)
     return;
-  const auto cause =
-      what == kind::must_leave ? "was told to leave, by SIGTERM or with its node"
-      : what != kind::silent   ? detail
-      : nodes_.at(lent.terms.node).life.answers()
-          ? "gave no sign of life for " + spell(setup_.settings.connection_timeout)
-          : "was lost with its node";
+  const auto cause = what == kind::must_leave ? "was told to leave, by SIGTERM or with its node"
+                     : what != kind::silent   ? detail
+                     : nodes_.at(lent.terms.node).life.answers()
+                         ? "gave no sign of life for " + spell(setup_.settings.connection_timeout)
+                         : "was lost with its node";
   send(link->second.handle, worker_news{worker, kind::gone, cause});
   if (what != kind::gone)
     kill(worker);
@@ -111,10 +110,14 @@ group_status supervisor::describe(const group_link& link) const {
     const auto& process = workers_.at(id);
     const auto& place = seats[id];
     members.push_back({id, process.pid, terms.node,
-                       process.dead ? "lost" : place.rank < 0 ? "starting" : "running", place.rank,
-                       place.node_rank, place.local_rank, place.local_world_size, terms.gpus});
+                       process.dead     ? "lost"
+                       : place.rank < 0 ? "starting"
+                                        : "running",
+                       place.rank, place.node_rank, place.local_rank, place.local_world_size,
+                       terms.gpus});
   }
-  std::ranges::stable_sort(members, {}, [](auto& each) { return static_cast<unsigned>(each.rank); });
+  std::ranges::stable_sort(members, {},
+                           [](auto& each) { return static_cast<unsigned>(each.rank); });
   return {.id = needs.group,
           .program = needs.program,
           .driver = link.terms.driver_name,

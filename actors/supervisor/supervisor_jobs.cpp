@@ -49,7 +49,9 @@ job_found supervisor::find(job_id job) const {
   const auto link = jobs_.find(job);
   if (groups_.contains(job))
     return {.refused = {fmt::format("{} is a worker group, which only its driver commands; "
-                                    "`status` with no number shows it", job), true}};
+                                    "`status` with no number shows it",
+                                    job),
+                        true}};
   if (link == jobs_.end())
     return {.refused = {fmt::format("there is no job {}; `status` lists the jobs", job), true}};
   return {.job = job, .handle = caf::actor_cast<caf::strong_actor_ptr>(link->second.handle)};

@@ -39,8 +39,10 @@ using answers = typename caf::replies_to<Request>::template with<Reply>;
 using supervisor_actor =
     takes<pong, leaving, agent_hello, worker_output, worker_exit, data_opened, worker_hello,
           workers_wanted, worker_returned, worker_evicted, job_ended, output_taken, group_change,
-          group_ranked>::extend<answers<group_request, job_found>, answers<greeting, greeting_reply>, answers<submission, job_found>,
-                             answers<job_query, job_found>, answers<cluster_query, cluster_found>>;
+          group_ranked>::extend<answers<group_request, job_found>,
+                                answers<greeting, greeting_reply>, answers<submission, job_found>,
+                                answers<job_query, job_found>,
+                                answers<cluster_query, cluster_found>>;
 
 using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
                         worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,

@@ -2,7 +2,6 @@
 
 #include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
-#include "model/safetensors.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <cstdio>
@@ -101,7 +100,8 @@ void compute_thread::prepare(trainer_options options) {
 void compute_thread::serve(learner& built) {
   learner_ = &built;
   const auto identity = built.identity();
-  tell_.built({program_id(), checksum_of(identity)},
+  // Only equal programs compare this, so any hash will do.
+  tell_.built({program_id(), static_cast<uint32_t>(std::hash<std::string>()(identity))},
               identity.size() <= longest_told_identity ? identity : "");
   tell_.rested(no_step);
   while (!releasing_)

@@ -37,7 +37,8 @@ int run_worker_process(const call_service& serve_calls) {
     auto* self = spawned.second;
     const uplink link(
         actors, supervisor,
-        {.connected = [=](const contact& reached) { post([=] { self->connected(reached, port); }); },
+        {.connected =
+             [=](const contact& reached) { post([=] { self->connected(reached, port); }); },
          .waiting = [=](const std::string&) { post([=] { self->disconnected(); }); },
          .refused = [](const std::string& why) { exit_worker(why, 2); }});
     compute.run(self->listener(post));

@@ -38,7 +38,10 @@ std::string node_table(const std::vector<node_status>& nodes) {
   for (const auto& node : nodes) {
     std::string resources;
     for (const auto& [name, amount] : node.resources)
-      resources += fmt::format("{}={}/{} ", name, units(node.free_resources.contains(name) ? node.free_resources.at(name) : amount), units(amount));
+      resources += fmt::format(
+          "{}={}/{} ", name,
+          units(node.free_resources.contains(name) ? node.free_resources.at(name) : amount),
+          units(amount));
     all.push_back({node.name, node.address, node.silent ? "silent" : "up",
                    fmt::format("{}/{}", units(node.free_cpus), units(node.cpus)),
                    fmt::format("{}/{}", units(node.free_gpus), units(gpus_of(node))),
@@ -62,10 +65,11 @@ std::string job_table(const std::vector<job_status>& jobs) {
 std::string group_table(const std::vector<group_status>& groups) {
   rows all{{"GROUP", "PROGRAM", "DRIVER", "WORKERS", "EACH RESERVES", "REASON"}};
   for (const auto& group : groups)
-    all.push_back({std::to_string(group.id), group.program.substr(group.program.rfind('/') + 1),
-                   group.driver,
-                   fmt::format("{}/{}", std::ranges::count(group.members, "running", &member_status::state), group.wanted_workers),
-                   spell_amounts(group.cpus, group.gpus, group.resources), or_dash(group.reason)});
+    all.push_back(
+        {std::to_string(group.id), group.program.substr(group.program.rfind('/') + 1), group.driver,
+         fmt::format("{}/{}", std::ranges::count(group.members, "running", &member_status::state),
+                     group.wanted_workers),
+         spell_amounts(group.cpus, group.gpus, group.resources), or_dash(group.reason)});
   return table(all);
 }
 
@@ -143,7 +147,7 @@ ordered_json json_of(const node_status& node) {
           {"gpus", node.gpus},
           {"free_gpus", units(node.free_gpus)},
           {"resources", json_of(node.resources)},
-{"free_resources", json_of(node.free_resources)},
+          {"free_resources", json_of(node.free_resources)},
           {"busy_workers", node.busy_workers},
           {"idle_pids", node.idle_pids}};
 }
@@ -200,7 +204,8 @@ std::string status_json(const cluster_status& cluster) {
   auto groups = ordered_json::array();
   for (const auto& group : cluster.groups)
     groups.push_back(json_of(group));
-  return with_version({{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}, {"groups", groups}});
+  return with_version(
+      {{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}, {"groups", groups}});
 }
 
 std::string status_json(const job_status& job) {

@@ -10,7 +10,9 @@ namespace {
 /// Each worker has one, which lives from call to call.
 class dart_board {
 public:
-  explicit dart_board(uint64_t seed) { torch::manual_seed(seed + troupe::this_worker::ranks().rank); }
+  explicit dart_board(uint64_t seed) {
+    torch::manual_seed(seed + troupe::this_worker::ranks().rank);
+  }
 
   int64_t throw_darts(int64_t count) {
     const auto hits = torch::rand({count, 2}).square().sum(1).le(1).sum().item<int64_t>();

@@ -84,7 +84,8 @@ private:
     const auto body = [member](std::shared_ptr<void>& object, Arguments&&... each) -> Result {
       return (static_cast<Class*>(object.get())->*member)(std::forward<Arguments>(each)...);
     };
-    detail::register_procedure(class_name_, name, detail::make_procedure<Result, Arguments...>(body));
+    detail::register_procedure(class_name_, name,
+                               detail::make_procedure<Result, Arguments...>(body));
     return *this;
   }
 

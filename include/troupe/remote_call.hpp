@@ -147,8 +147,9 @@ void unpack(unpacker& in, T& value) {
     in.list(std::tuple_size_v<T>);
     std::apply([&](auto&... parts) { (unpack(in, parts), ...); }, value);
   } else {
-    static_assert(requires { value.clear(); },
-                  "troupe cannot receive this type; troupe/remote_call.hpp lists those that it can");
+    static_assert(
+        requires { value.clear(); },
+        "troupe cannot receive this type; troupe/remote_call.hpp lists those that it can");
     value.clear();
     for (size_t left = in.list(); left > 0; --left) {
       auto element = [] {

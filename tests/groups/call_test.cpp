@@ -42,15 +42,17 @@ BOOST_AUTO_TEST_CASE(a_tensor_larger_than_the_gate_would_queue_goes_there_and_ba
 
 BOOST_AUTO_TEST_CASE(an_exception_arrives_with_its_rank_and_message_while_others_still_run) {
   const auto group = started({.workers = 2});
-  const auto error = thrown_by<remote_error>([&] { group->execute("throw_in", 1, release); },
-                                             R"("throw_in" failed in rank 1 on node a: no \x1b luck)");
+  const auto error =
+      thrown_by<remote_error>([&] { group->execute("throw_in", 1, release); },
+                              R"("throw_in" failed in rank 1 on node a: no \x1b luck)");
   BOOST_TEST(error.rank() == 1);
   BOOST_TEST(error.message() == "no \x1b luck");
   touch_release();
 
   thrown_by<remote_error>([&] { group->execute("lable"); }, "did you mean \"label\"");
   thrown_by<remote_error>([&] { group->execute("label", "r"); }, "takes 2 arguments, not 1");
-  thrown_by<remote_error>([&] { group->execute("label", "r", 1.5); }, "argument 2: it is a floating");
+  thrown_by<remote_error>([&] { group->execute("label", "r", 1.5); },
+                          "argument 2: it is a floating");
   thrown_by<std::invalid_argument>([&] { group->execute<int>("label", "r", 1); }, "it is text");
   thrown_by<input_error>([&] { group->execute_single(-1, "nothing"); }, "no rank -1");
   thrown_by<remote_error>([&] { group->execute("sum"); }, "in no process group");
@@ -59,7 +61,9 @@ BOOST_AUTO_TEST_CASE(an_exception_arrives_with_its_rank_and_message_while_others
 
 BOOST_AUTO_TEST_CASE(what_workers_print_reaches_the_driver_by_lines) {
   texts lines;
-  const auto keep = [&](int rank, const std::string& line) { lines.push_back(std::to_string(rank) + line); };
+  const auto keep = [&](int rank, const std::string& line) {
+    lines.push_back(std::to_string(rank) + line);
+  };
   const auto group = started({.on_output = keep});
   group->execute("print", "one\ntw");
   group->execute("print", "o\nlast");

@@ -69,9 +69,9 @@ BOOST_AUTO_TEST_CASE(replace_failed_keeps_survivors_which_run_both_hooks) {
 }
 
 BOOST_AUTO_TEST_CASE(a_survivor_that_will_not_leave_the_call_is_replaced_too) {
-  executor runner(*driver, {.group = with({.workers = 2}),
-                            .on_failure = failure_policy::replace_failed,
-                            .grace = 50ms});
+  executor runner(
+      *driver,
+      {.group = with({.workers = 2}), .on_failure = failure_policy::replace_failed, .grace = 50ms});
   runner.start();
   const auto before = pids_of(runner.group());
   runner.execute("hang_or_die_once", fired, log);
@@ -86,13 +86,15 @@ BOOST_AUTO_TEST_CASE(a_death_during_start_up_is_one_failure) {
   BOOST_TEST(in_init.failures() == 1);
 
   std::filesystem::remove(fired);
-  executor in_hook(*driver, {.group = with({}), .on_start = remote_call("die_once", fired), .max_failures = 0});
+  executor in_hook(
+      *driver, {.group = with({}), .on_start = remote_call("die_once", fired), .max_failures = 0});
   thrown_by<worker_lost>([&] { in_hook.start(); }, "that is failure 1, and max_failures is 0");
   BOOST_TEST(free_cpus() == 4);
 }
 
 BOOST_AUTO_TEST_CASE(one_failure_too_many_shuts_the_executor_down) {
-  executor runner(*driver, {.group = with({.workers = 2, .init = remote_call("note", log, "init")}), .max_failures = 1});
+  executor runner(*driver, {.group = with({.workers = 2, .init = remote_call("note", log, "init")}),
+                            .max_failures = 1});
   thrown_by<worker_lost>([&] { runner.run("die"); }, "that is failure 2");
   BOOST_TEST(noted("init").size() == 4U);
   BOOST_TEST(free_cpus() == 4);

@@ -61,8 +61,11 @@ void register_plain_calls() {
   register_function("label", [](const std::string& text, int times) {
     return text + std::to_string(times * self::ranks().rank);
   });
-  register_function("scale", [](const at::Tensor& tensor) { return tensor.mul(self::ranks().rank); });
-  register_function("remember", [held = 0](std::optional<int> value) mutable { return held = value.value_or(held); });
+  register_function("scale",
+                    [](const at::Tensor& tensor) { return tensor.mul(self::ranks().rank); });
+  register_function("remember", [held = 0](std::optional<int> value) mutable {
+    return held = value.value_or(held);
+  });
   register_function("variable", [](const std::string& name) {
     const char* value = std::getenv(name.c_str());
     return std::string(value != nullptr ? value : "unset");
@@ -75,7 +78,9 @@ void register_plain_calls() {
   });
   register_function("print", [](const std::string& text) { std::cout << text << std::flush; });
   register_function("note", note);
-  troupe::register_class<tally, int, path>("tally").method("add", &tally::add).method("count", &tally::count);
+  troupe::register_class<tally, int, path>("tally")
+      .method("add", &tally::add)
+      .method("count", &tally::count);
 }
 
 void register_waits() {

@@ -44,12 +44,12 @@ BOOST_AUTO_TEST_CASE(shutdown_lets_calls_finish_within_the_grace_and_kills_the_r
 }
 
 BOOST_AUTO_TEST_CASE(the_class_and_the_hook_are_set_up_again_in_a_replacement) {
-  const auto group = started({.workers = 2,
-                              .worker_class = remote_call("tally", 40, log),
-                              .init = remote_call("add", 2)});
+  const auto group = started(
+      {.workers = 2, .worker_class = remote_call("tally", 40, log), .init = remote_call("add", 2)});
   const auto before = pids_of(*group);
   BOOST_TEST(group->execute<int>("add", 1) == (ints{43, 43}));
-  BOOST_TEST(thrown_by<worker_lost>([&] { group->execute_single(0, "die"); }, "signal 9").rank() == 0);
+  BOOST_TEST(thrown_by<worker_lost>([&] { group->execute_single(0, "die"); }, "signal 9").rank() ==
+             0);
   thrown_by<worker_lost>([&] { group->execute("add", 1); }, "rank 0 on node a is lost");
   BOOST_TEST(status()["groups"][0]["workers"][0]["state"] == "lost");
   BOOST_TEST(free_cpus() == 2, "a lost worker's CPU is kept for its replacement");
@@ -83,7 +83,8 @@ BOOST_AUTO_TEST_CASE(a_start_that_fails_says_why_and_leaves_nothing) {
   thrown_by<remote_error>([&] { started({.worker_class = remote_call("taly", 1, log)}); },
                           "did you mean \"tally\"");
   thrown_by<std::runtime_error>(
-      [&] { started({.init = remote_call("hang", log), .start_timeout = 1s}); }, "not ready within 1 s");
+      [&] { started({.init = remote_call("hang", log), .start_timeout = 1s}); },
+      "not ready within 1 s");
   worker_group missing(*driver, {.program = folder / "no-such-program"});
   thrown_by<worker_lost>([&] { missing.start(); }, "no-such-program");
   BOOST_TEST(!missing.started());

@@ -51,7 +51,8 @@ BOOST_AUTO_TEST_CASE(any_value_arrives_as_it_was_and_no_part_of_one_does) {
     const auto sent = random_parcel(random);
     const auto bytes = *packed(sent);
     BOOST_TEST((unpacked<parcel>(bytes) == sent));
-    BOOST_CHECK_THROW(unpacked<parcel>(bytes.substr(0, random() % bytes.size())), std::invalid_argument);
+    BOOST_CHECK_THROW(unpacked<parcel>(bytes.substr(0, random() % bytes.size())),
+                      std::invalid_argument);
     const auto bits = random();
     BOOST_TEST(std::bit_cast<uint64_t>(sent_as<double>(std::bit_cast<double>(bits))) == bits);
   }

@@ -43,8 +43,9 @@ BOOST_AUTO_TEST_CASE(a_group_that_does_not_fit_reserves_nothing_and_says_what_it
   auto starting = std::async(std::launch::async, [&] { group.start(); });
   wait_until("status to say why the group waits", [&] {
     const auto groups = status()["groups"];
-    return !groups.empty() && groups[0]["reason"] ==
-                                  "there is room for 1 of 2 workers with 1 CPU each: the cluster lacks 1 CPU";
+    return !groups.empty() &&
+           groups[0]["reason"] ==
+               "there is room for 1 of 2 workers with 1 CPU each: the cluster lacks 1 CPU";
   });
   BOOST_TEST(free_cpus() == 1);
   start_agent("b", {"--cpus", "1"});
@@ -52,7 +53,8 @@ BOOST_AUTO_TEST_CASE(a_group_that_does_not_fit_reserves_nothing_and_says_what_it
   BOOST_TEST(group.size() == 2);
 
   auto growing = std::async(std::launch::async, [&] { group.add_workers(1); });
-  wait_until("the group to wait again", [&] { return status()["groups"][0]["wanted_workers"] == 3; });
+  wait_until("the group to wait again",
+             [&] { return status()["groups"][0]["wanted_workers"] == 3; });
   group.shutdown();
   thrown_by<std::runtime_error>([&] { growing.get(); }, "shut down meanwhile");
   BOOST_TEST(free_cpus() == 1);
@@ -74,11 +76,13 @@ BOOST_AUTO_TEST_CASE(bad_amounts_are_refused) {
 BOOST_AUTO_TEST_CASE(workers_see_the_gpus_of_their_group_or_only_their_own) {
   start_agent("a", {"--cpus", "4", "--gpus", "92,93,95,97,100,101"});
   const auto apart = started({.workers = 2, .gpus = 1, .own_gpus_only = true});
-  BOOST_TEST(apart->execute<std::string>("variable", "CUDA_VISIBLE_DEVICES") == (texts{"92", "93"}));
+  BOOST_TEST(apart->execute<std::string>("variable", "CUDA_VISIBLE_DEVICES") ==
+             (texts{"92", "93"}));
   BOOST_TEST((apart->execute<ints>("gpus") == std::vector<ints>{{0}, {0}}));
 
   const auto together = started({.workers = 2, .gpus = 2});
-  BOOST_TEST(together->execute<std::string>("variable", "CUDA_VISIBLE_DEVICES") == texts(2, "95,97,100,101"));
+  BOOST_TEST(together->execute<std::string>("variable", "CUDA_VISIBLE_DEVICES") ==
+             texts(2, "95,97,100,101"));
   BOOST_TEST((together->execute<ints>("gpus") == std::vector<ints>{{0, 1}, {2, 3}}));
   BOOST_TEST(together->workers().at(1).gpus() == (ints{100, 101}));
   BOOST_TEST(driver->nodes().at(0).free_gpus == 0);

@@ -13,18 +13,21 @@ BOOST_FIXTURE_TEST_CASE(any_list_of_workers_is_ranked_by_the_rule_or_in_its_orde
 
   process_group usual(list);
   BOOST_TEST(usual.backend() == "gloo");
-  BOOST_TEST((usual.ranks() == std::vector<worker_ranks>{{2, 3, 1, 0, 1}, {1, 3, 0, 1, 2}, {0, 3, 0, 0, 2}}));
+  BOOST_TEST((usual.ranks() ==
+              std::vector<worker_ranks>{{2, 3, 1, 0, 1}, {1, 3, 0, 1, 2}, {0, 3, 0, 0, 2}}));
   BOOST_TEST(usual.execute<double>("sum") == std::vector(3, 6.0));
-  for (const auto& [name, values] : std::map<std::string, texts>{{"RANK", {"0", "1", "2"}},
-                                                                 {"WORLD_SIZE", texts(3, "3")},
-                                                                 {"LOCAL_RANK", {"0", "1", "0"}},
-                                                                 {"LOCAL_WORLD_SIZE", {"2", "2", "1"}},
-                                                                 {"NODE_RANK", {"0", "0", "1"}},
-                                                                 {"MASTER_ADDR", texts(3, "127.0.0.1")}})
+  for (const auto& [name, values] :
+       std::map<std::string, texts>{{"RANK", {"0", "1", "2"}},
+                                    {"WORLD_SIZE", texts(3, "3")},
+                                    {"LOCAL_RANK", {"0", "1", "0"}},
+                                    {"LOCAL_WORLD_SIZE", {"2", "2", "1"}},
+                                    {"NODE_RANK", {"0", "0", "1"}},
+                                    {"MASTER_ADDR", texts(3, "127.0.0.1")}})
     BOOST_TEST(usual.execute<std::string>("variable", name) == values, name);
   const auto ports = usual.execute<std::string>("variable", "MASTER_PORT");
   BOOST_TEST((std::stoi(ports[0]) > 0 && ports == texts(3, ports[0])));
-  thrown_by<std::logic_error>([&] { process_group(pair->workers()); }, "in a process group already");
+  thrown_by<std::logic_error>([&] { process_group(pair->workers()); },
+                              "in a process group already");
   usual.shutdown();
   BOOST_TEST(pair->execute<std::string>("variable", "RANK") == texts(2, "unset"));
 
@@ -33,7 +36,8 @@ BOOST_FIXTURE_TEST_CASE(any_list_of_workers_is_ranked_by_the_rule_or_in_its_orde
   thrown_by<input_error>([&] { process_group(list, {.backend = "mpi"}); }, "not \"mpi\"");
   thrown_by<input_error>([&] { process_group({list[0], list[0]}); }, "twice");
   const process_group listed(list, {.in_list_order = true});
-  BOOST_TEST((listed.ranks() == std::vector<worker_ranks>{{0, 3, 0, 0, 1}, {1, 3, 1, 0, 2}, {2, 3, 1, 1, 2}}));
+  BOOST_TEST((listed.ranks() ==
+              std::vector<worker_ranks>{{0, 3, 0, 0, 1}, {1, 3, 1, 0, 2}, {2, 3, 1, 1, 2}}));
   BOOST_TEST(pair->execute<std::string>("variable", "RANK") == (texts{"2", "1"}));
   BOOST_TEST(listed.execute<double>("sum") == std::vector(3, 6.0));
 }
@@ -44,8 +48,11 @@ BOOST_FIXTURE_TEST_CASE(nobody_is_left_waiting_in_a_collective, one_node) {
     BOOST_TEST_INFO_SCOPE(backend);
     std::filesystem::remove(fired);
     std::filesystem::remove(log);
-    std::optional<process_group> world(std::in_place, group->workers(), process_group_options{backend});
-    BOOST_TEST(thrown_by<remote_error>([&] { group->execute("sum_but_rank_one_throws"); }, "not today").rank() == 1);
+    std::optional<process_group> world(std::in_place, group->workers(),
+                                       process_group_options{backend});
+    BOOST_TEST(
+        thrown_by<remote_error>([&] { group->execute("sum_but_rank_one_throws"); }, "not today")
+            .rank() == 1);
     thrown_by<remote_error>([&] { group->execute("sum"); }, "has ended: rank 1 threw: not today");
 
     world.emplace(group->workers(), process_group_options{backend});
@@ -55,7 +62,9 @@ BOOST_FIXTURE_TEST_CASE(nobody_is_left_waiting_in_a_collective, one_node) {
     thrown_by<call_cancelled>([&] { waiting.get(); }, "barrier");
 
     world.emplace(group->workers(), process_group_options{backend});
-    BOOST_TEST(thrown_by<worker_lost>([&] { group->execute("sum_but_rank_one_dies_once", fired); }, "signal 9").rank() == 1);
+    BOOST_TEST(thrown_by<worker_lost>([&] { group->execute("sum_but_rank_one_dies_once", fired); },
+                                      "signal 9")
+                   .rank() == 1);
     BOOST_TEST(world->ended().has_value());
     group->replace_workers({1});
     world.emplace(group->workers(), process_group_options{backend});

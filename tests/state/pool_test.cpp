@@ -104,8 +104,9 @@ BOOST_AUTO_TEST_CASE(a_packed_group_takes_the_node_that_holds_it_and_grows_there
 BOOST_AUTO_TEST_CASE(a_group_is_told_when_enough_is_free_but_not_in_one_place) {
   const demand needs{.cpus = 1500, .group = 7};
   BOOST_TEST(nodes.lend_all(needs, 2, {}).empty());
-  BOOST_TEST(nodes.shortage(needs, 2) == "there is room for 1 of 2 workers with 1.5 CPU each: what is "
-                                         "free is split over nodes or GPUs");
+  BOOST_TEST(nodes.shortage(needs, 2) ==
+             "there is room for 1 of 2 workers with 1.5 CPU each: what is "
+             "free is split over nodes or GPUs");
 }
 
 BOOST_AUTO_TEST_CASE(a_group_gets_all_or_nothing_and_all_whenever_that_fits_one_by_one) {
@@ -115,7 +116,8 @@ BOOST_AUTO_TEST_CASE(a_group_gets_all_or_nothing_and_all_whenever_that_fits_one_
   const auto among = [&](std::vector<milli> amounts) { return amounts[random() % amounts.size()]; };
   int granted = 0;
   for (job_id group = 1; group < 2000; ++group) {
-    demand needs{.cpus = among({0, 300, 1000}), .gpus = among({0, 250, 400, 1000, 2000}), .group = group};
+    demand needs{
+        .cpus = among({0, 300, 1000}), .gpus = among({0, 250, 400, 1000, 2000}), .group = group};
     needs.cuda = needs.gpus > 0;
     if (random() % 3 == 0)
       needs.resources["disk"] = among({300, 1000});

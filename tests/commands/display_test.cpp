@@ -33,8 +33,10 @@ job_status training_job() {
 BOOST_AUTO_TEST_CASE(progress_shows_only_what_is_known) {
   BOOST_TEST(progress_line({}) == "step 0");
   BOOST_TEST(progress_line(halfway) == "step 500/1000  loss 0.3123  123,456 samples/s  50 s left");
-  const job_progress endless{1, INT64_MAX, 0, real::of(NAN), real::of(0.25), real::of(1e-300)};
-  BOOST_TEST(holds(progress_line(endless), "loss nan  0.25 samples/s  years left"));
+  job_progress slow{1, 1'000'000, 0, real::of(NAN), real::of(0.25), real::of(1e-300)};
+  BOOST_TEST(holds(progress_line(slow), "loss nan  0.25 samples/s  years left"));
+  slow.total_steps = endless_steps;
+  BOOST_TEST(progress_line(slow) == "step 1  loss nan  0.25 samples/s");
 }
 
 BOOST_AUTO_TEST_CASE(the_bar_fits_every_width_and_keeps_loss_and_time_longest) {
@@ -71,8 +73,9 @@ BOOST_AUTO_TEST_CASE(a_cluster_shows_free_resources_and_the_ranks_of_its_only_jo
   cluster_status cluster{"h:1"};
   BOOST_TEST(holds(status_text(cluster), "No node has joined"));
   cluster.nodes = {{"b", "10.0.0.2", false, 8000, 6500, {2, 10}, 500, {{"disk", 1000}}, 2, {9}}};
+  cluster.nodes[0].free_resources = {{"disk", 250}};
   cluster.jobs = {training_job()};
-  BOOST_TEST(holds(status_text(cluster), "6.5/8      0.5/2      2 busy, 1 idle  disk=1\n"));
+  BOOST_TEST(holds(status_text(cluster), "6.5/8      0.5/2      2 busy, 1 idle  disk=0.25/1\n"));
   BOOST_TEST(holds(status_text(cluster), "4242"));
 }
 

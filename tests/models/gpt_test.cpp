@@ -60,10 +60,10 @@ BOOST_AUTO_TEST_CASE(generate_goes_on_with_a_text_that_was_learnt) {
 
 BOOST_AUTO_TEST_CASE(the_last_tenth_is_scored_and_never_trained_on) {
   folder.write("text", repeated("ab", 450) + repeated("cd", 50));
-  train("gpt.ini", "out", {"job.exact=true", "job.shards=2", "job.steps=40"});
+  train("gpt.ini", "out", {"job.exact=true", "job.shards=2"});
   BOOST_TEST(score_of("out", "loss") > 3);
   folder.write("text", repeated("ab", 500));
-  train("gpt.ini", "other", {"job.exact=true", "job.shards=2", "job.steps=40", "job.workers=2"});
+  train("gpt.ini", "other", {"job.exact=true", "job.shards=2", "job.workers=2"});
   BOOST_TEST(score_of("other", "loss") < 0.5);
   BOOST_TEST((read_file(folder / "out/model.safetensors") ==
               read_file(folder / "other/model.safetensors")));

@@ -86,6 +86,20 @@ int fork_child(process_spec spec, unique_fd& pipe) {
   return pid;
 }
 
+/// Has the kernel kill the process group of `pid` once this process no longer holds the pipe. The
+/// end that closes first signals through the other. Without it, only `pid` itself dies with us.
+std::array<unique_fd, 2> tie_group(int pid) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0)
+    return {};
+  for (const int end : ends) {
+    ::fcntl(end, F_SETOWN, -pid);
+    ::fcntl(end, F_SETSIG, SIGKILL);
+    ::fcntl(end, F_SETFL, O_ASYNC);
+  }
+  return {unique_fd(ends[0]), unique_fd(ends[1])};
+}
+
 void kill_session(int pid) {
   ::kill(-pid, SIGKILL);
   ::kill(pid, SIGKILL); // It may not have made its session yet.
@@ -137,7 +151,10 @@ void process_keeper::kill(child_id id) {
 std::string process_keeper::take_output(child_id id) {
   const std::scoped_lock lock(mutex_);
   const auto found = children_.find(id);
-  return found == children_.end() ? "" : std::exchange(found->second.output, {});
+  if (found == children_.end())
+    return {};
+  read_output(found->second);
+  return std::exchange(found->second.output, {});
 }
 
 void process_keeper::wake() const {
@@ -190,6 +207,7 @@ std::optional<std::string> process_keeper::tend(child_id id, child& each, bool r
     } catch (const std::runtime_error& error) {
       return fmt::format("could not be started: {}", error.what());
     }
+    each.tie = tie_group(each.pid);
     each.exit_signal = unique_fd(static_cast<int>(::syscall(SYS_pidfd_open, each.pid, 0U)));
   }
   if (std::exchange(each.doomed, false))

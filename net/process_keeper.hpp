@@ -2,6 +2,7 @@
 
 #include "net/unique_fd.hpp"
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -22,7 +23,7 @@ struct process_spec {
 /// Starts child processes, collects what they print, and reaps them.
 ///
 /// Each child leads a session of its own, which is killed with it. The kernel kills the children
-/// when this process dies, however it dies.
+/// and their process groups when this process dies, however it dies.
 class process_keeper {
 public:
   using child_id = int64_t;
@@ -52,6 +53,7 @@ private:
     int pid = 0; ///< 0 until the keeper's thread has started it.
     unique_fd exit_signal;
     unique_fd pipe;
+    std::array<unique_fd, 2> tie;
     bool doomed = false;
     std::string output;
     std::string last_words;

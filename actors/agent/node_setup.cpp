@@ -95,6 +95,8 @@ process_spec node_setup::worker_process(worker_identity identity, const worker_k
     identity.cuda_module = cuda_module_;
     spec.environment["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(visible, ","));
     spec.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  } else if (kind.group != 0) {
+    spec.environment["CUDA_VISIBLE_DEVICES"] = ""; // Others may have reserved them.
   }
   if (kind.own_host_id)
     spec.environment["NCCL_HOSTID"] = fmt::format("{}-{}", identity.cluster, identity.worker);

@@ -139,12 +139,15 @@ uint64_t unpacker::natural(uint64_t most) {
   return value;
 }
 
-double unpacker::real() {
+double unpacker::real(long double most) {
   if (rest_.starts_with('+'))
     return static_cast<double>(expect("+"));
   if (rest_.starts_with('-'))
     return static_cast<double>(static_cast<int64_t>(expect("-")));
-  return std::bit_cast<double>(expect("r"));
+  const auto value = std::bit_cast<double>(expect("r"));
+  if (std::isfinite(value) && std::abs(value) > most)
+    throw type_mismatch(c10::str(value, " does not fit a float"));
+  return value;
 }
 
 std::string_view unpacker::text() {

@@ -55,9 +55,13 @@ detail::procedure find_procedure(const std::string& owner, const std::string& na
     if (const auto found = table.all.find({scope, name}); found != table.all.end() && !name.empty())
       return found->second;
   std::vector<std::string> known;
-  for (const auto& [key, bind] : table.all)
+  for (const auto& [key, bind] : table.all) {
+    if (key.second == name && !name.empty())
+      throw detail::type_mismatch(c10::str("that is a method of ", in_quotes(key.first),
+                                           ", which is not the group's worker_class"));
     if (!key.second.empty() && (key.first.empty() || key.first == owner))
       known.push_back(key.second);
+  }
   refuse_name(owner.empty() ? "function" : "function or method", name, known);
 }
 

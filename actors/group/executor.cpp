@@ -11,6 +11,17 @@
 #include <set>
 
 namespace troupe {
+namespace {
+
+void shut_down_and_print(executor& running) {
+  try {
+    running.shutdown();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "troupe: %s\n", error.what());
+  }
+}
+
+} // namespace
 
 struct executor::impl {
   using call_ptr = std::shared_ptr<detail::pending_call>;
@@ -56,6 +67,12 @@ struct executor::impl {
       group.replace_workers(all);
     } else {
       auto unfit = unfit_ranks();
+      for (const auto& each : group.workers())
+        if (const int rank = each.ranks().rank; !each.lost() && std::ranges::count(unfit, rank) > 0)
+          std::fprintf(
+              stderr,
+              "troupe: rank %d did not leave a failed call within %s; replacing that worker\n",
+              rank, spell(options.grace).c_str());
       for (const auto& [rank, hook] : run_shutdown_hook(unfit)) {
         try {
           finish_hook(rank, hook);
@@ -73,16 +90,20 @@ struct executor::impl {
     for (const auto& each : group.workers())
       hooked.insert(each.id());
     if (options.on_start)
-      run_on_all(*options.on_start);
+      run_on_all(*options.on_start, detail::deadline_after(options.group.start_timeout));
     in_order = true;
   }
 
-  call_ptr run_on_all(const remote_call& call) {
+  call_ptr run_on_all(const remote_call& call, detail::instant deadline = detail::never()) {
     latest = group.submit(call, {});
     detail::group_lock lock;
     try {
-      latest->await(lock, detail::never());
-      return std::exchange(latest, nullptr);
+      if (latest->await(lock, deadline))
+        return std::exchange(latest, nullptr);
+      give_up_latest();
+      throw std::runtime_error(fmt::format(
+          "the start hook {} took more than {}; group_options.start_timeout allows it more",
+          latest->what(), spell(options.group.start_timeout)));
     } catch (const worker_lost&) {
       give_up_latest();
       throw;
@@ -176,11 +197,7 @@ executor::executor(const cluster& where, executor_options options) {
 }
 
 executor::~executor() {
-  try {
-    shutdown();
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "troupe: %s\n", error.what());
-  }
+  shut_down_and_print(*this);
 }
 
 void executor::start() {
@@ -219,22 +236,15 @@ std::shared_ptr<detail::pending_call> executor::perform(const remote_call& call)
 
 std::shared_ptr<detail::pending_call> executor::perform_once(const remote_call& call) {
   start();
-  const auto shut_down = [this] {
-    // Neither a result nor the first error is to be lost to an error in the hook.
-    try {
-      shutdown();
-    } catch (const std::runtime_error& error) {
-      std::fprintf(stderr, "troupe: %s\n", error.what());
-    }
-  };
+  impl::call_ptr done;
   try {
-    auto done = perform(call);
-    shut_down();
-    return done;
+    done = perform(call);
   } catch (...) {
-    shut_down();
+    shut_down_and_print(*this); // The first error is not to be lost to one in the hook.
     throw;
   }
+  shutdown();
+  return done;
 }
 
 int executor::failures() const {

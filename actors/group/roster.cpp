@@ -51,11 +51,16 @@ void roster::add(int count) {
 }
 
 void roster::replace(worker_list workers, const std::string& cause) {
+  {
+    // Another change may be waiting for room, and that must not keep these alive.
+    const group_lock lock;
+    keep_members(workers);
+    for (const auto& each : workers)
+      each->lose(cause);
+  }
   const std::scoped_lock turn(changing_);
   group_lock lock;
   keep_members(workers);
-  for (const auto& each : workers)
-    each->lose(cause);
   if (!workers.empty())
     grow(lock, static_cast<int>(workers.size()), workers);
 }
@@ -278,7 +283,7 @@ void roster::throw_if_over() const {
     throw std::runtime_error("the group was shut down meanwhile");
   if (supervisor_lost_)
     throw std::runtime_error(
-        fmt::format("lost the supervisor at {}; shut the group down and start it again",
+        fmt::format("lost the supervisor at {}; make a new troupe::cluster, and a new group on it",
                     to_string(plan_.cluster->address())));
 }
 

@@ -58,9 +58,13 @@ demand demand_of(const group_options& options) {
   if (needs.gpus > 1000 && needs.gpus % 1000 != 0)
     throw input_error(fmt::format(
         "group_options.gpus must be a fraction of one or a whole number, not {}", options.gpus));
-  for (const auto& [name, given] : options.resources)
+  for (const auto& [name, given] : options.resources) {
+    if (name == "CPU" || name == "GPU")
+      throw input_error(fmt::format("{} is no named resource; set group_options.{}s", name,
+                                    canonical_name(name)));
     if (const auto amount = detail::as_amount("the resource " + in_quotes(name), given); amount > 0)
       needs.resources[name] = amount;
+  }
   return needs;
 }
 

@@ -20,7 +20,7 @@ struct executor_options {
   /// How many failures are mended between `start` and `shutdown`. Workers that are lost together
   /// are one failure.
   int max_failures = 3;
-  /// How long a survivor has to leave a call that is given up, and to run the shutdown hook.
+  /// How long a worker has to leave a call that is given up, and to run the shutdown hook.
   std::chrono::milliseconds grace = worker_group::default_grace;
 };
 

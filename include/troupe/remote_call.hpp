@@ -63,7 +63,7 @@ public:
   bool flag();
   int64_t integer(int64_t least, int64_t most);
   uint64_t natural(uint64_t most);
-  double real();
+  double real(long double most);
   std::string_view text();
   void tensor(at::Tensor& value);
   size_t list();
@@ -135,7 +135,7 @@ void unpack(unpacker& in, T& value) {
   } else if constexpr (std::unsigned_integral<T>) {
     value = static_cast<T>(in.natural(limits::max()));
   } else if constexpr (std::floating_point<T>) {
-    value = static_cast<T>(in.real());
+    value = static_cast<T>(in.real(limits::max()));
   } else if constexpr (std::same_as<T, std::string> || std::same_as<T, std::filesystem::path>) {
     value = in.text();
   } else if constexpr (optional_value<T>) {

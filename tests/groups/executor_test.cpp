@@ -38,6 +38,18 @@ BOOST_AUTO_TEST_CASE(run_starts_executes_and_shuts_down) {
   thrown_by<std::logic_error>([&] { runner.execute("sum"); }, "not running");
 }
 
+BOOST_AUTO_TEST_CASE(run_throws_if_a_hook_fails_or_hangs) {
+  executor misspelt(*driver, {.group = with({}), .on_shutdown = remote_call("flsuh")});
+  thrown_by<remote_error>([&] { misspelt.run("note", log, "ran"); }, "no function \"flsuh\"");
+  BOOST_TEST(noted("ran").size() == 1U);
+
+  executor stuck(*driver,
+                 {.group = with({.start_timeout = 8s}), .on_start = remote_call("hang", log)});
+  thrown_by<std::runtime_error>([&] { stuck.run("nothing"); },
+                                "start hook \"hang\" took more than 8 s");
+  BOOST_TEST(free_cpus() == 4);
+}
+
 BOOST_AUTO_TEST_CASE(restart_all_replaces_every_worker) {
   executor runner(*driver, hooked(failure_policy::restart_all));
   runner.start();

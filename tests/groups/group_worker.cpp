@@ -105,6 +105,12 @@ void register_faults() {
       throw std::runtime_error("no \x1b luck");
     nap_until([&] { return exists(release); });
   });
+  register_function("fork", [] {
+    const int child = ::fork();
+    while (child == 0)
+      ::pause();
+    return child;
+  });
   register_function("die", [] { ::raise(SIGKILL); });
   register_function("die_once", [](const path& fired) {
     if (first_to_claim(fired))

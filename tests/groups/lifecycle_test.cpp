@@ -105,6 +105,16 @@ BOOST_AUTO_TEST_CASE(the_death_of_the_driver_ends_the_workers_and_frees_what_the
   BOOST_TEST(driver->nodes().at(0).free_resources.at("disk") == 2);
 }
 
+BOOST_AUTO_TEST_CASE(what_a_worker_has_started_dies_with_its_agent) {
+  auto& agent = start_agent("b", {"--cpus", "1", "--gpus", "", "--resource", "tape=1"});
+  const auto group = started({.resources = {{"tape", 1}}});
+  const int child = group->execute_single<int>(0, "fork");
+  BOOST_TEST_REQUIRE(child > 0);
+  BOOST_TEST(::kill(child, 0) == 0);
+  agent.signal(SIGKILL);
+  wait_for_death(child);
+}
+
 BOOST_AUTO_TEST_CASE(the_loss_of_the_supervisor_fails_calls_and_ends_the_workers) {
   const auto group = started({});
   const auto pids = pids_of(*group);

@@ -63,6 +63,7 @@ BOOST_AUTO_TEST_CASE(a_number_changes_its_type_only_if_it_fits) {
   BOOST_TEST(sent_as<double>(-3) == -3);
   thrown_by<std::invalid_argument>([] { sent_as<uint8_t>(256); }, "256 does not fit");
   thrown_by<std::invalid_argument>([] { sent_as<size_t>(-1); }, "-1 does not fit");
+  thrown_by<std::invalid_argument>([] { sent_as<float>(1e300); }, "1e+300 does not fit");
   thrown_by<std::invalid_argument>([] { sent_as<bool>(1); }, "an integer, where a bool is wanted");
 }
 

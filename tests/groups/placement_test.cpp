@@ -69,6 +69,7 @@ BOOST_AUTO_TEST_CASE(bad_amounts_are_refused) {
   refused({.gpus = -1}, "gpus must be 0");
   refused({.gpus = 1.5}, "a fraction of one or a whole number");
   refused({.resources = {{"disk", -2}}}, "\"disk\" must be 0");
+  refused({.resources = {{"CPU", 1}}}, "set group_options.cpus");
   refused({.cpus = std::numeric_limits<double>::quiet_NaN()}, "not nan");
 }
 

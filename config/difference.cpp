@@ -2,6 +2,8 @@
 
 #include "config/text.hpp"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <sstream>
 #include <vector>
@@ -40,8 +42,8 @@ std::string spell_difference(const std::string& first, const std::string& first_
       return found == values.end() ? "missing" : found->second;
     };
     if (value_in(in_first) != value_in(in_second))
-      return printable(fact.first + " is " + value_in(in_first) + " " + first_place + ", but " +
-                       value_in(in_second) + " " + second_place);
+      return printable(fmt::format("{} is {} {}, but {} {}", fact.first, value_in(in_first),
+                                   first_place, value_in(in_second), second_place));
   }
   return "the model's tensors come in one order " + first_place + ", and another " + second_place;
 }

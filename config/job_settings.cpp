@@ -177,8 +177,11 @@ void require_samples(const setting_list& settings, const std::string& samples_ke
 /// Any text can be a language model's, so only the job can say that it is a table.
 bool wants_table(const job_settings& job) {
   const auto& data = job.data;
-  return job.model == "mlp" || job.model == "cnn" || !data.label_column.empty() ||
-         !data.skip_columns.empty() || !data.train_labels.empty();
+  const auto name = canonical_name(data.train);
+  const bool named_so = std::ranges::any_of(std::array{".csv", ".tsv", ".csv.gz", ".tsv.gz"},
+                                            [&](const char* end) { return name.ends_with(end); });
+  return job.model == "mlp" || job.model == "cnn" || (named_so && job.model != "gpt") ||
+         !data.label_column.empty() || !data.skip_columns.empty() || !data.train_labels.empty();
 }
 
 /// Each contradiction needs a value other than the default, so the blamed key is there.

@@ -4,6 +4,8 @@
 #include "config/text.hpp"
 #include "config/values.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <charconv>
 
@@ -74,9 +76,13 @@ void model_options::refuse_unread(const std::string& model) const {
     known.push_back(key);
   for (const auto& given : settings_) {
     const auto name = given.key.substr(model_prefix.size());
-    if (!answers_.contains(name))
-      refuse_setting(given, "unknown key " + in_quotes(name) + " in [model] for the model " +
-                                in_quotes(model) + did_you_mean(name, known));
+    if (answers_.contains(name))
+      continue;
+    auto hint = did_you_mean(name, known);
+    if (hint.empty() && !known.empty())
+      hint = printable(fmt::format("; its keys are {}", fmt::join(known, ", ")));
+    refuse_setting(given, fmt::format("unknown key {} in [model] for the model {}{}",
+                                      in_quotes(name), in_quotes(model), hint));
   }
 }
 

@@ -1,9 +1,10 @@
 troupe_library(troupe_data
   SOURCES data/array_header.cpp data/array_writer.cpp data/byte_reader.cpp data/csv_rows.cpp
-          data/data_set.cpp data/decoded_data_set.cpp data/decoded_file.cpp data/file_checksum.cpp
-          data/idx.cpp data/mapped_array.cpp data/npy.cpp data/sample_order.cpp data/sequence.cpp
-          data/stored_array.cpp data/table.cpp data/table_cells.cpp data/table_columns.cpp
-          data/table_labels.cpp data/table_layout.cpp data/text_reader.cpp
+          data/data_set.cpp data/data_summary.cpp data/decoded_data_set.cpp data/decoded_file.cpp
+          data/file_checksum.cpp data/idx.cpp data/mapped_array.cpp data/npy.cpp
+          data/sample_order.cpp data/sequence.cpp data/stored_array.cpp data/table.cpp
+          data/table_cells.cpp data/table_columns.cpp data/table_labels.cpp
+          data/table_layout.cpp data/text_reader.cpp
   LINK troupe_config troupe_posix ZLIB::ZLIB "${CSV_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 troupe_library(troupe_safetensors
@@ -22,8 +23,8 @@ if(TROUPE_WORKER)
 
   # What builds a model from files: TorchScript, first weights, and windows of a text.
   troupe_library(troupe_model_files
-    SOURCES load_weights.cpp script/named_loss.cpp script/script_file.cpp script/script_model.cpp
-            script/script_module.cpp token_windows.cpp
+    SOURCES first_weights.cpp load_weights.cpp script/named_loss.cpp script/script_file.cpp
+            script/script_model.cpp script/script_module.cpp token_windows.cpp
     LINK troupe_recipe troupe::torch)
 
   troupe_library(troupe_model

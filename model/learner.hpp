@@ -23,6 +23,8 @@ struct trainer_options {
   int64_t bucket_bytes = int64_t{8} << 20;
   /// Told when a wait for a stream begins and ends, since that has no deadline.
   std::function<void(bool waiting)> awaiting_data;
+  /// Tells the user of a likely mistake.
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
 /// What every member of a new generation is told.

@@ -186,16 +186,4 @@ void load_weights(const weights_file& file, const std::vector<named_tensor>& sta
   plan.carry_out();
 }
 
-void load_first_weights(const job_settings& job, const std::vector<named_tensor>& state_dict) {
-  if (job.init.empty())
-    return;
-  try {
-    load_weights(weights_file(job.init), state_dict, job.init_skip,
-                 "; to leave tensors out, as for a new head, name them in job.init-skip");
-  } catch (const input_error& error) {
-    const std::string why = error.what();
-    throw input_error(why.starts_with("job.init") ? why : "job.init: " + why);
-  }
-}
-
 } // namespace troupe

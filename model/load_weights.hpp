@@ -14,8 +14,4 @@ namespace troupe {
 void load_weights(const weights_file& file, const std::vector<named_tensor>& state_dict,
                   const std::vector<std::string>& skip = {}, const std::string& advice = {});
 
-/// Loads `job.init`, if there is one. Only the worker whose state starts a job calls this, so that
-/// replacements and `--resume` do not need the file.
-void load_first_weights(const job_settings& job, const std::vector<named_tensor>& state_dict);
-
 } // namespace troupe

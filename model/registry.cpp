@@ -36,9 +36,13 @@ model_factory find_factory(const job_settings& job) {
   names.reserve(table.factories.size());
   for (const auto& entry : table.factories)
     names.push_back(entry.first);
-  throw input_error(
-      "job.model: unknown model \"" + printable(name) + "\" (the worker program has " +
-      (names.empty() ? "none" : c10::Join(", ", names)) + ")" + did_you_mean(name, names));
+  const auto hint = did_you_mean(name, names);
+  throw input_error("job.model: unknown model \"" + printable(name) +
+                    "\" (the worker program has " +
+                    (names.empty() ? "none" : c10::Join(", ", names)) + ")" +
+                    (hint.empty() && job.program.empty()
+                         ? "; for a model of your own, run its program, or name that in job.program"
+                         : hint));
 }
 
 } // namespace

@@ -1,14 +1,15 @@
 #include "model/trainer.hpp"
 
 #include "config/errors.hpp"
+#include "model/data/data_summary.hpp"
 #include "model/evaluation_mode.hpp"
 #include "model/feed/fixed_feed.hpp"
 #include "model/feed/rows.hpp"
 #include "model/feed/stream_feed.hpp"
+#include "model/first_weights.hpp"
 #include "model/identity.hpp"
 #include "model/job_files.hpp"
 #include "model/job_length.hpp"
-#include "model/load_weights.hpp"
 #include "model/optimizer.hpp"
 #include "model/recipe.hpp"
 #include "model/reducer.hpp"
@@ -52,6 +53,7 @@ model build_for(job_settings& job, const std::optional<data_set>& files,
     throw input_error("the job has no training data; set data.train");
   if (built.classes > 0)
     check_classes(*files, built.classes);
+  check_scales(*files);
   return built;
 }
 
@@ -60,11 +62,17 @@ at::ScalarType first_real_type(const training_state& state) {
   return std::ranges::find_if(state.state_dict(), is_real)->tensor.scalar_type();
 }
 
+bool has_batch_norm(const training_state& state) {
+  return std::ranges::any_of(state.state_dict(), [](const named_tensor& item) {
+    return item.name.ends_with("running_var");
+  });
+}
+
 } // namespace
 
 struct trainer::impl {
   explicit impl(const trainer_options& options)
-      : job(options.job), device(device_at(options.device)),
+      : job(options.job), warn(options.warn), device(device_at(options.device)),
         files(open_files(job, options.decoded)),
         micro_batch(job.micro_batch.value_or(
             divide_up(job.batch, job.exact ? job.shards : std::max(options.full_size, 1)))),
@@ -87,6 +95,12 @@ struct trainer::impl {
 
   int64_t batch_size() const {
     return stream ? stream->batch_size() : fixed->batch_size(state.counters.step);
+  }
+
+  /// One of `parts` pieces of `whole`, or of fewer if a sample would be left alone.
+  index_range piece_of(index_range whole, int64_t index, int64_t parts) const {
+    parts = needs_pairs ? std::clamp<int64_t>(whole.size() / 2, 1, parts) : parts;
+    return index < parts ? whole.part(index, parts) : index_range{whole.end, whole.end};
   }
 
   /// Takes samples from `fetch` to the model's device.
@@ -127,16 +141,27 @@ struct trainer::impl {
     const auto step = state.counters.step;
     const auto parts = positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
     for (int64_t part = 0; part < parts; ++part) {
-      const auto range = positions.part(part, parts);
+      const auto range = piece_of(positions, part, parts);
+      if (range.size() == 0)
+        break;
+      std::optional<evaluation_mode> alone;
+      if (needs_pairs && range.size() == 1)
+        alone.emplace(built.module);
       const auto fetch = [&] {
         return stream ? stream->rows(range) : fixed->for_step(step, range);
       };
       // Tying the numbers to the samples' place, not to a rank, is what makes dropout exact.
       const auto seed =
           mix_seed({job.seed, static_cast<uint64_t>(step), static_cast<uint64_t>(range.begin)});
-      const auto loss = forward(load(fetch, world, stop), seed, world).loss;
+      const auto [loss, logits] = forward(load(fetch, world, stop), seed, world);
+      if (step == 0 && !loss.requires_grad())
+        warn("the first step's loss depends on no parameter that needs a gradient, so it trains "
+             "nothing");
+      if (step == 0 && built.classes > 0 && held_out && !logits.defined())
+        warn("the model has classes but returned no logits; scoring the held-out data will need "
+             "them");
       const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
-      sums.backward(loss, {weight, share.shard, share.last && part + 1 == parts});
+      sums.backward(loss, {weight, share.shard, share.last && range.end == positions.end});
     }
   }
 
@@ -152,13 +177,13 @@ struct trainer::impl {
       return learn(stream->own_positions(), {}, world, stop);
     const index_range whole = {0, batch_size()};
     if (!job.exact)
-      return learn(whole.part(world.rank(), world.size()), {}, world, stop);
+      return learn(piece_of(whole, world.rank(), world.size()), {}, world, stop);
     // Every shard starts from the same buffers. Going backwards leaves shard 0's on rank 0.
     const auto mine = index_range{0, job.shards}.part(world.rank(), world.size());
     for (auto shard = mine.end - 1; shard >= mine.begin; --shard) {
       const bool last = shard == mine.begin;
-      learn(whole.part(shard, job.shards), {.shard = static_cast<int>(shard), .last = last}, world,
-            stop);
+      learn(piece_of(whole, shard, job.shards), {.shard = static_cast<int>(shard), .last = last},
+            world, stop);
       if (!last)
         state.restore_buffers();
     }
@@ -196,6 +221,7 @@ struct trainer::impl {
   void require_parked() const { invariant(!unfinished, "park follows an unfinished step"); }
 
   job_settings job;
+  std::function<void(const std::string&)> warn;
   at::Device device;
   std::optional<data_set> files;
   int64_t micro_batch; ///< The most samples in one forward pass.
@@ -203,6 +229,8 @@ struct trainer::impl {
   training_state state;
   reducer sums;
   std::string identity;
+  /// Batch norm fails on one sample, unless the job was laid out for that.
+  bool needs_pairs = micro_batch > 1 && has_batch_norm(state);
   std::optional<fixed_feed> fixed; ///< The training samples, unless they come from the next.
   std::optional<stream_feed> stream;
   std::optional<fixed_feed> held_out;
@@ -251,7 +279,7 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
   invariant(world.rank() != plan.source || self.state.counters.step == plan.step,
             "the source has the step that it is said to have");
   if (behind && world.rank() == plan.source)
-    load_first_weights(self.job, self.state.state_dict());
+    load_first_weights(self.job, self.files, self.state.state_dict());
   require_same_identity(world, plan.source, self.identity, self.device, self.lent);
   transfer_state(world, plan.source, behind, self.state, self.lent);
   self.holds = true;

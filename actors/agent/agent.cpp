@@ -49,10 +49,14 @@ agent::behavior_type agent::make_behavior() {
       [this](const open_data& message) { open(message); },
       [this](const close_data& message) { data_.erase(message.job); },
       [this](const output_taken& message) {
-        if (const auto known = workers_.find(message.worker); known != workers_.end()) {
-          known->second.output_in_flight = false;
-          forward_output(message.worker);
-        }
+        const auto known = workers_.find(message.worker);
+        if (known == workers_.end())
+          return;
+        if (message.flush)
+          return tell_supervisor(
+              worker_output{message.worker, keeper_->take_output(known->second.child), true});
+        known->second.output_in_flight = false;
+        forward_output(message.worker);
       },
   };
 }

@@ -60,7 +60,7 @@ std::map<std::string, double> as_units(const std::map<std::string, milli>& amoun
 } // namespace
 
 milli detail::as_amount(const std::string& what, double amount) {
-  if (amount != 0 && !(amount >= 0.001 && amount <= 1e9))
+  if (amount != 0 && (std::isnan(amount) || amount < 0.001 || amount > 1e9))
     throw input_error(fmt::format("{} must be 0, or from 0.001 to 1e9, not {}", what, amount));
   // Rounding up would keep three thirds, or six sixths, from fitting into one.
   return static_cast<milli>(std::floor(amount * 1000 + 1e-3));

@@ -80,6 +80,10 @@ void event_log::paused(const std::string& reason) {
   emit({"paused", {{"reason", reason}}});
 }
 
+void event_log::data(const std::string& summary) {
+  emit({"data", {{"summary", summary}}});
+}
+
 void event_log::notice(const std::string& message) {
   emit({"notice", {{"message", message}}});
 }

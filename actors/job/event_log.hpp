@@ -20,6 +20,7 @@ public:
   void resumed(const job_status& now, int64_t step, std::optional<double> pause_ms);
   void lost(const member_status& who, const std::string& cause);
   void paused(const std::string& reason);
+  void data(const std::string& summary);
   void notice(const std::string& message);
   void checkpoint(int64_t step, const std::string& path);
   void finished(const job_status& now);

@@ -49,14 +49,20 @@ job::behavior_type job::make_behavior() {
         settle_soon();
       },
       [this](const job_notice& notice) {
-        if (events_)
+        if (events_ && (!notice.once || told_once_.insert(notice.message).second))
           events_->notice(notice.message);
+      },
+      [this](const data_described& message) {
+        if (events_)
+          events_->data(message.summary);
       },
       [this](const worker_online& message) { on(message); },
       [this](const worker_news& message) { on(message); },
       [this](const worker_output& message) {
-        if (events_)
+        if (events_ && !message.text.empty())
           setup_.folder->append_log(message.worker, message.text);
+        if (message.flushed)
+          take_idle_report(message.worker);
       },
       [this](const worker_report& message) { on(message); },
       [this](const step_batch& message) { on(message); },

@@ -78,6 +78,7 @@ private:
   void on(const step_batch& message);
   void on(const key_value& message);
   void on(const key_wanted& message);
+  void take_idle_report(worker_id worker);
   void take_steps(const step_batch& batch);
 
   // job_files.cpp
@@ -104,6 +105,8 @@ private:
   std::optional<event_log> events_; ///< Until the end.
   std::deque<job_event> last_events_;
   std::map<worker_id, worker_link> workers_;
+  std::map<worker_id, member_report> idle_reports_; ///< Held until their workers' output is here.
+  std::set<std::string> told_once_;
   key_board keys_;
   job_progress progress_;
   starvation starved_;

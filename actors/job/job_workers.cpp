@@ -47,7 +47,15 @@ void job::on(const worker_news& message) {
 }
 
 void job::on(const worker_report& message) {
+  constexpr std::chrono::milliseconds output_patience(500);
   const auto& state = message.state;
+  take_idle_report(state.worker);
+  // What it has printed comes through its agent, and would find the log closed.
+  if (state.at == stage::idle && workers_.contains(state.worker)) {
+    idle_reports_[state.worker] = state;
+    send(setup_.supervisor, output_taken{state.worker, true});
+    return later(output_patience, [this, id = state.worker] { take_idle_report(id); });
+  }
   if (members_.is_current(state.worker, state.generation)) {
     take_steps(message.steps);
     if (state.at == stage::finished)
@@ -55,6 +63,13 @@ void job::on(const worker_report& message) {
   }
   members_.reported(state);
   settle_soon();
+}
+
+void job::take_idle_report(worker_id worker) {
+  if (const auto held = idle_reports_.extract(worker)) {
+    members_.reported(held.mapped());
+    settle_soon();
+  }
 }
 
 void job::on(const step_batch& message) {

@@ -64,6 +64,7 @@ private:
     std::string shortage;
     quarantine bad_nodes;
     bool nodes_checked = false;
+    bool told_of_data = false;
     int recent_nodes = 0; ///< While any has just joined, no worker is placed.
     bool ended = false;
   };

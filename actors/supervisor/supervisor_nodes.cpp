@@ -78,6 +78,9 @@ void supervisor::on(const data_opened& message) {
     return;
   auto& data = nodes_.at(*node).data;
   data[message.job] = message;
+  if (const auto job = jobs_.find(message.job); job != jobs_.end() && !message.summary.empty() &&
+                                                !std::exchange(job->second.told_of_data, true))
+    send(job->second.handle, data_described{message.summary});
   bool in_use = false;
   for (const auto id : pool_.workers_on(*node)) {
     if (pool_.find(id)->job != message.job)

@@ -44,9 +44,10 @@ using supervisor_actor =
                                 answers<job_query, job_found>,
                                 answers<cluster_query, cluster_found>>;
 
-using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
-                        worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,
-                        chunk_wanted, follow_job>::extend<answers<job_command, job_answer>>;
+using job_actor =
+    takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
+          worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, follow_job,
+          data_described>::extend<answers<job_command, job_answer>>;
 
 using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data,
                           close_data, output_taken>;
@@ -88,6 +89,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::job_ended))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::worker_granted))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::workers_lacking))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::job_notice))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::data_described))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::worker_online))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::worker_news))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::prepare_order))

@@ -62,10 +62,13 @@ struct dismissal {
 struct worker_output {
   worker_id worker = 0;
   std::string text;
+  bool flushed = false; ///< Whether this answers a request to flush.
 };
 
 struct output_taken {
   worker_id worker = 0;
+  bool flush =
+      false; ///< Asks for all that the worker has printed, and for an answer if that is nothing.
 };
 
 struct worker_exit {
@@ -103,6 +106,7 @@ struct data_opened {
   job_id job = 0;
   data_settings decoded;
   std::string error;
+  std::string summary; ///< For the user; empty if the files do not fit each other.
 };
 
 struct close_data {
@@ -152,6 +156,12 @@ struct workers_lacking {
 /// For the job's user.
 struct job_notice {
   std::string message;
+  bool once = false; ///< For what many workers would say.
+};
+
+/// What the job's files were taken for.
+struct data_described {
+  std::string summary;
 };
 
 struct worker_online {

@@ -62,6 +62,14 @@ void compute_thread::guarded(const std::stop_token& stop, const std::function<vo
     work();
   } catch (const interrupted&) {
     return;
+  } catch (const collective_mismatch& error) {
+    // Twice in one step it is the program's doing, and no other worker would do better.
+    if (std::exchange(mismatch_at_, held_step()) == held_step() && !stop.stop_requested())
+      tell_.failed(headline(error) + "; all workers must make the same collective calls in the "
+                                     "same order, and stop at the same step",
+                   false);
+    else
+      tell_.lost_contact(headline(error), error.suspect());
   } catch (const communication_error& error) {
     tell_.lost_contact(headline(error), error.suspect());
   } catch (const input_error& error) {
@@ -84,7 +92,9 @@ void compute_thread::prepare(trainer_options options) {
     if (journal_.note_wait_for_data(waiting))
       tell_.first_wait_for_data();
   };
+  options.warn = [this](const std::string& message) { tell_.warned(message); };
   enqueue([this, options = std::move(options)] {
+    mismatch_at_.reset();
     job_ = options.job;
     guarded(options.stop, [&] {
       require_cuda();
@@ -142,6 +152,7 @@ void compute_thread::release() {
 
 void compute_thread::finish_release() {
   journal_.clear();
+  std::fflush(stdout);
   tell_.released();
 }
 

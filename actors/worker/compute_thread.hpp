@@ -24,6 +24,7 @@ struct compute_listener {
   std::function<void(file_kind, int64_t step, std::shared_ptr<const std::string>)> exported;
   std::function<void(const std::string& problem, int suspect)> lost_contact;
   std::function<void(const std::string& failure, bool bad_input)> failed;
+  std::function<void(const std::string&)> warned;
   std::function<void()> released;
 };
 
@@ -79,6 +80,7 @@ private:
   std::exception_ptr cuda_failure_;
   learner* learner_ = nullptr; ///< While `serve` runs.
   bool releasing_ = false;
+  std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
   job_settings job_;
 };
 

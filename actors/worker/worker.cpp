@@ -107,6 +107,9 @@ compute_listener worker::listener(const poster& post) {
       .failed = reporting([this](const std::string& failure, bool bad_input) {
         state_.failed(failure, bad_input);
       }),
+      .warned = here([this](const std::string& message) {
+        tell_job(std::optional(job_notice{message, true}));
+      }),
       .released = here([this] {
         state_.released();
         report();

@@ -60,6 +60,8 @@ void narrator::on_event(const std::string& line, time_point now) {
       on_resumed(event);
     } else if (name == "paused") {
       say_after_deaths("paused: " + event.at("reason").get<std::string>());
+    } else if (name == "data") {
+      say_("data: " + event.at("summary").get<std::string>());
     } else if (name == "notice") {
       say_(event.at("message"));
     } else if (name == "adopted") {

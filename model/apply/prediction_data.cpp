@@ -4,6 +4,8 @@
 #include "config/text.hpp"
 #include "model/batch_loader.hpp"
 #include "model/data/decoded_data_set.hpp"
+#include "model/data/idx.hpp"
+#include "model/data/npy.hpp"
 #include "model/data/table.hpp"
 
 #include <ATen/ATen.h>
@@ -100,9 +102,13 @@ void prediction_data::choose_shape(const recipe& made) {
   std::erase(ours, 1);
   std::erase(theirs, 1);
   const bool flat = ours.size() <= 1 || theirs.size() <= 1;
-  if (ours != theirs && !(flat && file.sample_size() == c10::multiply_integers(shape_)))
-    throw input_error(c10::str(file.name(), ": its samples have the shape ", at::IntArrayRef(given),
-                               ", but the model's have ", at::IntArrayRef(shape_)));
+  if (ours != theirs && (!flat || file.sample_size() != c10::multiply_integers(shape_)))
+    throw input_error(c10::str(
+        file.name(), ": its samples have the shape ", at::IntArrayRef(given),
+        ", but the model's have ", at::IntArrayRef(shape_),
+        file.format() == file_format::table
+            ? "; if a column holds labels, name it in --label-column, and the file in --labels too"
+            : ""));
   shape_.insert(shape_.begin(), -1);
 }
 
@@ -124,7 +130,7 @@ void prediction_data::choose_scale(const recipe& made) {
     throw input_error(c10::str(name, ": its values go from ", values.least, " to ", values.most,
                                ", but the model has learnt from bytes; give it whole numbers from ",
                                "0 to 255, or fractions from 0 to 1"));
-  as_bytes_ = values.whole;
+  as_bytes_ = values.most > 1;
   if (as_bytes_)
     remark(name + ": dividing its values by 255, as those of the training data were");
 }
@@ -133,6 +139,10 @@ at::Tensor prediction_data::inputs(int64_t begin, int64_t count) const {
   check_unchanged(data_);
   auto rows = files_.at("train").narrow(0, begin, count).to(type_, false, /*copy=*/true);
   check_unchanged(data_);
+  if (const auto bad = rows.isfinite().logical_not().nonzero(); bad.numel() > 0)
+    throw input_error(c10::str(data_.train.inputs.name(), ": sample ",
+                               begin + bad[0][0].item<int64_t>(),
+                               " (counting from 0) has a value that is not a finite number"));
   return (as_bytes_ ? rows.div_(255) : rows).reshape(shape_);
 }
 
@@ -143,8 +153,11 @@ at::Tensor prediction_data::labels(int64_t begin, int64_t count) const {
 
 at::Tensor open_tokens(const recipe& made, const std::string& path) {
   const bool text = made.data_format == "text";
+  byte_reader reader(path, {});
+  if (text && (is_npy(reader.head()) || is_idx(reader.head())))
+    reader.fail("the model has learnt from text, and this is an array");
   const auto decoded =
-      decode_data_file(path, {.format = text ? data_format::text : data_format::automatic});
+      decode_data_file(reader, {.format = text ? data_format::text : data_format::automatic});
   const mapped_array file(decoded.path(), path);
   if (!text &&
       (file.format() == file_format::text || !file.sample_shape().empty() || is_real(file.type())))

@@ -105,7 +105,7 @@ void remark(const std::string& text) {
 int run_errand() {
   try {
     const char* descriptor = std::getenv(errand_variable);
-    const unique_fd file(descriptor == nullptr ? -1 : std::atoi(descriptor));
+    const unique_fd file(descriptor == nullptr ? -1 : std::stoi(descriptor));
     ::unsetenv(errand_variable);
     carry_out(read_errand(file.get()));
     return 0;

@@ -44,6 +44,21 @@ public:
     }
   }
 
+  /// Refuses a column, such as one of Unix times, whose values float32 can hardly tell apart.
+  void require_resolution() const {
+    constexpr double exact_up_to = 1 << 24;
+    constexpr double fewest_levels = 64;
+    for (const auto& column : columns_) {
+      const auto spread = column.most - column.least;
+      if (std::abs(column.mean) > exact_up_to && spread > 0 &&
+          spread < fewest_levels * std::abs(column.mean) / exact_up_to)
+        throw input_error(c10::str(key_, ": feature ", &column - columns_.data(),
+                                   " (counting from 0) varies by only ", spread, " around ",
+                                   column.mean, ", which float32 cannot hold; subtract a constant ",
+                                   "from it, or leave it out"));
+    }
+  }
+
   /// The model sees the file's values times `unit`.
   void write(const standardizer& out, double unit, float gain_if_constant) const {
     auto* mean = out.mean.data_ptr<float>();
@@ -117,8 +132,9 @@ standardizer standardize_inputs(torch::nn::Module& module, int64_t features,
   // The weights of a column that never varies are never trained, so later values must not meet
   // them.
   const float gain_if_constant = is_measured_whole(samples) ? 0 : 1;
-  measure_columns("data.train", samples)
-      .write(scale, samples.scalar_type() == at::kByte ? 1.0 / 255 : 1, gain_if_constant);
+  const auto moments = measure_columns("data.train", samples);
+  moments.require_resolution();
+  moments.write(scale, samples.scalar_type() == at::kByte ? 1.0 / 255 : 1, gain_if_constant);
   return scale;
 }
 

@@ -48,9 +48,11 @@ void check_labels(const char* key, const sample_set& set, int64_t classes) {
   for (int64_t sample = 0; sample < set.labels->samples(); ++sample) {
     const auto label = set.labels->value(sample);
     if (label < 0 || label >= static_cast<double>(classes) || label != std::floor(label))
-      throw input_error(fmt::format("{}: sample {} (counting from 0) has the label {}, but the "
-                                    "model's {} classes are 0 to {}",
-                                    set.labels->name(), sample, label, classes, classes - 1));
+      throw input_error(
+          fmt::format("{}: sample {} (counting from 0) has the label {}, but the "
+                      "model's {} classes are 0 to {}{}",
+                      set.labels->name(), sample, label, classes, classes - 1,
+                      label < 0 ? "; number them from 0, or put them in a table" : ""));
   }
 }
 

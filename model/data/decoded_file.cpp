@@ -22,7 +22,9 @@ void refuse_foreign(const byte_reader& file) {
     const char* description;
   };
   constexpr auto signatures = std::to_array<signature>({
-      {0, "PK\x03\x04", "a zip archive (as .npz and .xlsx are); unpack it, or save it as CSV"},
+      {0, "PK\x03\x04",
+       "a zip archive (as .npz, .xlsx and torch.save files are); unpack it, or save it as CSV or "
+       ".npy"},
       {257, "ustar", "a tar archive; unpack it first"},
       {0, "\x1f\x8b\x08", "gzipped twice; unpack it once"},
       {4, "1AY&SY", "packed with bzip2; unpack it first"},
@@ -42,6 +44,15 @@ void refuse_foreign(const byte_reader& file) {
   for (const auto& [offset, magic, description] : signatures)
     if (file.head().size() > offset && file.head().substr(offset).starts_with(magic))
       file.fail(std::string("this is ") + description);
+}
+
+/// Wider tokens, read as 16-bit ones, have a zero in every second place.
+bool has_wide_tokens(std::string_view head) {
+  constexpr size_t fewest_bytes = 256;
+  for (size_t at = 2; at + 1 < head.size(); at += 4)
+    if (head[at] != 0 || head[at + 1] != 0)
+      return false;
+  return head.size() >= fewest_bytes && head.find_first_not_of('\0') != head.npos;
 }
 
 /// Fails if the content is known to be in no format of ours. Bare tokens are what is left.
@@ -65,6 +76,9 @@ file_format format_of(const byte_reader& file, data_format wanted) {
   refuse_foreign(file);
   if (table)
     file.fail("this is in an unknown format; samples and labels come as IDX, .npy or CSV");
+  if (has_wide_tokens(head))
+    file.fail("this seems to hold bare tokens of 32 or 64 bits; save them as .npy, or if they have "
+              "16 bits set data.format = tokens");
   return file_format::tokens;
 }
 

@@ -101,6 +101,8 @@ private:
   }
 
   std::string advice(std::string_view cell) const {
+    if (plan_.names.size() == 1 && cell.find(' ') != cell.npos)
+      return "; columns are separated by commas, semicolons, tabs or |, not by spaces";
     if (cell.find_first_of("0123456789") < 3 && cell.find_first_of("-/:", 1) == cell.npos)
       return "; write it like -1234.5, with no unit and nothing between thousands";
     if (rows_ > 0 || request_.trained != nullptr || means_missing(cell))
@@ -109,9 +111,10 @@ private:
       return "; if this row is the header, name one of its columns in data.label-column; if this "
              "column is not to be learnt from, give its number in data.label-column or "
              "data.skip-columns";
-    return plan_.label ? "; to leave this column out, name it in data.skip-columns"
-                       : "; name this column in data.label-column if it holds the labels, or in "
-                         "data.skip-columns";
+    return plan_.label
+               ? "; remove the row, or to leave this column out, name it in data.skip-columns"
+               : "; name this column in data.label-column if it holds the labels, or in "
+                 "data.skip-columns";
   }
 
   void flush() {

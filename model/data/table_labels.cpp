@@ -25,6 +25,14 @@ std::string name_of_number(double label) {
   return fmt::format("{}", label);
 }
 
+/// Such as 02139 or 1.10, which as a number would lose a digit.
+bool is_spelt_as_code(std::string_view cell) {
+  const auto mark = cell.find_first_of(".,");
+  const bool leading_zero = cell.starts_with('0') && std::min(mark, cell.size()) > 1;
+  return leading_zero ||
+         (mark != cell.npos && cell.ends_with('0') && cell.find_last_not_of('0') > mark);
+}
+
 } // namespace
 
 table_labels::table_labels(table_cells& cells, const table_request& request)
@@ -41,7 +49,9 @@ table_labels::table_labels(table_cells& cells, const table_request& request)
 }
 
 void table_labels::add(std::string_view cell, cell_place place) {
-  const auto number = cells_.number(cell, place);
+  const bool code = is_spelt_as_code(cell) &&
+                    (fixed_ ? by_name_.contains(std::string(cell)) : kind_ == label_kind::classes);
+  const auto number = code ? std::nullopt : cells_.number(cell, place);
   if (!number && kind_ == label_kind::numbers)
     cells_.fail(place, in_quotes(cell) + " is not a number, as the labels of this job are");
   const bool named = fixed_ && !texts_.empty();

@@ -78,7 +78,7 @@ tensor_map fixed_feed::compute(int64_t step, index_range positions) const {
       if (!column.empty() && tensor.sizes() != column[0].sizes())
         refuse("the shape ", tensor.sizes(), " for ", in_quotes(name), ", and an earlier one ",
                column[0].sizes(), "; pad them to one shape");
-      column.push_back(tensor);
+      column.push_back(tensor.clone()); // The function may use its memory again.
     }
     const auto lags = [&](const auto& column) {
       return std::ssize(column.second) <= index - positions.begin;

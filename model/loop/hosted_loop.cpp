@@ -56,7 +56,8 @@ public:
   hosted_loop(const trainer_options& options, const std::function<void(learner&)>& use)
       : plan_{.job = options.job,
               .device = device_at(options.device),
-              .files = open_files(options.job, options.decoded)},
+              .files = open_files(options.job, options.decoded),
+              .warn = options.warn},
         context_(context_for(plan_.job, facts_of(plan_.files), options.stop)), use_(use) {}
 
   const model_context& context() const override { return context_; }
@@ -96,6 +97,9 @@ public:
     plan().body = body;
     plan_.job.options.refuse_unread(plan_.job.model);
     plan_.state.seal();
+    if (plan_.state.state_dict().empty())
+      plan_.warn(
+          "the loop has wrapped no module, so model.safetensors will be empty; see loop.wrap");
     loop_learner built(plan_);
     served_ = true;
     use_(built);
@@ -149,7 +153,10 @@ bool with_loop(const trainer_options& options, const std::function<void(learner&
     } catch (const std::exception& error) {
       if (!host.served())
         throw;
-      std::fprintf(stderr, "after the job had ended, the loop threw: %s\n", error.what());
+      std::fprintf(stderr, "%s\n", error.what());
+      const std::string_view text = error.what();
+      options.warn("after loop.run, the function threw: " +
+                   printable(text.substr(0, std::min<size_t>(text.find('\n'), 1000))));
     }
     if (!host.served())
       throw input_error("the loop " + in_quotes(options.job.model) +

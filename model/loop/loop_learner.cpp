@@ -1,9 +1,9 @@
 #include "model/loop/loop_learner.hpp"
 
 #include "model/feed/rows.hpp"
+#include "model/first_weights.hpp"
 #include "model/identity.hpp"
 #include "model/job_length.hpp"
-#include "model/load_weights.hpp"
 #include "model/runtime.hpp"
 #include "model/saved_state.hpp"
 #include "model/tensor_file.hpp"
@@ -44,7 +44,7 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   invariant(!sends || counters_.step == agreed.step,
             "the source has the step that it is said to have");
   if (behind && sends)
-    load_first_weights(plan_.job, plan_.state.state_dict());
+    load_first_weights(plan_.job, plan_.files, plan_.state.state_dict());
   require_same_identity(world, agreed.source, identity_, plan_.device, lent_);
   const auto bytes =
       share_bytes(world, agreed.source, sends ? saved() : "", behind, plan_.device, lent_);
@@ -81,8 +81,10 @@ step_result loop_learner::step(communicator& world, const std::stop_token& stop)
   if (plan_.files)
     check_unchanged(*plan_.files);
   const auto tally = current.close(loss);
-  // Often at first and ever more seldom, since it reads the whole state.
-  if (tally.finite && world.size() > 1 && std::has_single_bit(steps_together_ + 1))
+  // Often at first and then seldom, since it reads the whole state.
+  const bool due = std::has_single_bit(steps_together_ + 1) || (steps_together_ + 1) % 1024 == 0 ||
+                   counters_.step + 1 == total_steps_;
+  if (tally.finite && world.size() > 1 && due)
     plan_.state.require_level(current, counters_.step);
 
   // The step commits: nothing from here on waits for another member.

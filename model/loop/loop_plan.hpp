@@ -12,6 +12,7 @@ struct loop_plan {
   job_settings job;
   at::Device device;
   std::optional<data_set> files;
+  std::function<void(const std::string&)> warn;
   loop_state state{device};
   int64_t samples = 0; ///< From `use_samples`, as is the next.
   std::optional<sample_order> order;

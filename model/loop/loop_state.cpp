@@ -95,6 +95,10 @@ void loop_state::seal() {
   }
 }
 
+bool loop_state::keeps(const torch::optim::Optimizer& optimizer) const {
+  return std::ranges::count(entries_, &optimizer, &entry::optimizer) > 0;
+}
+
 std::string loop_state::describe() const {
   std::string lines;
   for (const auto& each : entries_)
@@ -168,10 +172,11 @@ void loop_state::require_level(collectives& world, int64_t step) const {
   for (int64_t index = 0; index < rows.size(0); ++index) {
     const auto spread = rows[index][0] + rows[index][1];
     if (spread > rows[index][2] * (own[index].rounds ? drift_tolerance : 1e-12))
-      throw std::runtime_error(c10::str(
-          entries_[index].title, " differs between the workers after step ", step + 1,
-          "; call average_gradients before each update, change replicated state only by what all "
-          "workers agree on, or keep it as kept_as::own"));
+      throw std::runtime_error(
+          c10::str(entries_[index].title, " differs between the workers after step ", step + 1,
+                   "; call average_gradients before each update, keep all that an update depends "
+                   "on (such as its optimizer), change replicated state only by what all "
+                   "workers agree on, or keep it as kept_as::own"));
   }
 }
 

@@ -19,6 +19,8 @@ public:
   /// Call once all is added. Throws `input_error` if an optimizer updates what is not kept.
   void seal();
 
+  bool keeps(const torch::optim::Optimizer& optimizer) const;
+
   std::string describe() const;
 
   /// The tensors of the modules, as PyTorch names them.

@@ -3,6 +3,7 @@
 #include "model/schedule.hpp"
 
 #include <ATen/ATen.h>
+#include <torch/optim/optimizer.h>
 
 namespace troupe {
 
@@ -38,6 +39,10 @@ void running_step::count_samples(int64_t count) {
 }
 
 void running_step::average_gradients(const torch::optim::Optimizer& optimizer) {
+  // At its second step an optimizer shows whether it has a state.
+  if (place_.number == 1 && !optimizer.state().empty() && !plan_.state.keeps(optimizer))
+    plan_.warn(
+        "an optimizer is not kept, so newcomers and --resume will lack its state; see loop.keep");
   auto parameters = parameters_in(optimizer);
   std::erase_if(parameters, [](const at::Tensor& tensor) { return !tensor.requires_grad(); });
   average(parameters);

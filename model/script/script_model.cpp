@@ -66,6 +66,20 @@ at::ScalarType real_type_of(const torch::nn::Module& module) {
   return at::kFloat;
 }
 
+/// Whether the module cuts off fractions, as one that begins with `x.long()` does.
+bool drops_fractions(const script_module& module, std::vector<int64_t> shape) {
+  shape.insert(shape.begin(), 2);
+  const auto outputs_at = [&](double value) {
+    return module.try_out(at::full(shape, value, real_type_of(module)));
+  };
+  try {
+    const auto at_zero = outputs_at(0);
+    return at_zero.equal(outputs_at(0.9)) && !at_zero.equal(outputs_at(1));
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 /// The trainer's own source would make real numbers of them.
 source whole_rows(const tensor_map& files, const std::string& key) {
   if (!files.contains(key))
@@ -108,8 +122,13 @@ model labelled_model(const std::shared_ptr<script_module>& module, const named_l
                       "data.label-column");
   const trial reals(*module, context.sample_shape, real_type_of(*module));
   const trial integers(*module, context.sample_shape, at::kLong);
-  const bool whole = chooses(context.options, "inputs", "integer", "real",
-                             !reals.complaint.empty() && integers.complaint.empty());
+  // Bytes would be divided by 255, and then all be cut to 0.
+  const auto train = context.files.find("train");
+  const bool bytes = train != context.files.end() && train->second.scalar_type() == at::kByte;
+  const bool whole = chooses(
+      context.options, "inputs", "integer", "real",
+      integers.complaint.empty() &&
+          (!reals.complaint.empty() || (bytes && drops_fractions(*module, context.sample_shape))));
   const auto outputs = (whole ? integers : reals).result();
   loss(outputs, at::zeros({outputs.size(0)}, at::kLong)); // Their shapes must fit.
 
@@ -118,11 +137,16 @@ model labelled_model(const std::shared_ptr<script_module>& module, const named_l
     built.train = whole_rows(context.files, "train");
     built.test = whole_rows(context.files, "test");
   }
-  built.predict = [=](const at::Tensor& inputs) {
-    return loss.prediction(module->forward(inputs));
+  // A `squeeze()` at the end takes the first dimension of a single sample too.
+  auto row = outputs.sizes().vec();
+  row[0] = 1;
+  const auto run = [=](const at::Tensor& inputs) {
+    const auto results = module->forward(inputs);
+    return inputs.size(0) == 1 ? results.reshape(row) : results;
   };
+  built.predict = [=](const at::Tensor& inputs) { return loss.prediction(run(inputs)); };
   built.forward = [=, classifies = built.classes > 0](const batch& samples) -> model_output {
-    const auto results = module->forward(samples.inputs);
+    const auto results = run(samples.inputs);
     return {loss(results, samples.targets), classifies ? loss.prediction(results) : at::Tensor()};
   };
   return built;

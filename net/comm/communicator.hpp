@@ -15,6 +15,12 @@ class Tensor; // NOLINT(readability-identifier-naming)
 
 namespace troupe {
 
+/// Two members have made different calls. Only the back ends for CPUs can tell.
+class collective_mismatch : public communication_error {
+public:
+  using communication_error::communication_error;
+};
+
 enum class reduction {
   sum,
   max,

@@ -34,8 +34,8 @@ bool host_operation::pays_to_split(int members) const {
          data.size() * static_cast<size_t>(members) > small_exchange_bytes;
 }
 
-communication_error disagreement(int rank, int other) {
-  return communication_error("ranks " + std::to_string(rank) + " and " + std::to_string(other) +
+collective_mismatch disagreement(int rank, int other) {
+  return collective_mismatch("ranks " + std::to_string(rank) + " and " + std::to_string(other) +
                              " disagree on the kind, type or size of a collective");
 }
 

@@ -30,6 +30,6 @@ struct host_operation {
 };
 
 /// The error for two members whose signatures differ.
-communication_error disagreement(int rank, int other);
+collective_mismatch disagreement(int rank, int other);
 
 } // namespace troupe

@@ -40,7 +40,9 @@ struct data_job : toy_job {
     std::mt19937 random(4);
     for (int row = 0; row < 120; ++row) {
       const int kind = row % 3;
-      const auto near = [&](bool high) { return (high ? 3 : 1) + random() % 100 / 100.0; };
+      const auto near = [&](bool high) {
+        return (high ? 3 : 1) + static_cast<double>(random() % 100) / 100;
+      };
       cells.push_back({fmt::format("{:.4f}", near(kind == 1) / 100), label_of(kind),
                        fmt::format("{:.1f}", near(kind == 2) * 50'000)});
     }

@@ -88,6 +88,7 @@ BOOST_AUTO_TEST_CASE(damaged_files_are_refused) {
   check_bad(llm_c_start(2, false) + tokens, "stray bytes");
   check_bad(llm_c_start(3, false).substr(0, 100), "truncated inside its llm.c header");
   check_bad(encoded("\uFEFFabc", "UTF-16LE") + "d", "byte 8 is not");
+  check_bad(bytes_of(std::vector<uint32_t>(100, 0x1234)), "tokens of 32 or 64 bits");
   check_bad("\uFEFF", "empty");
   check_bad("\xff\xfe", "empty");
   check_bad("version https://git-lfs.github.com/spec/v1\n", "git lfs pull");

@@ -68,4 +68,11 @@ BOOST_AUTO_TEST_CASE(labels_may_have_a_file_of_their_own) {
   check_bad(samples, {"labels.txt: this file has 2 labels", "3 samples"});
 }
 
+BOOST_AUTO_TEST_CASE(codes_that_are_declared_classes_keep_their_spelling) {
+  settings.label_type = label_kind::classes;
+  const auto data = read("a,label\n1,1.1\n2,1.10\n3,02139\n", "a,label\n4,1.10\n5,1.1\n");
+  BOOST_TEST(data.class_names == (texts{"02139", "1.1", "1.10"}));
+  BOOST_TEST(values_of(data.test.value().labels.value()) == (numbers{2, 1}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

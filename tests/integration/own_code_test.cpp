@@ -40,6 +40,31 @@ BOOST_AUTO_TEST_CASE(a_kill_between_the_two_updates_of_a_step_leaves_no_half_ste
   check_matches_plain_duel(job, 60);
 }
 
+BOOST_AUTO_TEST_CASE(what_follows_the_run_reaches_the_logs_and_its_exception_is_told_once) {
+  start_nodes(1);
+  order("throw-after-run");
+  for (int round = 0; round < 10; ++round) {
+    auto job =
+        submit_without_files({{"job.model", "duel"}, {"job.workers", "1"}, {"job.steps", "2"}});
+    BOOST_TEST(job.end()["state"] == "completed");
+    BOOST_TEST_REQUIRE(job.events.all("notice").size() == 1U);
+    BOOST_TEST(contains(job.events.all("notice")[0]["message"], "threw: the disk is full"));
+    const std::filesystem::directory_iterator log(std::filesystem::path(job.out) / "logs");
+    BOOST_TEST(contains(read_file(log->path()), "the last words"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(collectives_that_do_not_match_fail_the_job_and_cost_no_worker) {
+  start_nodes(1);
+  order("mismatch");
+  auto job = submit_without_files(
+      {{"job.model", "duel"}, {"job.workers", "2"}, {"job.min-workers", "2"}, {"job.steps", "9"}});
+  const auto end = job.end();
+  BOOST_TEST(end["state"] == "failed");
+  BOOST_TEST(contains(end["reason"], "the same collective calls"));
+  BOOST_TEST(job.events.all("lost").empty());
+}
+
 BOOST_AUTO_TEST_CASE(an_endless_loop_grows_is_cancelled_and_resumes_on_the_same_warm_workers) {
   start_nodes(1);
   settings duel = {{"job.model", "duel"}, {"job.workers", "2"}, {"job.steps", "endless"}};

@@ -96,7 +96,14 @@ void misbehave_in_duel() {
     if (fires("extra-parameter"))
       job.wrap(*head, "head");
   };
+  duel_probe().after_run = [] {
+    std::cout << "the last words";
+    if (standing("throw-after-run"))
+      throw std::runtime_error("the disk is full");
+  };
   duel_probe().between_updates = [](step& now) {
+    if (standing("mismatch"))
+      now.all_reduce(at::zeros({5 + now.rank()}));
     if (standing("slow"))
       std::this_thread::sleep_for(5ms);
     if (fires("sleep-between"))

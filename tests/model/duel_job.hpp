@@ -22,6 +22,7 @@ struct duel_job : toy_job {
   }
 
   /// The loop's function waits in `run`, on a thread of its own, until the result is dropped.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `crew` takes either kind of job.
   std::shared_ptr<learner> make_trainer(int /*full_size*/ = 1) const {
     const auto lent = std::make_shared<std::promise<learner*>>();
     const auto returned = std::make_shared<std::promise<void>>();

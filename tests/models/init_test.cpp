@@ -27,6 +27,31 @@ BOOST_AUTO_TEST_CASE(a_new_head_is_left_out_by_name) {
   BOOST_TEST(tensor_bytes("out", "fc2.bias").size() == 12 * sizeof(float));
 }
 
+BOOST_AUTO_TEST_CASE(weights_that_would_mean_something_else_for_this_data_are_refused) {
+  const auto write = [&](const std::string& name, const std::string& header,
+                         const std::string& first) {
+    std::string rows = header + "\n";
+    for (int row = 0; row < 20; ++row)
+      rows += std::to_string(row) + ",0.5," + (row % 2 == 0 ? first : "oak") + "\n";
+    folder.write(name, rows);
+  };
+  write("trees", "a,b,label", "ash");
+  write("swapped", "b,a,label", "ash");
+  write("renamed", "a,b,label", "white ash");
+  folder.write("table.ini", "[job]\nmodel = mlp\nsteps = 1\n[data]\ntrain = trees\n");
+  BOOST_TEST(holds(must_run(words_for("table.ini", "donor", {})),
+                   "data: 20 samples of 2 numbers, in 2 classes"));
+  check_job_refused("table.ini", {"job.init=donor", "data.train=swapped"},
+                    "\"b\" is number 1 there and 0 here");
+  check_job_refused("table.ini", {"job.init=donor", "data.train=renamed"},
+                    "\"oak\" is number 1 there and 0 here");
+  train("table.ini", "out", {"job.init=donor", "data.train=renamed", "job.init-skip=fc2"});
+
+  folder.write("times", "t,label\n1700000000,ash\n1700000090,oak\n");
+  check_job_refused("table.ini", {"data.train=times"},
+                    "feature 0 (counting from 0) varies by only 90");
+}
+
 BOOST_AUTO_TEST_CASE(a_resumed_job_keeps_its_progress_and_needs_the_file_no_more) {
   train("job.ini", "donor");
   train("job.ini", "whole", {"job.init=donor"});

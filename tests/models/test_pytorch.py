@@ -56,6 +56,14 @@ class Tangle(nn.Module):  # type: ignore[misc]
         return self.head(states)
 
 
+class Caster(nn.Embedding):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(7, 1)
+
+    def forward(self, words: torch.Tensor) -> torch.Tensor:
+        return self.weight[words.long()].sum(1).squeeze()
+
+
 class Pair(nn.Linear):  # type: ignore[misc]
     def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return inputs, inputs
@@ -242,12 +250,39 @@ class PyTorchFiles(unittest.TestCase):
         export.export(nn.Linear(2, 1), self.script)
         (self.folder / "table.csv").write_text("a,b,rain\n" + "1,0,yes\n0,1,no\n" * 20)
         table = ("data.train=table.csv", "data.train-labels=", "data.test=", "data.test-labels=")
-        self.assertIn("set data.label-column", self.refusal(*table))
+        self.assertIn("name this column in data.label-column", self.refusal(*table))
         out = self.train(
             *table, "data.label-column=rain", "model.loss=binary-cross-entropy", "optimizer.lr=1"
         )
         rows = self.troupe("predict", out, "table.csv").splitlines()[1:]
         self.assertEqual([row.split(",")[0] for row in rows], ["yes", "no"] * 20)
+
+    def test_batch_norm_never_gets_one_sample_to_train_on(self) -> None:
+        export.export(nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3)), self.script)
+        # Of the 24 samples, the last batch has 3 and then 1.
+        for batch in ("job.batch=21", "job.batch=23"):
+            self.train(batch, "job.workers=2")
+            files = {
+                (self.train(batch, "job.exact=true", workers) / "model.safetensors").read_bytes()
+                for workers in ("job.workers=1", "job.workers=3")
+            }
+            self.assertEqual(len(files), 1)
+
+    def test_bytes_stay_whole_for_a_module_that_casts_them(self) -> None:
+        self.use_data(torch.randint(7, (SAMPLES, 2)), torch.randn(SAMPLES), stored="uint8")
+        out = self.check_like_python(Caster(), functional.mse_loss, "model.loss=mse")
+        self.assertEqual(len(self.predictions(out, "--batch=1")), SAMPLES)
+
+    def test_bytes_beside_the_same_values_in_another_type_are_refused(self) -> None:
+        export.export(with_dropout(), self.script)
+        self.use_data(torch.randint(256, (SAMPLES, 5)), self.labels, stored="uint8")
+        numpy.save(self.folder / "wide.npy", self.inputs.float().numpy())
+        self.assertIn("save both in one type", self.refusal("data.test=wide.npy"))
+        numpy.save(self.folder / "wide.npy", (self.inputs / 255).numpy())
+        out = self.train("data.test=wide.npy")
+        numpy.save(self.folder / "wide.npy", self.inputs.float().numpy())
+        wide = ("data.train=wide.npy", "data.test=wide.npy", f"job.init={out}")
+        self.assertIn("has learnt from bytes", self.refusal(*wide))
 
     def test_the_example_trains_and_loads_back(self) -> None:
         export.export(export.make_module(), self.script)

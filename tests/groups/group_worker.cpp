@@ -107,8 +107,8 @@ void register_faults() {
   });
   register_function("fork", [] {
     const int child = ::fork();
-    while (child == 0)
-      ::pause();
+    if (child == 0)
+      nap_until([] { return false; });
     return child;
   });
   register_function("die", [] { ::raise(SIGKILL); });

@@ -12,7 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, groups, tables, timing
+from bench import faults, groups, launch, tables, timing
 from bench.contenders import CONTENDERS, Contender
 from bench.crowd import crowd
 from bench.large_file import large
@@ -33,6 +33,7 @@ MEASURES: dict[str, Trials] = {
     "speed": for_all(timing.speed),
     "recovery": for_all(timing.recovery),
     "start": for_all(timing.start),
+    "launch": {name: partial(launch.measure, each) for name, each in launch.LAUNCHERS.items()},
     "groups": {"troupe": groups.troupe, "Ray": groups.ray},
     "memory": {"troupe": memory},
     "churn": {"troupe": faults.churn},

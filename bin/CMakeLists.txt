@@ -16,14 +16,25 @@ file(READ help.txt help_text)
 file(CONFIGURE OUTPUT help_text.inc CONTENT "R\"help(@help_text@)help\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
 
+# `launch`. Its standby interpreters get their code as an argument, so none has to be installed.
+file(READ launch/standby.py standby_source)
+file(CONFIGURE OUTPUT standby_source.inc CONTENT "R\"python(@standby_source@)python\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/standby.py)
+troupe_library(troupe_launch
+  SOURCES launch/attempt.cpp launch/environment.cpp launch/flags.cpp launch/output_relay.cpp
+          launch/plan.cpp launch/run_logs.cpp launch/script_command.cpp launch/script_process.cpp
+          launch/script_runner.cpp
+  LINK troupe_cluster)
+target_include_directories(troupe_launch PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
           job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/apply.cpp commands/cancel.cpp commands/checkpoint.cpp
-          commands/cluster.cpp commands/console.cpp commands/resize.cpp
+          commands/cluster.cpp commands/console.cpp commands/launch.cpp commands/resize.cpp
           commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
           commands/wait.cpp
-  LINK troupe_cluster troupe_recipe CLI11::CLI11)
+  LINK troupe_launch troupe_recipe CLI11::CLI11)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

@@ -24,6 +24,8 @@ bool is_option(const parameter& one) {
 
 std::vector<parameter> parameters_of(const command& chosen) {
   auto all = chosen.parameters;
+  if (chosen.parse != nullptr)
+    return all;
   all.push_back({"--supervisor", "HOST:PORT", "the cluster to talk to (or TROUPE_SUPERVISOR)"});
   all.push_back({"--config-file", "FILE", "the cluster's settings"});
   return all;
@@ -57,8 +59,10 @@ std::string help_of(const command& chosen, const session& context) {
   std::vector<std::vector<std::string>> rows;
   for (const auto& one : parameters_of(chosen))
     rows.push_back({"  " + one.name + " " + one.value, one.help});
-  return "Usage: " + program + synopsis(chosen) + " [OPTIONS]\n\n" + chosen.summary + "\n\n" +
-         table(rows) + "\nExample: " + program + chosen.example + "\n";
+  auto usage = synopsis(chosen);
+  usage.insert(chosen.parse != nullptr ? chosen.name.size() : usage.size(), " [OPTIONS]");
+  return "Usage: " + program + usage + "\n\n" + chosen.summary + "\n\n" + table(rows) +
+         "\nExample: " + program + chosen.example + "\n";
 }
 
 std::string console_overview() {
@@ -111,6 +115,8 @@ void assign_operands(const command& chosen, const std::vector<std::string>& word
 
 /// Returns nothing if help was asked for.
 std::optional<invocation> parse(const command& chosen, const std::vector<std::string>& words) {
+  if (chosen.parse != nullptr)
+    return chosen.parse(words);
   CLI::App app;
   app.allow_extras();
   app.add_option("operands")->type_size(1)->expected(0, 1000)->allow_extra_args()->take_all();

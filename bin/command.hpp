@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,8 @@ struct command {
   std::vector<parameter> parameters;
   int (*perform)(session&, const invocation&); ///< Returns the exit status, or throws.
   bool in_console = true;
+  /// In place of the common parser and its common options. Returns nothing to ask for help.
+  std::optional<invocation> (*parse)(const std::vector<std::string>& words) = nullptr;
 };
 
 /// Every command, for the command line and the console alike.

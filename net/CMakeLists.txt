@@ -1,7 +1,7 @@
 troupe_library(troupe_posix SOURCES unique_fd.cpp)
 
 troupe_library(troupe_process
-  SOURCES installation.cpp libtorch_search.cpp process_keeper.cpp spawn.cpp
+  SOURCES child_process.cpp installation.cpp libtorch_search.cpp process_keeper.cpp spawn.cpp
   LINK troupe_config troupe_posix Threads::Threads ${CMAKE_DL_LIBS})
 
 troupe_library(troupe_net

@@ -1,6 +1,7 @@
 #include "net/process_keeper.hpp"
 
 #include "config/text.hpp"
+#include "net/child_process.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +12,6 @@
 #include <poll.h>
 #include <set>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,82 +22,16 @@ namespace {
 constexpr size_t most_output = size_t{512} << 10U;
 constexpr size_t most_last_words = 300;
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (auto& text : texts)
-    pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
-  std::vector<std::string> all;
-  for (char** entry = environ; *entry != nullptr; ++entry)
-    if (!changes.contains(std::string(*entry, std::strcspn(*entry, "="))))
-      all.emplace_back(*entry);
-  for (const auto& [name, value] : changes)
-    all.push_back(fmt::format("{}={}", name, value));
-  return all;
-}
-
-/// Runs between `fork` and `exec`, where nothing may allocate or lock.
-[[noreturn]] void become_child(int parent, int output, char** arguments, char** environment) {
-  ::setsid();
-  // The signal comes when the thread that forked ends, which is why the keeper has its own.
-  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent)
-    ::_exit(1);
-  for (int signal = 1; signal < NSIG; ++signal)
-    ::signal(signal, SIG_DFL);
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  ::dup2(output, STDOUT_FILENO);
-  ::dup2(output, STDERR_FILENO);
-  ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
-  ::syscall(SYS_close_range, 3U, ~0U, 0U);
-  ::execve(arguments[0], arguments, environment);
-  for (const char* part : {"cannot run ", static_cast<const char*>(arguments[0]), ": ",
-                           ::strerrordesc_np(errno), "\n"})
-    if (::write(STDERR_FILENO, part, std::strlen(part)) < 0)
-      break;
-  ::_exit(127);
-}
-
-/// Returns the pid, and in `pipe` what the child prints.
+/// Returns the pid, and in `pipe` what the child prints. The child dies with the calling thread,
+/// which is why the keeper has its own.
 int fork_child(process_spec spec, unique_fd& pipe) {
   if (!spec.refusal.empty())
     throw std::runtime_error(spec.refusal);
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw_errno("pipe");
-  pipe = unique_fd(ends[0]);
-  const unique_fd output(ends[1]);
+  auto ends = make_pipe();
+  pipe = std::move(ends[0]);
   ::fcntl(pipe.get(), F_SETFL, O_NONBLOCK);
-  auto variables = environment_with(spec.environment);
-  auto environment = pointers_to(variables);
-  auto arguments = pointers_to(spec.command);
-  const int parent = ::getpid();
-  const int pid = ::fork();
-  if (pid == 0)
-    become_child(parent, output.get(), arguments.data(), environment.data());
-  if (pid < 0)
-    throw_errno("fork");
-  return pid;
-}
-
-/// Has the kernel kill the process group of `pid` once this process no longer holds the pipe. The
-/// end that closes first signals through the other. Without it, only `pid` itself dies with us.
-std::array<unique_fd, 2> tie_group(int pid) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0)
-    return {};
-  for (const int end : ends) {
-    ::fcntl(end, F_SETOWN, -pid);
-    ::fcntl(end, F_SETSIG, SIGKILL);
-    ::fcntl(end, F_SETFL, O_ASYNC);
-  }
-  return {unique_fd(ends[0]), unique_fd(ends[1])};
+  return fork_tied_child(std::move(spec.command), spec.environment,
+                         {.output = ends[1].get(), .errors = ends[1].get()});
 }
 
 void kill_session(int pid) {

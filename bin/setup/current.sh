@@ -11,7 +11,7 @@ source_fingerprint() {
   printf '%s\n' "$root"
   find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,actors,model,net,config,include} -type f \
     \( -name '*.[ch]pp' -o -name '*.h' -o -name '*.cmake' -o -name '*.txt' -o -name '*.json' \
-    -o -name '*.in' -o -name '*.map' -o -name '*.sh' \) -printf '%P %s %T@\n'
+    -o -name '*.in' -o -name '*.map' -o -name '*.sh' -o -name '*.py' \) -printf '%P %s %T@\n'
 }
 
 # worker_fingerprint LIBTORCH: what decides the choice of libtorch and of GPU support.

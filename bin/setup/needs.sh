@@ -6,6 +6,8 @@ bible_text=build/data/bible-kjv.txt # in the checkout
 asks_for_help() {
   local word
   [[ ${1-} != help ]] || return 0
+  # A later --help may be the script's.
+  if [[ ${1-} == launch ]]; then set -- "${2-}"; fi
   for word in "$@"; do
     case $word in
       --help | -h) return 0 ;;

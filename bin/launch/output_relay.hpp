@@ -1,0 +1,39 @@
+#pragma once
+
+#include "net/unique_fd.hpp"
+
+#include <filesystem>
+#include <thread>
+
+namespace troupe {
+
+/// Passes on one stream of a worker until all its writers have ended. It has a thread of its own
+/// and a bounded buffer, so a flood or a slow reader holds up that worker alone.
+class output_relay {
+public:
+  struct targets {
+    std::filesystem::path file; ///< Empty for none.
+    int console = -1;           ///< This process's stream, or -1.
+    std::string prefix;         ///< If there is one, only whole lines go to the console.
+  };
+
+  /// Throws `std::system_error` if the file cannot be made.
+  output_relay(unique_fd source, targets to);
+
+  /// Waits for the stream to end, and returns its last lines.
+  std::string finish();
+
+private:
+  void run();
+  void store(std::string_view bytes);
+  void show(std::string_view bytes);
+
+  unique_fd source_;
+  targets to_;
+  unique_fd file_;
+  std::string open_line_;
+  std::string tail_;
+  std::jthread thread_;
+};
+
+} // namespace troupe

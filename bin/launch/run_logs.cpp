@@ -1,0 +1,41 @@
+#include "bin/launch/run_logs.hpp"
+
+#include "config/errors.hpp"
+#include "config/text.hpp"
+
+#include <algorithm>
+
+namespace troupe {
+
+namespace fs = std::filesystem;
+
+// To torchrun, /dev/null as the folder means that no logs are kept.
+run_logs::run_logs(const launch_plan& plan)
+    : temporary_(plan.log_folder.empty() || plan.log_folder == "/dev/null") {
+  const auto parent = absolute(temporary_ ? fs::temp_directory_path() : plan.log_folder);
+  auto name = temporary_ ? "troupe-launch" : plan.run_id;
+  std::ranges::replace(name, '/', '_');
+  std::string path = parent / (name + "_XXXXXX");
+  std::error_code error;
+  create_directories(parent, error);
+  if (!error && ::mkdtemp(path.data()) == nullptr)
+    error.assign(errno, std::generic_category());
+  if (error)
+    throw input_error("cannot make a folder for logs in " + printable(parent.string()) + ": " +
+                      error.message());
+  folder_ = path;
+}
+
+std::optional<fs::path> run_logs::close() const {
+  if (!temporary_)
+    return {};
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
+       entry.increment(error))
+    if (!entry->is_directory(error))
+      return folder_;
+  fs::remove_all(folder_, error);
+  return {};
+}
+
+} // namespace troupe

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "bin/launch/plan.hpp"
+
+#include <optional>
+
+namespace troupe {
+
+/// The folder of one launch's logs and error files, named as torchrun names it.
+class run_logs {
+public:
+  /// Throws `input_error` if it cannot be made.
+  explicit run_logs(const launch_plan& plan);
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+  /// Removes a temporary folder that holds no file. Returns one that stays.
+  std::optional<std::filesystem::path> close() const;
+
+private:
+  std::filesystem::path folder_;
+  bool temporary_;
+};
+
+} // namespace troupe

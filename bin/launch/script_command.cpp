@@ -1,0 +1,83 @@
+#include "bin/launch/script_command.hpp"
+
+#include "config/errors.hpp"
+#include "config/text.hpp"
+
+#include <filesystem>
+#include <sstream>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+constexpr const char* standby_source =
+#include "standby_source.inc"
+    ;
+
+bool is_program(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
+}
+
+std::string find_program(const std::string& name, const std::string& advice) {
+  const bool is_path = name.find('/') != std::string::npos;
+  if (is_path && is_program(name))
+    return name;
+  const char* search = std::getenv("PATH");
+  std::istringstream folders(search != nullptr && !is_path ? search : "");
+  for (std::string folder; std::getline(folders, folder, ':');)
+    if (const auto path = std::filesystem::path(folder.empty() ? "." : folder) / name;
+        is_program(path))
+      return path;
+  throw input_error("found no program " + in_quotes(name) + (is_path ? "" : " on PATH") + advice);
+}
+
+bool runs_module(const invocation& given) {
+  return given.has("--module") && !given.has("--run-path");
+}
+
+bool runs_python(const invocation& given) {
+  return !given.has("--no-python") || given.has("--run-path");
+}
+
+} // namespace
+
+std::vector<std::string> script_command(const invocation& given) {
+  const auto script = given.text("SCRIPT");
+  if (!runs_python(given) && runs_module(given))
+    throw input_error("--no-python and --module exclude each other");
+  std::vector<std::string> command;
+  if (runs_python(given)) {
+    const char* python = std::getenv("PYTHON_EXEC");
+    command = {find_program(python != nullptr && *python != 0 ? python : "python3",
+                            "; name your Python in PYTHON_EXEC"),
+               "-u", runs_module(given) ? "-m" : "--", script};
+    if (!runs_module(given) && ::access(script.c_str(), R_OK) != 0)
+      throw input_error("cannot read the script " + printable(script) + ": " +
+                        std::generic_category().message(errno));
+    // A wrapper in PYTHON_EXEC may not know that word.
+    if (!script.starts_with('-'))
+      std::erase(command, "--");
+  } else {
+    command = {find_program(script, "; it must be an executable file")};
+  }
+  for (auto& argument : given.all("ARGS"))
+    command.push_back(std::move(argument));
+  return command;
+}
+
+std::vector<std::string> standby_command(const invocation& given, bool uses_torch) {
+  const auto script = given.text("SCRIPT");
+  const bool is_source = std::filesystem::is_regular_file(script) && !script.ends_with(".pyc") &&
+                         !script.ends_with(".pyz") && !script.ends_with(".zip");
+  if (!uses_torch || !runs_python(given) || (!runs_module(given) && !is_source))
+    throw input_error("--standby needs a Python source file or module, and the torch back end");
+  std::vector<std::string> command = {
+      script_command(given).front(),          "-u",  "-c", standby_source,
+      runs_module(given) ? "module" : "file", script};
+  for (auto& argument : given.all("ARGS"))
+    command.push_back(std::move(argument));
+  return command;
+}
+
+} // namespace troupe

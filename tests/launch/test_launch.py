@@ -1,0 +1,215 @@
+"""`troupe launch` with scripts that need no framework."""
+
+import json
+import os
+import signal
+import socket
+import unittest
+from pathlib import Path
+
+from launching import LaunchTest, children_of, is_alive
+
+SPAWNER = """
+    children = [subprocess.Popen(["sleep", "1000"], start_new_session=own).pid for own in (0, 1)]
+    tell("pids", [os.getpid(), *children])
+"""
+
+
+class Flags(LaunchTest):
+    def test_spellings_and_defaults_are_torchruns_and_arguments_stay_as_they_are(self) -> None:
+        self.script("tell('seen', [sys.argv, os.environ['WORLD_SIZE'], os.environ['ROLE_NAME']])")
+        self.env |= {"PET_ROLE": "miner", "PET_NPROC_PER_NODE": "7"}
+        arguments = ["a b", "$HOME", "'\"", "", "--help", "--", "--nnodes=9"]
+        for flag in (["--nproc_per_node=2"], ["--nproc-per-node", "2"], ["--nproc", "2"]):
+            self.launch(*flag, "s.py", *arguments)
+            self.assertEqual(self.told("seen", 1), [["s.py", *arguments], "2", "miner"])
+            (self.folder / "seen.1").unlink()
+        self.assertEqual(os.listdir(self.folder / "tmp"), [])
+
+    def test_a_module_or_a_program_can_be_the_script(self) -> None:
+        self.script("print(__spec__.name)")
+        self.assertEqual(self.launch("-m", "s")[0], "s\n")
+        self.assertEqual(self.launch("--no_python", "printenv", "LOCAL_RANK")[0], "0\n")
+
+    def test_tensorflow_gets_a_port_for_each_worker_and_nothing_for_a_lone_one(self) -> None:
+        self.script("tell('config', os.environ.get('TF_CONFIG'))")
+        self.launch("--backend=tensorflow", "s.py")
+        self.assertIsNone(self.told("config"))
+        self.launch("--backend=tensorflow", "--nproc-per-node=3", "s.py")
+        configs = [json.loads(self.told("config", rank)) for rank in range(3)]
+        self.assertEqual(len(set(configs[0]["cluster"]["worker"])), 3)
+        for rank, config in enumerate(configs):
+            task = {"type": "worker", "index": rank}
+            self.assertEqual(config, {"cluster": configs[0]["cluster"], "task": task})
+
+    def test_what_cannot_be_honoured_is_refused_by_name_and_runs_nothing(self) -> None:
+        self.script("tell('ran')")
+        with socket.create_server(("127.0.0.1", 0)) as busy:
+            for words, cause in {
+                "": "SCRIPT is missing",
+                "gone.py": "cannot read the script gone.py",
+                "--no-python ./s.py": "must be an executable file",
+                "--no-python -m s": "exclude each other",
+                "--nproc-per-node=0 s.py": "--nproc-per-node must be",
+                "--nproc-per-node=gpu s.py": "--nproc-per-node is gpu, but",
+                "--nnodes=3:2 s.py": "MIN at most MAX",
+                "--nnodes=2 s.py": "--nnodes above 1 is not supported",
+                "--numa_binding=node s.py": "--numa-binding is not supported",
+                "--max-restats=1 s.py": 'did you mean "--max-restarts"',
+                "--max-restarts --standby s.py": "--max-restarts needs a value",
+                "--start-method=fork s.py": "--start-method must be",
+                "-t 4 s.py": "--tee must be",
+                "--standby --no-python true": "--standby needs a Python source",
+                "--log-dir=s.py/logs s.py": "cannot make a folder for logs",
+                f"--master-port={busy.getsockname()[1]} s.py": "cannot listen on",
+            }.items():
+                self.assertIn(cause, self.launch(*words.split(), status=2)[1])
+        self.env["PYTHON_EXEC"] = "python-9"
+        self.assertIn('no program "python-9"', self.launch("s.py", status=2)[1])
+        self.assertFalse((self.folder / "ran.0").exists())
+
+
+class Endings(LaunchTest):
+    def test_a_failure_is_reported_with_its_rank_and_last_lines(self) -> None:
+        self.script("""
+            if rank == 1:
+                print("\\n".join(f"line {n}" for n in range(99)), "\\x1b", file=sys.stderr)
+                sys.exit(3)
+            wait_for("never")
+        """)
+        err = self.launch("--nproc-per-node=3", "--redirects=2", "s.py", status=1)[1]
+        self.assertRegex(err, r"rank 1 \(pid \d+\) failed first: it exited with status 3\n")
+        self.assertIn("| line 98", err)
+        self.assertNotIn("line 80", err)
+        self.assertNotIn("\x1b", err)
+
+    def test_a_restart_first_ends_all_that_the_last_attempt_started(self) -> None:
+        self.script(f"""
+    if restarts == 1:
+        tell("again")
+        wait_for("done")
+        sys.exit()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    {SPAWNER}
+    wait_for("never")
+        """)
+        job = self.start("--nproc-per-node=2", "--max-restarts=1", "--shutdown-timeout=0.2", "s.py")
+        pids = self.told("pids", 0) + self.told("pids", 1)
+        os.kill(pids[3], signal.SIGKILL)
+        self.told("again")
+        self.assertEqual(list(filter(is_alive, pids)), [])
+        (self.folder / "done").touch()
+        self.assertIn(f"rank 1 (pid {pids[3]}) failed first: it was killed", self.end(job)[1])
+
+    def test_restarts_run_out(self) -> None:
+        self.script("print(restarts); sys.exit(1)")
+        self.assertEqual(self.launch("--max-restarts=2", "s.py", status=1)[0], "0\n1\n2\n")
+
+    def test_nothing_outlives_a_cancel_or_either_process_of_the_launcher(self) -> None:
+        self.script(SPAWNER + "    wait_for('never')")
+        for runner, number, status in (
+            (False, signal.SIGINT, 130),
+            (False, signal.SIGKILL, -9),
+            (True, signal.SIGKILL, 1),
+        ):
+            job = self.start("--max-restarts=5", "s.py")
+            pids = self.told("pids")
+            self.assertTrue(all(map(is_alive, pids)))
+            os.kill(children_of(job.pid)[0] if runner else job.pid, number)
+            self.end(job, status)
+            self.assertEqual(list(filter(is_alive, pids)), [])
+            (self.folder / "pids.0").unlink()
+
+    def test_signals_reach_every_worker_and_only_some_end_the_job(self) -> None:
+        self.script("""
+            def note(number, frame):
+                tell(signal.Signals(number).name)
+            for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM):
+                signal.signal(number, note)
+            tell("ready")
+            wait_for("done")
+        """)
+        job = self.start("--nproc-per-node=2", "--shutdown-timeout=10min", "s.py")
+        for name in ("ready", "SIGUSR1", "SIGUSR2", "SIGTERM"):
+            if name != "ready":
+                job.send_signal(signal.Signals[name])
+            self.told(name, 0)
+            self.told(name, 1)
+        (self.folder / "done").touch()
+        self.assertIn("cancelled by signal 15", self.end(job, 130)[1])
+
+
+class Output(LaunchTest):
+    def test_redirects_tee_and_the_filter(self) -> None:
+        self.script("print('out', rank); sys.stderr.write(f'err {rank}')")
+        flags = "--nproc-per-node=4 --log-dir=logs --rdzv-id=job -r 0:1,3:2 -t1:3,2:1"
+        out, err = self.launch(*flags.split(), "--local-ranks-filter=0,1", "s.py")
+        self.assertEqual(out, "[default1]:out 1\n")
+        self.assertEqual(err.replace("err 0", "", 1), "[default1]:err 1\n")
+        files = {
+            f"{file.parent.name}/{file.name}": file.read_text()
+            for file in self.folder.glob("logs/job_*/attempt_0/*/*")
+        }
+        expected = {f"{rank}/stdout.log": f"out {rank}\n" for rank in (0, 1, 2)}
+        self.assertEqual(files, expected | {f"{r}/stderr.log": f"err {r}" for r in (1, 3)})
+
+    def test_a_flood_that_nobody_reads_holds_up_no_cancel(self) -> None:
+        self.script("""
+            tell("pid", os.getpid())
+            while True:
+                sys.stdout.write("x" * 100000)
+        """)
+        job = self.start("--tee=1", "--log-dir=logs", "--shutdown-timeout=0", "s.py")
+        pid = self.told("pid")
+        self.wait_until(lambda: "pipe_write" in Path(f"/proc/{pid}/wchan").read_text())
+        job.terminate()
+        self.assertEqual(job.wait(60), 130)
+        self.assertFalse(is_alive(pid))
+        self.assertLess(next(self.folder.glob("logs/*/*/0/stdout.log")).stat().st_size, 1 << 20)
+
+
+class Standby(LaunchTest):
+    def test_the_script_sees_what_a_cold_start_shows(self) -> None:
+        (self.folder / "code").mkdir()
+        # A stand-in that is quick to import, and says when that has happened.
+        (self.folder / "code/torch.py").write_text("open('imported', 'w').close()")
+        self.script(
+            """
+            main = {key: str(value).split(" at ")[0] for key, value in globals().items()}
+            tell(f"facts{restarts}", {
+                "main": sorted(main), "argv": sys.argv, "path": sys.path, "folder": os.getcwd(),
+                "names": [main[key] for key in sorted(main) if key.startswith("__")],
+                "is main": vars(sys.modules["__main__"]) is globals(),
+                "files": sorted(os.listdir("/proc/self/fd")),
+                "variables": dict(os.environ), "warm": "torch" in sys.modules})
+            if restarts == 0:
+                wait_for("imported")
+                sys.exit(1)
+            """,
+            "code/s.py",
+        )
+        self.env["PYTHONPATH"] = str(self.folder / "code")
+        for target in (["code/s.py"], ["-m", "s"]):
+            self.launch("--standby", "--max-restarts=1", *target, "a b", "-c")
+            cold, warm = self.told("facts0"), self.told("facts1")
+            self.assertEqual((cold.pop("warm"), warm.pop("warm")), (False, True))
+            for name in ("MASTER_PORT", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_ERROR_FILE"):
+                self.assertNotEqual(cold["variables"].pop(name), warm["variables"].pop(name))
+            self.assertEqual(cold, warm)
+            (self.folder / "imported").unlink()
+
+    def test_a_standby_that_has_died_is_replaced_by_a_cold_start(self) -> None:
+        (self.folder / "torch.py").write_text(
+            "import os\nopen('part', 'w').write(str(os.getpid()))\nos.rename('part', 'standby.0')"
+        )
+        self.script("wait_for('fail'); print('torch' in sys.modules); sys.exit(1 - restarts)")
+        job = self.start("--standby", "--max-restarts=1", "s.py")
+        standby = self.told("standby")
+        os.kill(standby, signal.SIGKILL)
+        self.wait_until(lambda: not Path(f"/proc/{standby}").exists())
+        (self.folder / "fail").touch()
+        self.assertEqual(self.end(job)[0], "False\nFalse\n")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,90 @@
+"""`troupe launch` beside the real torchrun, and under real DDP.
+
+PyTorch's store listens on every interface, so this runs itself where there is only loopback.
+"""
+
+import os
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from launching import LaunchTest
+
+TRAINING = """
+    import torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    net = torch.nn.Linear(4, 1)
+    first = 0
+    if os.path.exists("saved"):
+        first, weights = torch.load("saved")
+        net.load_state_dict(weights)
+    parallel = torch.nn.parallel.DistributedDataParallel(net)
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+    for step in range(first, 20):
+        if [step, rank, restarts] == json.loads(sys.argv[1]):
+            os.kill(os.getpid(), signal.SIGKILL)
+        torch.manual_seed(2 * step + rank)
+        x = torch.randn(8, 4)
+        optimizer.zero_grad()
+        (parallel(x) - x.sum(1, True)).square().mean().backward()
+        optimizer.step()
+        if rank == 0 and step == 9:
+            torch.save((10, net.state_dict()), "saved")
+    tell("result", [first, net.weight.tolist()])
+    dist.destroy_process_group()
+"""
+
+
+class PyTorchScripts(LaunchTest):
+    def test_the_environment_is_torchruns_name_by_name(self) -> None:
+        self.script("tell('environment', dict(os.environ))")
+        flags = (
+            "--nproc_per_node=2 --max_restarts=3 --master_port=29601 --rdzv_id=job --role=w s.py"
+        )
+        torchrun = [sys.executable, "-m", "torch.distributed.run"]
+        self.end(self.start(*flags.split(), launcher=torchrun))
+        theirs = [self.told("environment", rank) for rank in (0, 1)]
+        self.launch(*flags.split())
+        for rank, expected in enumerate(theirs):
+            ours = self.told("environment", rank)
+            for seen in (ours, expected):
+                error_file = Path(seen.pop("TORCHELASTIC_ERROR_FILE"))
+                self.assertEqual(error_file.parts[-3:], ("attempt_0", str(rank), "error.json"))
+            own = {"NODE_RANK": "0", "TORCHELASTIC_USE_AGENT_STORE": "False"}
+            self.assertEqual(ours, expected | own)
+
+    def test_ddp_is_killed_restarts_and_resumes_to_the_same_weights(self) -> None:
+        self.script(TRAINING)
+        self.env["GLOO_SOCKET_IFNAME"] = "lo"
+        self.launch("--nproc-per-node=2", "s.py", "null")
+        first, weights = self.told("result")
+        self.assertEqual(first, 0)
+        for weight in weights[0]:
+            self.assertAlmostEqual(weight, 1, delta=0.2)
+        for flags in ([], ["--standby", "--master-port=29601"]):
+            (self.folder / "saved").unlink()
+            err = self.launch("--nproc-per-node=2", "--max-restarts=1", *flags, "s.py", "[14,1,0]")[
+                1
+            ]
+            self.assertRegex(err, r"rank 1 .* failed first: it was killed by signal 9")
+            self.assertEqual(self.told("result", 1), [10, weights])
+
+
+def isolate() -> None:
+    if subprocess.run([sys.executable, "-c", "import torch"], capture_output=True).returncode:
+        sys.exit(print("SKIPPED: launching PyTorch's scripts; set TROUPE_PYTORCH=ON"))
+    raise_loopback = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
+    for options in (["--net"], ["--net", "--map-root-user"]):
+        command = ["unshare", *options, "sh", "-c", raise_loopback, "sh"]
+        if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
+            os.environ["ISOLATED"] = "yes"
+            os.execvp("unshare", [*command, sys.executable, "-B", *sys.argv])
+    sys.exit(print("SKIPPED: launching PyTorch's scripts, which needs a network namespace"))
+
+
+if __name__ == "__main__":
+    if "ISOLATED" not in os.environ:
+        isolate()
+    unittest.main()

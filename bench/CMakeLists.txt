@@ -7,5 +7,8 @@ target_link_libraries(read_data PRIVATE troupe_data nlohmann_json::nlohmann_json
 add_executable(draw_epoch draw_epoch.cpp)
 target_link_libraries(draw_epoch PRIVATE troupe_data)
 
-add_executable(group_driver group_driver.cpp)
-target_link_libraries(group_driver PRIVATE troupe::troupe troupe_options nlohmann_json::nlohmann_json)
+if(TROUPE_WORKER)
+  add_executable(group_driver group_driver.cpp)
+  target_link_libraries(group_driver
+    PRIVATE troupe::troupe troupe_options nlohmann_json::nlohmann_json)
+endif()

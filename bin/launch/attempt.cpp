@@ -5,10 +5,27 @@
 #include "net/tcp.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
+#include <fstream>
 #include <sstream>
 
 namespace troupe {
+namespace {
+
+/// What PyTorch's `@record` has left.
+std::optional<std::string> recorded_error(const std::filesystem::path& logs) {
+  constexpr size_t longest = 300;
+  std::ifstream file(logs / "error.json");
+  try {
+    const std::string message = nlohmann::json::parse(file).at("message").at("message");
+    return printable(message.substr(0, std::min(message.find('\n'), longest)));
+  } catch (const nlohmann::json::exception&) {
+    return {};
+  }
+}
+
+} // namespace
 
 attempt::attempt(const launch_plan& plan, const std::filesystem::path& run_folder, int restarts)
     : plan_(plan), folder_(run_folder / fmt::format("attempt_{}", restarts)),
@@ -32,9 +49,12 @@ void attempt::choose_ports() {
     facts_.worker_ports.push_back(hold());
 }
 
+std::filesystem::path attempt::logs_of(const seat& place) const {
+  return folder_ / std::to_string(place.local_rank);
+}
+
 std::unique_ptr<script_process> attempt::start(const seat& place, bool standby) const {
-  return std::make_unique<script_process>(plan_, facts_, place,
-                                          folder_ / std::to_string(place.local_rank), standby);
+  return std::make_unique<script_process>(plan_, facts_, place, logs_of(place), standby);
 }
 
 void attempt::stand_by() {
@@ -91,6 +111,11 @@ std::string attempt::finish() {
   std::istringstream tail(first_failed_->finish());
   for (std::string line; std::getline(tail, line);)
     report += "\n  | " + printable(line.substr(line.rfind('\r', line.size() - 2) + 1));
+  // A rank that cleans up after an exception can outlast the peers that it has brought down.
+  for (const auto& place : seats_)
+    if (const auto error = recorded_error(logs_of(place));
+        error && place.rank != first_failed_->rank())
+      report += fmt::format("\n  rank {} has recorded: {}", place.rank, *error);
   return report;
 }
 

@@ -30,6 +30,7 @@ public:
 
 private:
   void choose_ports();
+  std::filesystem::path logs_of(const seat& place) const;
   std::unique_ptr<script_process> start(const seat& place, bool standby) const;
 
   const launch_plan& plan_;

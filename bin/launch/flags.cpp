@@ -125,7 +125,7 @@ std::optional<invocation> parse_launch(const std::vector<std::string>& words) {
   add_defaults(values);
   for (const auto& flag : known_flags())
     if (flag.help.empty() && values.contains(flag.name))
-      refuse_usage(flag.name + " is not supported");
+      throw input_error("launch: " + flag.name + " is not supported; leave it out");
   return invocation("launch", std::move(values));
 }
 

@@ -67,10 +67,23 @@ int count_workers(const invocation& given) {
              : static_cast<int>(as_integer(wanted, 1, max_workers));
 }
 
+void remark_unused(const invocation& given, std::initializer_list<const char*> flags,
+                   const char* because) {
+  for (const auto* flag : flags)
+    if (given.has(flag))
+      std::fprintf(stderr, "troupe: as in torchrun, %s is not used with %s\n", flag, because);
+}
+
 void choose_master(const invocation& given, launch_plan& plan) {
+  for (const auto* flag : {"--local-addr", "--master-addr"})
+    if (given.has(flag) && given.text(flag).empty())
+      refuse_value(flag_of(given, flag), "a host's name or address");
   if (given.has("--local-addr"))
     plan.master_address = given.text("--local-addr");
   if (given.has("--standalone")) {
+    remark_unused(
+        given, {"--master-addr", "--master-port", "--rdzv-backend", "--rdzv-endpoint", "--rdzv-id"},
+        "--standalone");
     std::random_device draw;
     plan.run_id = fmt::format("{:08x}{:08x}", draw(), draw());
     return;
@@ -80,6 +93,8 @@ void choose_master(const invocation& given, launch_plan& plan) {
   const bool fixed = !given.has("--rdzv-backend") ||
                      as_choice(flag_of(given, "--rdzv-backend"), {"static", "c10d"}) == 0;
   const auto meeting = given.text("--rdzv-endpoint");
+  if (!fixed || !meeting.empty())
+    remark_unused(given, {"--master-addr", "--master-port"}, fixed ? "--rdzv-endpoint" : "c10d");
   if (!fixed) {
     // One node has nobody to meet, so the port stays unused.
     const bool has_port = meeting.find(':') != meeting.npos && !meeting.ends_with(']');

@@ -72,7 +72,12 @@ class Flags(LaunchTest):
 class Endings(LaunchTest):
     def test_a_failure_is_reported_with_its_rank_and_last_lines(self) -> None:
         self.script("""
+            if rank == 2:
+                with open(os.environ["TORCHELASTIC_ERROR_FILE"], "w") as file:
+                    json.dump({"message": {"message": "ValueError: the cause"}}, file)
+                tell("recorded")
             if rank == 1:
+                wait_for("recorded.2")
                 print("\\n".join(f"line {n}" for n in range(99)), "\\x1b", file=sys.stderr)
                 sys.exit(3)
             wait_for("never")
@@ -80,6 +85,7 @@ class Endings(LaunchTest):
         err = self.launch("--nproc-per-node=3", "--redirects=2", "s.py", status=1)[1]
         self.assertRegex(err, r"rank 1 \(pid \d+\) failed first: it exited with status 3\n")
         self.assertIn("| line 98", err)
+        self.assertIn("rank 2 has recorded: ValueError: the cause", err)
         self.assertNotIn("line 80", err)
         self.assertNotIn("\x1b", err)
 

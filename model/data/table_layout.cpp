@@ -114,7 +114,8 @@ private:
     return std::ranges::count(numeric_, true) > 0;
   }
 
-  bool has_known_name(const csv_row& row) const {
+  int count_known_names(const csv_row& row) const {
+    int count = 0;
     const bool like_data = count_cells(row, is_numeric) > 0;
     for (size_t column = 0; column < row.size(); ++column) {
       if (!known_.contains(folded_text(row[column])))
@@ -122,17 +123,17 @@ private:
       // Among numbers, a word such as "target" may be a label, and labels recur.
       const auto same = [&](const csv_row& other) { return other[column] == row[column]; };
       if (!like_data || std::ranges::count_if(rows_, same) == 1)
-        return true;
+        ++count;
     }
-    return false;
+    return count;
   }
 
   /// How much `row` is like a header; 0 for not at all.
   int rank_of(const csv_row& row) const {
     if (row.size() < width_)
       return 0;
-    if (has_known_name(row))
-      return 3;
+    if (const int known = count_known_names(row); known > 0)
+      return 2 + known;
     if (count_cells(row, is_numeric) > 0 || lacks_all_numbers(row))
       return 0;
     // In a column of text labels only the header is one of a kind.

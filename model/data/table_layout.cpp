@@ -132,8 +132,11 @@ private:
   int rank_of(const csv_row& row) const {
     if (row.size() < width_)
       return 0;
-    if (const int known = count_known_names(row); known > 0)
-      return 2 + known;
+    // Known names count for more than any form.
+    return 3 * count_known_names(row) + rank_by_form(row);
+  }
+
+  int rank_by_form(const csv_row& row) const {
     if (count_cells(row, is_numeric) > 0 || lacks_all_numbers(row))
       return 0;
     // In a column of text labels only the header is one of a kind.

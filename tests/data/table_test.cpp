@@ -91,8 +91,8 @@ BOOST_AUTO_TEST_CASE(titles_of_every_shape_are_passed_over) {
 }
 
 BOOST_AUTO_TEST_CASE(a_title_that_shares_names_with_the_header_is_passed_over_when_held_out_too) {
-  const auto* table = "a,b,outcome\na,b,label\n1,2,0\n3,4,1\n";
-  BOOST_TEST(values_of(read(table, table).test.value().inputs) == (numbers{1, 2, 3, 4}));
+  for (const auto* table : {"a,b,outcome\na,b,label\n1,2,0\n3,4,1\n", "of,a,b\na,b\n1,2\n3,4\n"})
+    BOOST_TEST(values_of(read(table, table).test.value().inputs) == (numbers{1, 2, 3, 4}));
 }
 
 BOOST_AUTO_TEST_CASE(a_table_without_a_header_keeps_its_first_row) {

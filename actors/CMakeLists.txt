@@ -2,7 +2,8 @@ troupe_library(troupe_state
   SOURCES
     state/membership_forming.cpp state/membership_news.cpp state/membership_regroup.cpp
     state/membership_staffing.cpp state/membership_status.cpp
-    state/participant.cpp state/pool.cpp state/pool_groups.cpp state/ranking.cpp
+    state/output_store.cpp state/participant.cpp state/pool.cpp state/pool_groups.cpp
+    state/ranking.cpp state/script_layout.cpp
   LINK troupe_config)
 
 troupe_library(troupe_disk
@@ -17,14 +18,20 @@ set_source_files_properties(wire/tsan_hand_offs.cpp PROPERTIES COMPILE_OPTIONS -
 
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
-          job/job_workers.cpp
+          job/job_workers.cpp job/log_desk.cpp
   LINK troupe_wire troupe_disk troupe_recipe)
+
+# A launched script: its job, and the link to that from each node.
+troupe_library(troupe_script
+  SOURCES script/runner_link.cpp script/script_job.cpp script/script_job_clients.cpp
+          script/script_job_runners.cpp
+  LINK troupe_job)
 
 troupe_library(troupe_supervisor
   SOURCES supervisor/supervisor.cpp supervisor/supervisor_groups.cpp supervisor/supervisor_jobs.cpp
-          supervisor/supervisor_nodes.cpp
+          supervisor/supervisor_nodes.cpp supervisor/supervisor_scripts.cpp
           supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
-  LINK troupe_job)
+  LINK troupe_script)
 
 troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
@@ -43,7 +50,8 @@ troupe_library(troupe_worker_actor
   LINK troupe_wire troupe_process ZLIB::ZLIB)
 
 # No tensor passes through these, and CAF's templates take far longer at -O2.
-foreach(target troupe_wire troupe_job troupe_supervisor troupe_actors troupe_worker_actor)
+foreach(target troupe_wire troupe_job troupe_script troupe_supervisor troupe_actors
+               troupe_worker_actor)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

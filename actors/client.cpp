@@ -150,6 +150,58 @@ job_id client::submit(const setting_list& settings, const std::filesystem::path&
   return found.job;
 }
 
+job_id client::launch(const script_terms& terms, const script_launch& launch, int gpus) {
+  const auto found =
+      impl_->ask<job_found>(impl_->current().supervisor, script_request{terms, launch, gpus});
+  throw_if(found.refused);
+  return found.job;
+}
+
+job_status client::launch_and_attend(const script_terms& terms, const script_launch& launch,
+                                     int gpus, const std::function<void(job_id)>& accepted,
+                                     const output_sink& print) {
+  caf::scoped_actor self(impl_->actors.system());
+  const auto supervisor = impl_->current().supervisor;
+  self->monitor(supervisor);
+  const auto found = impl_->ask<job_found>(
+      supervisor,
+      script_request{terms, launch, gpus, caf::actor_cast<caf::strong_actor_ptr>(self)});
+  throw_if(found.refused);
+  accepted(found.job);
+  std::optional<job_status> end;
+  while (!end)
+    self->receive(
+        [&](const logs_found& logs) {
+          std::ranges::for_each(logs.chunks, std::cref(print));
+          self->send(caf::actor_cast<job_actor>(found.handle), logs_taken{});
+        },
+        [&](job_answer& answer) { end = std::move(answer.status); },
+        [&](const caf::down_msg&) { impl_->lost(); });
+  return *end;
+}
+
+void client::signal(job_id job, const script_signal& signal) {
+  caf::anon_send(caf::actor_cast<script_actor>(impl_->find(job)), signal);
+}
+
+void client::read_logs(job_id job, int rank, bool follow, const output_sink& print,
+                       const std::stop_token& stop) {
+  const auto handle = impl_->find(job);
+  caf::scoped_actor self(impl_->actors.system());
+  const std::stop_callback wake(
+      stop, [listener = caf::actor(self)] { caf::anon_send(listener, caf::close_atom_v); });
+  self->monitor(handle);
+  self->send(handle, troupe::read_logs{rank, follow});
+  for (bool last = false; !last && !stop.stop_requested();)
+    self->receive(
+        [&](const logs_found& logs) {
+          std::ranges::for_each(logs.chunks, std::cref(print));
+          last = logs.last;
+          self->send(handle, logs_taken{});
+        },
+        [](caf::close_atom) {}, [&](const caf::down_msg&) { impl_->lost(); });
+}
+
 cluster_status client::status() {
   auto found = impl_->inquire<cluster_found>(cluster_query{});
   cluster_status result{
@@ -157,6 +209,7 @@ cluster_status client::status() {
   for (const auto& job : found.jobs)
     result.jobs.push_back(
         impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}).status);
+  std::ranges::sort(result.jobs, {}, &job_status::id);
   return result;
 }
 

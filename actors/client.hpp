@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/booking.hpp"
+#include "actors/state/script_protocol.hpp"
 #include "actors/state/status.hpp"
 #include "config/cluster_settings.hpp"
 #include "config/setting.hpp"
@@ -24,6 +25,8 @@ struct job_observer {
   std::function<void(const std::string& why)> on_detached;
 };
 
+using output_sink = std::function<void(const output_chunk&)>;
+
 /// Commands a supervisor. Calls block, and several threads may make them at once.
 ///
 /// A request that makes no sense throws `input_error`; a job that has ended, a lost supervisor and
@@ -39,6 +42,22 @@ public:
   /// newest checkpoint there, if there is one.
   job_id submit(const setting_list& settings, const std::filesystem::path& out, bool new_folder,
                 bool resume = false);
+
+  /// Has the cluster's agents run a script, with `gpus` reserved on each node.
+  job_id launch(const script_terms& terms, const script_launch& launch, int gpus);
+
+  /// The same, but it returns when the job has ended, and the job ends with this process.
+  job_status launch_and_attend(const script_terms& terms, const script_launch& launch, int gpus,
+                               const std::function<void(job_id)>& accepted,
+                               const output_sink& print);
+
+  /// For the job of a launched script.
+  void signal(job_id job, const script_signal& signal);
+
+  /// Hands over the output that a job still has, of one rank or with -1 of all. With `follow` it
+  /// goes on until the job's end or `stop`.
+  void read_logs(job_id job, int rank, bool follow, const output_sink& print,
+                 const std::stop_token& stop);
 
   cluster_status status();
   job_status status(job_id job);

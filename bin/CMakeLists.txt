@@ -21,19 +21,22 @@ file(READ launch/standby.py standby_source)
 file(CONFIGURE OUTPUT standby_source.inc CONTENT "R\"python(@standby_source@)python\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/standby.py)
 troupe_library(troupe_launch
-  SOURCES launch/attempt.cpp launch/environment.cpp launch/flags.cpp launch/output_relay.cpp
-          launch/plan.cpp launch/run_logs.cpp launch/script_command.cpp launch/script_process.cpp
-          launch/script_runner.cpp
+  SOURCES launch/attempt.cpp launch/back_ends.cpp launch/console_output.cpp launch/environment.cpp
+          launch/flags.cpp launch/horovod_store.cpp launch/job_plan.cpp launch/meeting.cpp
+          launch/output_relay.cpp launch/run_logs.cpp launch/runner_plan.cpp
+          launch/script_command.cpp launch/script_process.cpp launch/script_runner.cpp
+          launch/submission.cpp
   LINK troupe_cluster)
+target_compile_options(troupe_launch PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(troupe_launch PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
 troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
           job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/apply.cpp commands/cancel.cpp commands/checkpoint.cpp
-          commands/cluster.cpp commands/console.cpp commands/launch.cpp commands/resize.cpp
-          commands/run.cpp commands/status.cpp commands/supervisor.cpp commands/table.cpp
-          commands/wait.cpp
+          commands/cluster.cpp commands/console.cpp commands/launch.cpp commands/logs.cpp
+          commands/resize.cpp commands/run.cpp commands/status.cpp commands/supervisor.cpp
+          commands/table.cpp commands/wait.cpp
   LINK troupe_launch troupe_recipe CLI11::CLI11)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")

@@ -126,7 +126,8 @@ std::optional<invocation> parse(const command& chosen, const std::vector<std::st
       continue;
     names.push_back(one.name);
     if (one.value.empty())
-      app.add_flag(one.name)->disable_flag_override();
+      app.add_flag(one.letter != 0 ? std::string{'-', one.letter, ','} + one.name : one.name)
+          ->disable_flag_override();
     else
       app.add_option(one.name)->type_name(one.value)->expected(1)->take_all();
   }

@@ -44,6 +44,7 @@ struct parameter {
   std::string value; ///< What help calls an option's value; empty for a flag.
   std::string help;
   bool optional = false; ///< For an operand. One that is left out gives its word to the next.
+  char letter = 0;       ///< A flag's short form.
 };
 
 /// One row of the table of commands. To add one, write a file in `commands/` and list it in

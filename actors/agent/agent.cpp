@@ -112,7 +112,10 @@ void agent::start(const start_worker& message) {
                                  .worker = message.worker,
                                  .node = offer_.name,
                                  .address = offer_.address};
-  const auto child = keeper_->start(setup_.node.worker_process(identity, message.kind));
+  const auto child =
+      keeper_->start(message.launch.words.empty()
+                         ? setup_.node.worker_process(identity, message.kind)
+                         : setup_.node.runner_process(identity, message.kind, message.launch));
   workers_[message.worker] = {child};
   children_[child] = message.worker;
 }

@@ -73,6 +73,31 @@ void node_setup::check_program(const std::string& program) const {
   worker_program_process(program);
 }
 
+std::string node_setup::show_gpus(worker_identity& identity, const worker_kind& kind) const {
+  std::vector<std::string> visible;
+  for (size_t at = 0; at < gpu_ids_.size(); ++at) {
+    if (kind.visible_gpus.empty() || std::ranges::count(kind.visible_gpus, offer_.gpus[at]) > 0) {
+      identity.gpus.push_back(offer_.gpus[at]);
+      visible.push_back(gpu_ids_[at]);
+    }
+  }
+  return fmt::format("{}", fmt::join(visible, ","));
+}
+
+process_spec node_setup::runner_process(worker_identity identity, const worker_kind& kind,
+                                        const script_launch& launch) const {
+  const auto installed = installation_root() / "bin/troupe";
+  process_spec spec{{fs::exists(installed) ? installed : own_program()}, launch.environment};
+  spec.command.insert(spec.command.end(), launch.words.begin(), launch.words.end());
+  identity.group = kind.group;
+  if (kind.cuda)
+    spec.environment["CUDA_VISIBLE_DEVICES"] = show_gpus(identity, kind);
+  spec.environment["TROUPE_HOME"] = troupe_home();
+  spec.environment["PWD"] = launch.folder;
+  spec.environment[runner_variable] = to_text(identity);
+  return spec;
+}
+
 process_spec node_setup::worker_process(worker_identity identity, const worker_kind& kind) const {
   process_spec spec;
   try {
@@ -84,16 +109,10 @@ process_spec node_setup::worker_process(worker_identity identity, const worker_k
   spec.environment["TROUPE_HOME"] = troupe_home();
   identity.group = kind.group;
   // A job's worker sees all, since CUDA reads this once and a warm worker may be given another GPU.
-  std::vector<std::string> visible;
-  for (size_t at = 0; at < gpu_ids_.size(); ++at) {
-    if (kind.visible_gpus.empty() || std::ranges::count(kind.visible_gpus, offer_.gpus[at]) > 0) {
-      identity.gpus.push_back(offer_.gpus[at]);
-      visible.push_back(gpu_ids_[at]);
-    }
-  }
+  const auto visible = show_gpus(identity, kind);
   if (kind.cuda) {
     identity.cuda_module = cuda_module_;
-    spec.environment["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(visible, ","));
+    spec.environment["CUDA_VISIBLE_DEVICES"] = visible;
     spec.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   } else if (kind.group != 0) {
     spec.environment["CUDA_VISIBLE_DEVICES"] = ""; // Others may have reserved them.

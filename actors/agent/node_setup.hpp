@@ -2,6 +2,7 @@
 
 #include "actors/services.hpp"
 #include "actors/state/pool.hpp"
+#include "actors/state/script_protocol.hpp"
 #include "actors/wire/worker_identity.hpp"
 #include "net/process_keeper.hpp"
 
@@ -24,7 +25,14 @@ public:
   /// Fills in what `identity` says of GPUs.
   process_spec worker_process(worker_identity identity, const worker_kind& kind) const;
 
+  /// The same for the runner of a launched script.
+  process_spec runner_process(worker_identity identity, const worker_kind& kind,
+                              const script_launch& launch) const;
+
 private:
+  /// Notes in `identity` which GPUs a process of this kind sees, and returns their ids as a list.
+  std::string show_gpus(worker_identity& identity, const worker_kind& kind) const;
+
   node_offer offer_;
   std::vector<std::string> gpu_ids_;
   std::filesystem::path cuda_module_;

@@ -35,8 +35,12 @@ public:
 } // namespace
 
 job::job(caf::actor_config& config, const job_setup& setup)
-    : basic_actor(config), setup_(setup), members_(start_membership(setup)) {
-  set_down_handler([this](const caf::down_msg& down) { followers_.erase(down.source); });
+    : basic_actor(config), setup_(setup), members_(start_membership(setup)),
+      logs_([this](const reader_actor& to, logs_found found) { send(to, std::move(found)); }) {
+  set_down_handler([this](const caf::down_msg& down) {
+    followers_.erase(down.source);
+    logs_.forget(down.source);
+  });
 }
 
 job::behavior_type job::make_behavior() {
@@ -58,12 +62,12 @@ job::behavior_type job::make_behavior() {
       },
       [this](const worker_online& message) { on(message); },
       [this](const worker_news& message) { on(message); },
-      [this](const worker_output& message) {
-        if (events_ && !message.text.empty())
-          setup_.folder->append_log(message.worker, message.text);
-        if (message.flushed)
-          take_idle_report(message.worker);
+      [this](const worker_output& message) { on(message); },
+      [this](const read_logs& message) {
+        monitor(sender_as<reader_actor>());
+        logs_.admit(sender_as<reader_actor>(), message);
       },
+      [this](const logs_taken&) { logs_.taken(sender_as<caf::actor_addr>()); },
       [this](const worker_report& message) { on(message); },
       [this](const step_batch& message) { on(message); },
       [this](const key_value& message) { on(message); },
@@ -80,6 +84,7 @@ job::behavior_type job::make_behavior() {
 }
 
 void job::on_exit() {
+  logs_.close();
   disk_thread_ = nullptr;
   setup_.supervisor = nullptr;
   workers_.clear();
@@ -92,6 +97,7 @@ void job::start() {
   if (setup_.record.ended) {
     progress_ = {.step = setup_.record.last_step, .total_steps = setup_.record.total_steps};
     members_.settle();
+    logs_.close();
     return;
   }
   events_.emplace(setup_.record.id, *setup_.folder, [this](const job_event& event) {
@@ -193,6 +199,8 @@ void job::carry_out(const effect::form& what) {
   keys_ = {};
   for (auto given : what.orders) {
     given.logged_step = events_->logged_step();
+    if (const auto link = workers_.find(given.place.worker); link != workers_.end())
+      link->second.rank = given.place.rank;
     tell(given.place.worker, std::move(given));
   }
   events_->ranked(status(), what.reason, step);
@@ -251,6 +259,7 @@ void job::carry_out(const effect::ended&) {
 
   last_events_ = events_->recent();
   events_.reset();
+  logs_.close();
   setup_.folder.reset();
   disk_thread_ = nullptr;
   desk_.reset();

@@ -5,6 +5,7 @@
 #include "actors/job/event_log.hpp"
 #include "actors/job/file_desk.hpp"
 #include "actors/job/key_board.hpp"
+#include "actors/job/log_desk.hpp"
 #include "actors/state/membership.hpp"
 #include "actors/wire/basic_actor.hpp"
 
@@ -43,6 +44,7 @@ private:
     lease terms;
     worker_actor handle;
     data_settings decoded;
+    int rank = output_chunk::unranked; ///< In the latest generation that it was in.
   };
 
   /// The latest word of a worker that waits for its stream.
@@ -74,6 +76,7 @@ private:
   void on(const worker_granted& message);
   void on(const worker_online& message);
   void on(const worker_news& message);
+  void on(const worker_output& message);
   void on(const worker_report& message);
   void on(const step_batch& message);
   void on(const key_value& message);
@@ -104,6 +107,7 @@ private:
   membership members_;
   std::optional<event_log> events_; ///< Until the end.
   std::deque<job_event> last_events_;
+  log_desk logs_;
   std::map<worker_id, worker_link> workers_;
   std::map<worker_id, member_report> idle_reports_; ///< Held until their workers' output is here.
   std::set<std::string> told_once_;

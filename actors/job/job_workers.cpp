@@ -46,6 +46,17 @@ void job::on(const worker_news& message) {
   settle_soon();
 }
 
+void job::on(const worker_output& message) {
+  if (events_ && !message.text.empty()) {
+    setup_.folder->append_log(message.worker, message.text);
+    const auto link = workers_.find(message.worker);
+    logs_.add(
+        {{link != workers_.end() ? link->second.rank : output_chunk::unranked, message.text}});
+  }
+  if (message.flushed)
+    take_idle_report(message.worker);
+}
+
 void job::on(const worker_report& message) {
   constexpr std::chrono::milliseconds output_patience(500);
   const auto& state = message.state;

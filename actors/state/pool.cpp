@@ -64,6 +64,7 @@ int pool::automatic_size(const demand& needs) const {
 
 std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs) {
   if (!host.open || needs.avoided_nodes.contains(host.offer.name) ||
+      (needs.one_per_node && host.job_workers.contains(job)) ||
       (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
     return {};
   for (const auto& [name, amount] : needs.resources)

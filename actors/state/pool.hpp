@@ -29,6 +29,7 @@ struct demand {
   std::set<std::string> avoided_nodes;
   std::map<std::string, milli> resources;
   job_id group = 0; ///< As in `worker_kind`.
+  bool one_per_node = false;
 };
 
 /// What is reserved, in words: `2 CPU, 1 GPU and 0.5 disk`.

@@ -10,7 +10,7 @@ namespace troupe {
 int pool::room_on(const node& host, const demand& needs, int most) {
   if (!fit(host, needs.group, needs))
     return 0;
-  milli room = most;
+  milli room = needs.one_per_node ? 1 : most;
   if (needs.cpus > 0)
     room = std::min(room, (host.offer.cpus - host.used_cpus) / needs.cpus);
   for (const auto& [name, amount] : needs.resources)
@@ -90,6 +90,10 @@ std::string pool::shortage(const demand& needs, int count) const {
     for (auto& [name, amount] : lacking.resources)
       amount -= amount_in(each.free_resources, name);
   }
+  if (needs.one_per_node)
+    return fmt::format("it needs {} more{}, and the cluster has {}", count,
+                       needs.gpus > 0 ? " with " + spell_amounts(0, needs.gpus, {}) + " free" : "",
+                       room);
   const bool lacks =
       lacking.cpus > 0 || lacking.gpus > 0 ||
       std::ranges::any_of(lacking.resources, [](auto& each) { return each.second > 0; });

@@ -80,6 +80,8 @@ struct job_status {
   int world_size = 0;
   job_progress progress;
   std::vector<member_status> members; ///< In the order of their ranks, the unranked last.
+  bool is_script = false;             ///< Then it has no steps, and its generations are attempts.
+  int restarts = 0;                   ///< That a script's failures have used up.
 };
 
 struct node_status {

@@ -46,6 +46,7 @@ supervisor::behavior_type supervisor::make_behavior() {
                               .durable = setup_.state != nullptr};
       },
       [this](const submission& message) { return submit(message); },
+      [this](const script_request& message) { return open_script(message); },
       [this](const job_query& message) { return find(message.job); },
       [this](const cluster_query&) { return survey(); },
   };
@@ -54,7 +55,10 @@ supervisor::behavior_type supervisor::make_behavior() {
 void supervisor::on_exit() {
   for (const auto& [id, link] : jobs_)
     send_exit(link.handle, caf::exit_reason::user_shutdown);
+  for (const auto& [id, link] : scripts_)
+    send_exit(link.handle, caf::exit_reason::user_shutdown);
   jobs_.clear();
+  scripts_.clear();
   groups_.clear();
   nodes_.clear();
   workers_.clear();
@@ -70,12 +74,18 @@ void supervisor::open(const endpoint& address) {
   beat();
 }
 
-std::vector<job_actor> supervisor::close() {
+std::vector<std::pair<job_actor, job_command>> supervisor::close() {
+  using kind = job_command::kind;
   open_ = false;
-  std::vector<job_actor> running;
+  std::vector<std::pair<job_actor, job_command>> running;
+  // With a state folder, the jobs train on for the next supervisor to adopt.
   for (const auto& [id, link] : jobs_)
     if (!link.ended)
-      running.push_back(link.handle);
+      running.push_back(
+          {link.handle, {setup_.state ? kind::checkpoint : kind::checkpoint_and_cancel}});
+  for (const auto& [id, link] : scripts_)
+    if (!link.ended)
+      running.push_back({link.handle, {kind::cancel}});
   return running;
 }
 
@@ -176,8 +186,11 @@ cluster_found supervisor::survey() const {
   }
   for (const auto& [id, link] : jobs_)
     found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+  for (const auto& [id, link] : scripts_)
+    found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
   for (const auto& [id, link] : groups_)
-    found.groups.push_back(describe(link));
+    if (!scripts_.contains(id))
+      found.groups.push_back(describe(link));
   return found;
 }
 

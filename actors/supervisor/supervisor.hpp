@@ -32,8 +32,8 @@ public:
   /// Adopts the stored jobs, once the port is known.
   void open(const endpoint& address);
 
-  /// Takes no more jobs, and returns those that have not ended.
-  std::vector<job_actor> close();
+  /// Takes no more jobs. Returns those that have not ended, each with what gets it to safety.
+  std::vector<std::pair<job_actor, job_command>> close();
 
 private:
   struct node_link {
@@ -76,6 +76,13 @@ private:
     int awaited = 0; ///< How many workers that request still waits for.
     std::string shortage;
     std::vector<seat> seats;
+    script_launch launch;
+  };
+
+  struct script_link {
+    job_actor handle;
+    std::optional<std::string> open_as; ///< The run id by which runners join on their own.
+    bool ended = false;
   };
 
   // supervisor.cpp
@@ -101,7 +108,7 @@ private:
   void on(const worker_exit& message);
   void on(const worker_returned& message);
   void on(const worker_evicted& message);
-  void start_process(const lease& terms);
+  void start_process(const lease& terms, const script_launch& launch = {});
   void announce(worker_id worker);
   void review_worker(worker_id worker);
   void retire(worker_id worker);
@@ -134,6 +141,10 @@ private:
   void tell_group(worker_id worker, worker_news::kind what, const std::string& detail);
   group_status describe(const group_link& link) const;
 
+  // supervisor_scripts.cpp
+  job_found open_script(const script_request& message);
+  void end_script(job_id job);
+
   supervisor_setup setup_;
   std::string address_;
   bool open_ = false;
@@ -144,6 +155,7 @@ private:
   std::map<worker_id, worker_link> workers_;
   std::map<job_id, job_link> jobs_;
   std::map<job_id, group_link> groups_;
+  std::map<job_id, script_link> scripts_;
   std::deque<job_id> ended_jobs_;
   std::map<caf::actor_addr, std::string> node_names_;
   std::map<caf::actor_addr, worker_id> worker_ids_;

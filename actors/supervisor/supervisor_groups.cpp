@@ -33,6 +33,7 @@ void supervisor::on(const group_change& message) {
   for (const auto id : message.release)
     if (const auto* lent = pool_.find(id); lent != nullptr && lent->job == message.group)
       release(id);
+  link.terms.needs.avoided_nodes.insert(message.avoid.begin(), message.avoid.end());
   link.request = message.request;
   link.awaited = message.add;
   link.shortage.clear();
@@ -51,7 +52,8 @@ void supervisor::end_group(job_id group) {
   for (const auto id : pool_.workers_of(group))
     release(id);
   groups_.erase(group);
-  setup_.notice(fmt::format("group {} ended", group));
+  if (!scripts_.contains(group))
+    setup_.notice(fmt::format("group {} ended", group));
   staff_jobs();
 }
 
@@ -69,7 +71,7 @@ void supervisor::staff(group_link& link) {
   link.shortage.clear();
   send(link.handle, group_changed{link.request, granted});
   for (const auto& terms : granted)
-    start_process(terms);
+    start_process(terms, link.launch);
 }
 
 /// The driver hears that the worker is gone once it has been reaped, if anyone can tell.
@@ -89,6 +91,8 @@ void supervisor::tell_group(worker_id worker, worker_news::kind what, const std:
   const auto link = groups_.find(lent.job);
   if (link == groups_.end() || workers_.at(worker).dead || what == kind::heard)
     return;
+  if (what == kind::must_leave && scripts_.contains(lent.job))
+    return send(link->second.handle, worker_news{worker, what});
   const auto cause = what == kind::must_leave ? "was told to leave, by SIGTERM or with its node"
                      : what != kind::silent   ? detail
                      : nodes_.at(lent.terms.node).life.answers()

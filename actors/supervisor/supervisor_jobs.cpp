@@ -46,6 +46,8 @@ job_found supervisor::submit(const submission& message) {
 }
 
 job_found supervisor::find(job_id job) const {
+  if (const auto script = scripts_.find(job); script != scripts_.end())
+    return {.job = job, .handle = caf::actor_cast<caf::strong_actor_ptr>(script->second.handle)};
   const auto link = jobs_.find(job);
   if (groups_.contains(job))
     return {.refused = {fmt::format("{} is a worker group, which only its driver commands; "
@@ -101,7 +103,10 @@ void supervisor::on(const workers_wanted& message) {
 }
 
 void supervisor::on(const job_ended& message) {
-  jobs_.at(message.job).ended = true;
+  if (scripts_.contains(message.job))
+    end_script(message.job);
+  else
+    jobs_.at(message.job).ended = true;
   for (auto& [name, node] : nodes_) {
     node.data.erase(message.job);
     if (node.life.connected())
@@ -112,7 +117,9 @@ void supervisor::on(const job_ended& message) {
     return;
   const auto oldest = ended_jobs_.front();
   ended_jobs_.pop_front();
-  send_exit(jobs_.extract(oldest).mapped().handle, caf::exit_reason::user_shutdown);
+  send_exit(scripts_.contains(oldest) ? scripts_.extract(oldest).mapped().handle
+                                      : jobs_.extract(oldest).mapped().handle,
+            caf::exit_reason::user_shutdown);
   if (setup_.state)
     setup_.state->remove(oldest);
 }

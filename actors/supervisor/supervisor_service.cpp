@@ -29,8 +29,7 @@ supervisor_setup read_setup(const cluster_settings& settings, notice_sink notice
 } // namespace
 
 struct supervisor_service::impl {
-  impl(const cluster_settings& settings, const supervisor_setup& setup)
-      : actors(settings, 2), durable(setup.state != nullptr) {
+  impl(const cluster_settings& settings, const supervisor_setup& setup) : actors(settings, 2) {
     std::tie(handle, self) = spawn_local<supervisor>(actors.system(), setup);
   }
 
@@ -48,7 +47,6 @@ struct supervisor_service::impl {
   }
 
   runtime actors;
-  bool durable;
   supervisor_actor handle;
   supervisor* self = nullptr;
   endpoint address;
@@ -68,12 +66,9 @@ supervisor_service::supervisor_service(const endpoint& listen, const cluster_set
 }
 
 supervisor_service::~supervisor_service() {
-  // With a state folder, the jobs train on for the next supervisor to adopt.
-  const job_command command{impl_->durable ? job_command::kind::checkpoint
-                                           : job_command::kind::checkpoint_and_cancel};
   const auto jobs = impl_->call([this] { return impl_->self->close(); });
   caf::scoped_actor self(impl_->actors.system());
-  for (const auto& running : jobs)
+  for (const auto& [running, command] : jobs)
     self->send(running, command);
   const auto deadline = std::chrono::steady_clock::now() + shutdown_patience;
   for (size_t answered = 0; answered < jobs.size(); ++answered) {

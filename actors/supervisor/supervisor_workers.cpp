@@ -11,13 +11,13 @@ constexpr worker_id id_block = 1000;
 
 } // namespace
 
-void supervisor::start_process(const lease& terms) {
+void supervisor::start_process(const lease& terms, const script_launch& launch) {
   if (terms.worker >= setup_.cluster.next_worker) {
     setup_.cluster.next_worker = terms.worker + id_block;
     store_cluster();
   }
   workers_[terms.worker] = {};
-  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind});
+  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch});
 }
 
 void supervisor::on(const worker_hello& message) {

@@ -41,13 +41,22 @@ using supervisor_actor =
           workers_wanted, worker_returned, worker_evicted, job_ended, output_taken, group_change,
           group_ranked>::extend<answers<group_request, job_found>,
                                 answers<greeting, greeting_reply>, answers<submission, job_found>,
-                                answers<job_query, job_found>,
+                                answers<script_request, job_found>, answers<job_query, job_found>,
                                 answers<cluster_query, cluster_found>>;
 
 using job_actor =
     takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
           worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, follow_job,
-          data_described>::extend<answers<job_command, job_answer>>;
+          data_described, read_logs, logs_taken>::extend<answers<job_command, job_answer>>;
+
+/// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
+using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
+                           pong, leaving, script_ready, script_began, script_failed, script_ended,
+                           script_signal, script_remark, script_output, read_logs, logs_taken,
+                           follow_job>::extend<answers<job_command, job_answer>>;
+
+using runner_actor = takes<ping, output_taken, script_prepare, script_begin, script_stop,
+                           script_signal, script_remark, script_over>;
 
 using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data,
                           close_data, output_taken>;
@@ -61,6 +70,9 @@ using driver_actor =
 
 /// Whoever sent `follow_job`.
 using follower_actor = takes<job_event, job_progress, job_answer>;
+
+/// Whoever sent `read_logs`.
+using reader_actor = takes<logs_found>;
 
 } // namespace troupe
 
@@ -117,4 +129,20 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_request))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_change))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_changed))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::group_ranked))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::read_logs))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::logs_found))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::logs_taken))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_request))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::runner_hello))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_prepare))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_ready))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_begin))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_began))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_failed))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_stop))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_ended))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_signal))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_remark))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_output))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_over))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

@@ -3,6 +3,7 @@
 #include "actors/state/membership_record.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/protocol.hpp"
+#include "actors/state/script_protocol.hpp"
 #include "actors/state/status.hpp"
 #include "config/setting.hpp"
 
@@ -17,7 +18,7 @@
 namespace troupe {
 
 /// Raise it with any change to a message, here or in actors/state/.
-inline constexpr int protocol_version = 2;
+inline constexpr int protocol_version = 3;
 
 /// The most bytes of a file or a log in one message; more would hold up heartbeats.
 inline constexpr size_t chunk_bytes = size_t{1} << 20U;
@@ -90,6 +91,7 @@ struct agent_welcome {
 struct start_worker {
   worker_id worker = 0;
   worker_kind kind;
+  script_launch launch; ///< If it has words, the process is a script's runner.
 };
 
 struct kill_worker {
@@ -280,7 +282,8 @@ struct group_change {
   int64_t request = 0;
   std::vector<worker_id> release;
   int add = 0;
-  bool last = false; ///< The group ends.
+  bool last = false;              ///< The group ends.
+  std::vector<std::string> avoid; ///< Nodes on which it is to get no more workers.
 };
 
 struct group_changed {
@@ -306,6 +309,14 @@ struct submission {
   std::string out;
   bool new_folder = false;
   bool resume = false;
+};
+
+/// Submits a script; or, with no words to launch, finds or makes the job with this run id.
+struct script_request {
+  script_terms terms;
+  script_launch launch;
+  int gpus = 0;                ///< Reserved on each node.
+  caf::strong_actor_ptr owner; ///< It reads the logs and gets the result. The job ends with it.
 };
 
 struct job_query {
@@ -344,6 +355,21 @@ struct job_answer {
 /// Answered by `job_event`s and `job_progress`, and at the end by a `job_answer`.
 struct follow_job {
   int64_t after = 0; ///< The last event that the follower has; -1 for none but those to come.
+};
+
+/// Answered by `logs_found`s, each of which a follower acknowledges.
+struct read_logs {
+  int rank = -1; ///< -1 for all.
+  bool follow = false;
+};
+
+struct logs_found {
+  std::vector<output_chunk> chunks;
+  bool last = false;
+};
+
+struct logs_taken {
+  bool unused = false;
 };
 
 struct job_event {

@@ -13,8 +13,8 @@ std::string to_text(const worker_identity& identity) {
   return nlohmann::json(identity).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-worker_identity own_identity() {
-  const char* text = std::getenv(worker_variable);
+worker_identity own_identity(const char* variable) {
+  const char* text = std::getenv(variable);
   if (text == nullptr)
     throw input_error("this is a worker program, which an agent starts; use `troupe run JOB.ini`");
   try {

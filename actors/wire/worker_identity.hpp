@@ -10,6 +10,9 @@ namespace troupe {
 /// The variable through which an agent tells a worker who it is.
 inline constexpr const char* worker_variable = "TROUPE_WORKER";
 
+/// The same for the runner of a launched script.
+inline constexpr const char* runner_variable = "TROUPE_RUNNER";
+
 struct worker_identity {
   std::string supervisor; ///< HOST:PORT
   std::string cluster;
@@ -24,6 +27,6 @@ struct worker_identity {
 std::string to_text(const worker_identity& identity);
 
 /// Throws `input_error` if this process was not started by an agent.
-worker_identity own_identity();
+worker_identity own_identity(const char* variable = worker_variable);
 
 } // namespace troupe

@@ -1,9 +1,12 @@
 #include "bin/cluster/addresses.hpp"
 
+#include "config/errors.hpp"
 #include "config/text.hpp"
 #include "net/host_probe.hpp"
 #include "net/tcp.hpp"
 
+#include <array>
+#include <ifaddrs.h>
 #include <memory>
 #include <netdb.h>
 #include <sys/socket.h>
@@ -39,6 +42,43 @@ bool is_this_host(const std::string& host) {
 
 std::optional<std::string> address_toward(const std::string& host) {
   return source_address(host, 0);
+}
+
+std::optional<std::string> interface_toward(const std::string& host) {
+  const auto own = address_toward(host);
+  ifaddrs* all = nullptr;
+  if (!own || ::getifaddrs(&all) != 0)
+    return std::nullopt;
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(all, &::freeifaddrs);
+  for (const auto* at = all; at != nullptr; at = at->ifa_next) {
+    std::array<char, NI_MAXHOST> text{};
+    if (at->ifa_addr != nullptr &&
+        ::getnameinfo(at->ifa_addr, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0,
+                      NI_NUMERICHOST) == 0 &&
+        *own == text.data())
+      return at->ifa_name;
+  }
+  return std::nullopt;
+}
+
+bool is_loopback(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+bool can_listen_on(const std::string& host) {
+  try {
+    return static_cast<bool>(tcp_listen({host, 0}));
+  } catch (const input_error&) {
+    return false;
+  }
+}
+
+std::string listen_address_for(const std::string& host) {
+  if (canonical_name(host) == "localhost" ||
+      (source_address(host, AI_NUMERICHOST) && can_listen_on(host)))
+    return host;
+  const auto own = address_toward(host).value_or("");
+  return own.find(':') != own.npos && !is_loopback(own) ? "::" : "0.0.0.0";
 }
 
 } // namespace troupe

@@ -1,6 +1,8 @@
 #include "bin/commands/table.hpp"
 #include "bin/launch/flags.hpp"
+#include "bin/launch/meeting.hpp"
 #include "bin/launch/script_runner.hpp"
+#include "bin/launch/submission.hpp"
 #include "bin/session.hpp"
 #include "net/child_process.hpp"
 
@@ -8,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The command is two processes, so that whichever is killed, the other ends all that is left.
+// On a node, the command is two processes, so that whichever is killed, the other ends all that is
+// left.
 
 namespace troupe {
 namespace {
@@ -16,7 +19,8 @@ namespace {
 sigset_t block_launch_signals() {
   sigset_t signals;
   ::sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, abandon_signal})
+  for (const int number :
+       {SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, abandon_signal, wake_signal})
     ::sigaddset(&signals, number);
   // Under nohup, a hang-up is not to end the job.
   if (struct sigaction given{};
@@ -27,7 +31,7 @@ sigset_t block_launch_signals() {
   return signals;
 }
 
-[[noreturn]] void become_runner(int parent, const launch_plan& plan, const sigset_t& signals,
+[[noreturn]] void become_runner(int parent, const runner_plan& plan, const sigset_t& signals,
                                 screen& out) {
   ::setsid();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -37,7 +41,7 @@ sigset_t block_launch_signals() {
 }
 
 /// Passes signals on, and returns the runner's wait status.
-int await_runner(int runner, const launch_plan& plan, const sigset_t& signals) {
+int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
   // Past the grace period, only a reader that has stalled can be holding it up.
   constexpr std::chrono::seconds output_patience{5};
   std::optional<std::chrono::steady_clock::time_point> due;
@@ -50,15 +54,13 @@ int await_runner(int runner, const launch_plan& plan, const sigset_t& signals) {
     }
     if (signal.si_signo != SIGCHLD)
       ::kill(runner, signal.si_signo);
-    if (!due && plan.ending_signals.contains(signal.si_signo))
-      due = std::chrono::steady_clock::now() + plan.grace + output_patience;
+    if (!due && plan.job.ending_signals.contains(signal.si_signo))
+      due = std::chrono::steady_clock::now() + plan.job.grace() + output_patience;
   }
   return status;
 }
 
-int perform_launch(session& context, const invocation& given) {
-  const auto signals = block_launch_signals(); // Before the GPU driver can start a thread.
-  const auto plan = plan_launch(given);
+int run_on_this_node(session& context, const runner_plan& plan, const sigset_t& signals) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   // A shell that has become this command may have left it children, such as a `tee`.
   const auto inherited = children_of_this_process();
@@ -76,15 +78,51 @@ int perform_launch(session& context, const invocation& given) {
   return WEXITSTATUS(status);
 }
 
+/// The console prints the job's events, and `logs` its output.
+int launch_in_console(session& context, const invocation& given) {
+  const auto plan = plan_runner(given, plan_job(given, true));
+  auto& calls = context.connect(given)->calls();
+  const auto job = submit_script(calls, given, plan);
+  const auto number = std::to_string(job);
+  if (given.has("--detach")) {
+    context.out.line(number);
+    return exit_done;
+  }
+  context.out.line("job " + number + " is submitted; `logs " + number + " -f` shows its output");
+  auto& follower = context.console->followers[job] = std::make_unique<job_follower>(
+      calls, job, context.out,
+      follow_options{.from_start = true, .prefix = "job " + number + ": "});
+  if (context.console->interactive)
+    return exit_done;
+  follower->wait_until_started(context.signals.token());
+  return follower->exit_status().value_or(exit_done);
+}
+
+int perform_launch(session& context, const invocation& given) {
+  if (context.console != nullptr)
+    return launch_in_console(context, given);
+  const auto signals = block_launch_signals(); // Before CAF or the GPU driver can start a thread.
+  auto plan = plan_runner(given, plan_job(given, false));
+  if (plan.job.how != job_plan::way::submit) {
+    fit_to_this_node(given, plan);
+    return run_on_this_node(context, plan, signals);
+  }
+  require_cluster_key(plan.job.meeting);
+  client calls(plan.job.meeting, plan.job.settings);
+  if (!given.has("--detach"))
+    return attend_script(calls, given, plan, signals);
+  context.out.line(std::to_string(submit_script(calls, given, plan)));
+  return exit_done;
+}
+
 } // namespace
 
 command launch_command() {
   return {.name = "launch",
-          .summary = "Runs a script on several workers of this machine, as torchrun does.",
+          .summary = "Runs a script on several workers, as torchrun does.",
           .example = "launch --nproc-per-node 4 --max-restarts 3 train.py --lr 0.1",
           .parameters = launch_parameters(),
           .perform = perform_launch,
-          .in_console = false,
           .parse = parse_launch};
 }
 

@@ -3,11 +3,12 @@
 namespace troupe {
 
 std::span<const command> all_commands() {
-  static const command table[] = {
-      run_command(),      status_command(),     scale_command(),      drain_command(),
-      cancel_command(),   checkpoint_command(), wait_command(),       predict_command(),
-      generate_command(), console_command(),    supervisor_command(), agent_command(),
-      up_command(),       down_command(),       daemon_command(),     launch_command()};
+  static const command table[] = {run_command(),        status_command(),   scale_command(),
+                                  drain_command(),      cancel_command(),   checkpoint_command(),
+                                  wait_command(),       logs_command(),     launch_command(),
+                                  predict_command(),    generate_command(), console_command(),
+                                  supervisor_command(), agent_command(),    up_command(),
+                                  down_command(),       daemon_command()};
   return table;
 }
 

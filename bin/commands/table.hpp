@@ -13,6 +13,7 @@ command drain_command();
 command cancel_command();
 command checkpoint_command();
 command wait_command();
+command logs_command();
 command launch_command();
 command predict_command();
 command generate_command();

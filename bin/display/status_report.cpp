@@ -33,6 +33,11 @@ std::string number_from(int least, int number) {
   return number >= least ? std::to_string(number) : "-";
 }
 
+/// A script's failure goes on with its last lines.
+std::string reason_line(const job_status& job) {
+  return job.is_script ? job.reason.substr(0, job.reason.find('\n')) : job.reason;
+}
+
 std::string node_table(const std::vector<node_status>& nodes) {
   rows all{{"NODE", "ADDRESS", "STATE", "FREE CPUS", "FREE GPUS", "WORKERS", "FREE RESOURCES"}};
   for (const auto& node : nodes) {
@@ -57,8 +62,9 @@ std::string job_table(const std::vector<job_status>& jobs) {
     all.push_back(
         {std::to_string(job.id), job.model, name_of(job.state),
          has_ended(job.state) ? "-" : fmt::format("{}/{}", job.world_size, job.wanted_workers),
-         step_text(job.progress),
-         job.progress.step > 0 ? loss_text(job.progress.loss.value()) : "-", or_dash(job.reason)});
+         job.is_script ? "-" : step_text(job.progress),
+         job.progress.step > 0 ? loss_text(job.progress.loss.value()) : "-",
+         or_dash(reason_line(job))});
   return table(all);
 }
 
@@ -120,6 +126,8 @@ ordered_json json_of(const job_status& job) {
   const auto& progress = job.progress;
   return {{"id", job.id},
           {"model", job.model},
+          {"script", job.is_script},
+          {"restarts", job.restarts},
           {"out", job.out},
           {"state", name_of(job.state)},
           {"reason", job.reason},
@@ -163,9 +171,12 @@ std::string with_version(const ordered_json& fields) {
 
 std::string status_text(const cluster_status& cluster) {
   auto text = "supervisor " + printable(cluster.supervisor) + "\n\n";
-  text += cluster.nodes.empty() ? "No node has joined: start one with `troupe agent`.\n"
-                                : node_table(cluster.nodes);
-  text += "\n" + (cluster.jobs.empty() ? "No jobs.\n" : job_table(cluster.jobs));
+  // Launchers that were started by hand are no nodes of the cluster, and need none.
+  if (!cluster.nodes.empty())
+    text += node_table(cluster.nodes) + "\n";
+  else if (std::ranges::none_of(cluster.jobs, &job_status::is_script))
+    text += "No node has joined: start one with `troupe agent`.\n\n";
+  text += cluster.jobs.empty() ? "No jobs.\n" : job_table(cluster.jobs);
   const auto running = [](const job_status& job) { return !has_ended(job.state); };
   if (std::ranges::count_if(cluster.jobs, running) == 1)
     if (const auto& job = *std::ranges::find_if(cluster.jobs, running); !job.members.empty())
@@ -179,18 +190,22 @@ std::string status_text(const cluster_status& cluster) {
 
 std::string status_text(const job_status& job) {
   rows facts{{"job", fmt::format("{} ({})", job.id, job.model)},
-             {"state", name_of(job.state) + (job.reason.empty() ? "" : ": " + job.reason)}};
+             {"state", name_of(job.state) + (job.reason.empty() ? "" : ": " + reason_line(job))}};
   auto progress = job.progress;
   if (job.state != job_state::training)
     progress.samples_per_second = progress.steps_per_second = real::of(0);
-  facts.push_back({"progress", progress_line(progress)});
+  if (job.is_script)
+    facts.push_back({"restarts", std::to_string(job.restarts)});
+  else
+    facts.push_back({"progress", progress_line(progress)});
   if (progress.skipped_steps > 0)
     facts.push_back({"skipped", count_of(progress.skipped_steps, "step") + ", not finite"});
   if (!has_ended(job.state))
     facts.push_back({"workers", fmt::format("{} of {}", job.world_size, job.wanted_workers)});
-  if (!job.backend.empty())
+  if (!job.backend.empty() && !job.is_script)
     facts.push_back({"generation", fmt::format("{}, over {}", job.generation, job.backend)});
-  facts.push_back({"output", job.out});
+  if (!job.out.empty())
+    facts.push_back({"output", job.out});
   return table(facts) + (job.members.empty() ? "" : "\n" + member_table(job.members));
 }
 

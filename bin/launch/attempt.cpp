@@ -1,7 +1,8 @@
 #include "bin/launch/attempt.hpp"
 
+#include "bin/cluster/addresses.hpp"
+#include "bin/launch/back_ends.hpp"
 #include "config/text.hpp"
-#include "net/host_probe.hpp"
 #include "net/tcp.hpp"
 
 #include <fmt/format.h>
@@ -27,67 +28,73 @@ std::optional<std::string> recorded_error(const std::filesystem::path& logs) {
 
 } // namespace
 
-attempt::attempt(const launch_plan& plan, const std::filesystem::path& run_folder, int restarts)
-    : plan_(plan), folder_(run_folder / fmt::format("attempt_{}", restarts)),
-      facts_{.restarts = restarts, .master_port = plan.master_port},
-      workers_(static_cast<size_t>(plan.workers)) {
-  std::vector<candidate> all;
-  for (worker_id id = 1; std::cmp_less_equal(id, plan.workers); ++id)
-    all.push_back({id, host_name(), plan.master_address, {}});
-  seats_ = rank_workers(all);
-  choose_ports();
+attempt::attempt(const runner_plan& plan, const std::filesystem::path& run_folder,
+                 script_prepare ranks)
+    : plan_(plan), folder_(run_folder / fmt::format("attempt_{}", ranks.attempt)),
+      facts_{std::move(ranks)} {
+  const auto& back_end = back_end_named(plan.job.terms.backend);
+  const auto& seats = facts_.ranks.seats;
+  if (seats.front().rank == 0) {
+    // Also one that the user names: the workers would join the store of whoever has it.
+    ports_.master_port = hold_port(plan.job.master_port);
+    if (back_end.serve != nullptr)
+      server_ = back_end.serve(std::move(held_ports_.back()), facts_.ranks);
+  }
+  if (back_end.needs_worker_ports && seats.front().world_size > 1)
+    while (ports_.worker_ports.size() < seats.size())
+      ports_.worker_ports.push_back(hold_port());
 }
 
-void attempt::choose_ports() {
-  const auto hold = [this] {
-    return local_endpoint(held_ports_.emplace_back(tcp_listen({plan_.master_address, 0})).get())
-        .port;
-  };
-  if (facts_.master_port == 0)
-    facts_.master_port = hold();
-  while (std::ssize(facts_.worker_ports) < ports_for_workers(plan_))
-    facts_.worker_ports.push_back(hold());
+uint16_t attempt::hold_port(uint16_t port) {
+  const endpoint where{listen_address_for(plan_.job.offer.address), port};
+  return local_endpoint(held_ports_.emplace_back(tcp_listen(where)).get()).port;
 }
 
 std::filesystem::path attempt::logs_of(const seat& place) const {
   return folder_ / std::to_string(place.local_rank);
 }
 
-std::unique_ptr<script_process> attempt::start(const seat& place, bool standby) const {
-  return std::make_unique<script_process>(plan_, facts_, place, logs_of(place), standby);
+variables attempt::environment_of(const seat& place) const {
+  return script_environment(plan_, facts_, place, logs_of(place));
 }
 
-void attempt::stand_by() {
-  for (const auto& place : seats_)
-    workers_.at(static_cast<size_t>(place.rank)) = start(place, true);
-}
-
-void attempt::begin() {
-  // The workers would otherwise join the store of whoever has the port.
-  if (plan_.master_port != 0)
-    tcp_listen({plan_.master_address, plan_.master_port});
+std::vector<int> attempt::begin(script_begin ports, script_processes& standbys,
+                                const chunk_sink& job) {
+  facts_.ports = std::move(ports);
   held_ports_.clear();
-  begun_ = true;
-  for (const auto& place : seats_) {
-    auto& worker = workers_.at(static_cast<size_t>(place.rank));
-    if (!worker || !worker->alive())
-      worker = start(place, false);
-    worker->begin();
+  std::vector<int> pids;
+  for (const auto& place : facts_.ranks.seats) {
+    create_directories(logs_of(place));
+    const auto environment = environment_of(place);
+    const auto standby = std::ranges::find_if(
+        standbys, [&](const auto& each) { return each && each->can_become(place, environment); });
+    auto& worker = workers_.emplace_back(
+        standby != standbys.end() ? std::move(*standby)
+                                  : std::make_unique<script_process>(plan_, place, environment,
+                                                                     !plan_.init_method.empty()));
+    worker->begin(place, environment, logs_of(place), job);
+    pids.push_back(worker->pid());
   }
+  standbys.clear(); // That kills those that did not fit.
+  return pids;
+}
+
+void attempt::add_standbys(script_processes& standbys) const {
+  for (const auto& place : facts_.ranks.seats)
+    standbys.push_back(std::make_unique<script_process>(plan_, place, environment_of(place), true));
 }
 
 void attempt::signal(int number, bool alone) const {
   for (const auto& worker : workers_)
-    if (worker)
-      worker->signal(number, alone);
+    worker->signal(number, alone);
 }
 
 void attempt::reaped(int pid, int wait_status) {
   for (const auto& worker : workers_) {
-    if (!worker || !worker->alive() || worker->pid() != pid)
+    if (!worker->alive() || worker->pid() != pid)
       continue;
     worker->reaped(wait_status);
-    if (begun_ && worker->failed() && !failed())
+    if (worker->failed() && !failed())
       first_failed_ = worker.get();
   }
 }
@@ -95,27 +102,28 @@ void attempt::reaped(int pid, int wait_status) {
 std::set<int> attempt::live_pids() const {
   std::set<int> pids;
   for (const auto& worker : workers_)
-    if (worker && worker->alive())
+    if (worker->alive())
       pids.insert(worker->pid());
   return pids;
 }
 
-std::string attempt::finish() {
+script_ended attempt::finish() {
   for (const auto& worker : workers_)
-    if (worker)
-      worker->finish();
+    worker->finish();
+  script_ended report;
+  for (const auto& place : facts_.ranks.seats)
+    if (const auto error = recorded_error(logs_of(place)))
+      report.recorded[place.rank] = *error;
   if (!failed())
-    return {};
-  auto report = fmt::format("rank {} (pid {}) failed first: it {}", first_failed_->rank(),
-                            first_failed_->pid(), first_failed_->ending());
+    return report;
+  const bool among_others = plan_.job.how != job_plan::way::alone;
+  report.failed_rank = first_failed_->rank();
+  report.failure = fmt::format(
+      "rank {} (pid {}{}) failed first: it {}", first_failed_->rank(), first_failed_->pid(),
+      among_others ? " on " + printable(plan_.job.offer.node) : "", first_failed_->ending());
   std::istringstream tail(first_failed_->finish());
   for (std::string line; std::getline(tail, line);)
-    report += "\n  | " + printable(line.substr(line.rfind('\r', line.size() - 2) + 1));
-  // A rank that cleans up after an exception can outlast the peers that it has brought down.
-  for (const auto& place : seats_)
-    if (const auto error = recorded_error(logs_of(place));
-        error && place.rank != first_failed_->rank())
-      report += fmt::format("\n  rank {} has recorded: {}", place.rank, *error);
+    report.failure += "\n  | " + printable(line.substr(line.rfind('\r', line.size() - 2) + 1));
   return report;
 }
 

@@ -6,16 +6,22 @@
 
 namespace troupe {
 
-/// One start of all workers.
+using script_processes = std::vector<std::unique_ptr<script_process>>;
+
+/// One start of a runner's workers.
 class attempt {
 public:
-  attempt(const launch_plan& plan, const std::filesystem::path& run_folder, int restarts);
+  /// Takes the ports that it needs. Throws `input_error` if the user's is busy.
+  attempt(const runner_plan& plan, const std::filesystem::path& run_folder, script_prepare ranks);
 
-  /// Starts interpreters that wait for `begin`.
-  void stand_by();
+  const script_ready& ports() const { return ports_; }
 
-  /// Lets the standbys go, and starts the other workers. Throws `input_error` for a busy port.
-  void begin();
+  /// Starts the workers, from `standbys` where those fit. Returns their pids.
+  std::vector<int> begin(script_begin ports, script_processes& standbys, const chunk_sink& job);
+  bool has_begun() const { return !workers_.empty(); }
+
+  /// Adds an interpreter that waits for each of its workers.
+  void add_standbys(script_processes& standbys) const;
 
   void signal(int number, bool alone = false) const;
 
@@ -25,21 +31,21 @@ public:
   std::set<int> live_pids() const;
   bool failed() const { return first_failed_ != nullptr; }
 
-  /// Once no process of it is left: waits for its output, and describes its first failure, if any.
-  std::string finish();
+  /// Once no process of it is left: waits for its output, and describes its failures.
+  script_ended finish();
 
 private:
-  void choose_ports();
+  uint16_t hold_port(uint16_t port = 0);
   std::filesystem::path logs_of(const seat& place) const;
-  std::unique_ptr<script_process> start(const seat& place, bool standby) const;
+  variables environment_of(const seat& place) const;
 
-  const launch_plan& plan_;
+  const runner_plan& plan_;
   std::filesystem::path folder_;
   attempt_facts facts_;
-  std::vector<unique_fd> held_ports_; ///< So that they are still free when a standby begins.
-  std::vector<seat> seats_;
-  std::vector<std::unique_ptr<script_process>> workers_; ///< By rank; null until started.
-  bool begun_ = false;
+  script_ready ports_;
+  std::vector<unique_fd> held_ports_; ///< So that they are still free when the workers begin.
+  std::shared_ptr<void> server_;
+  script_processes workers_;
   script_process* first_failed_ = nullptr;
 };
 

@@ -13,11 +13,18 @@ using flag_values = std::map<std::string, std::vector<std::string>>;
 /// Those with no help are known, and refused.
 const std::vector<parameter>& known_flags() {
   static const std::vector<parameter> all = {
-      {"--nproc-per-node", "N", "workers: a number (default 1), cpu, gpu or auto"},
+      {"--nproc-per-node", "N", "workers on a node: a number (default 1), cpu, gpu or auto"},
+      {"--nnodes", "N|MIN:MAX", "nodes (default 1)"},
       {"--max-restarts", "N", "how often all start again after a failure (default 0)"},
       {"--standby", "", "keep interpreters that have imported torch, for a faster restart"},
       {"--shutdown-timeout", "TIME", "from asking workers to end until killing them (default 30s)"},
-      {"--backend", "NAME", "torch (default) or tensorflow"},
+      {"--backend", "NAME", "torch (default), tensorflow or horovod"},
+      {"--init-method", "env|tcp", "make torch's process group before the script's first line"},
+      {"--gpus-per-worker", "N", "give each worker GPUs, and set CUDA_VISIBLE_DEVICES"},
+      {"--own-gpus-only", "", "hide those of the node's other workers"},
+      {"--supervisor", "HOST:PORT", "submit to this cluster (or TROUPE_SUPERVISOR)"},
+      {"--config-file", "FILE", "the cluster's settings"},
+      {"--detach", "", "submit, print the job's number and return"},
       {"--module", "", "or -m: SCRIPT is a module, as for python -m"},
       {"--no-python", "", "SCRIPT is a program"},
       {"--run-path", "", "SCRIPT is a Python file, whatever else is said"},
@@ -25,28 +32,25 @@ const std::vector<parameter>& known_flags() {
       {"--redirects", "WHICH", "or -r: to files; 1 stdout, 2 stderr, 3 both, or 0:1,1:2 by rank"},
       {"--tee", "WHICH", "or -t: to files, and with a prefix to the terminal"},
       {"--local-ranks-filter", "LIST", "the only ranks whose output is shown"},
-      {"--master-addr", "HOST", "MASTER_ADDR (default 127.0.0.1)"},
-      {"--master-port", "PORT", "MASTER_PORT (default: a free one)"},
-      {"--local-addr", "HOST", "MASTER_ADDR, if nothing else gives it"},
-      {"--standalone", "", "use no endpoint, and make up a run id"},
-      {"--nnodes", "N", "1"},
-      {"--node-rank", "N", "0"},
-      {"--rdzv-backend", "NAME", "static (default) or c10d"},
-      {"--rdzv-endpoint", "HOST:PORT", "on this machine; if static, the master's address and port"},
-      {"--rdzv-id", "ID", "TORCHELASTIC_RUN_ID"},
+      {"--node-rank", "N", "this node's place; node 0 hosts the supervisor"},
+      {"--master-addr", "HOST", "node 0 (default 127.0.0.1)"},
+      {"--master-port", "PORT", "where nodes meet (default 29500); on one node, MASTER_PORT"},
+      {"--local-addr", "HOST", "how the other nodes reach this one"},
+      {"--standalone", "", "use this node alone, and make up a run id"},
+      {"--rdzv-backend", "NAME", "static (default) or c10d, which needs no --node-rank"},
+      {"--rdzv-endpoint", "HOST:PORT", "where nodes meet; its owner hosts the supervisor"},
+      {"--rdzv-id", "ID", "the same on all nodes of a job; TORCHELASTIC_RUN_ID"},
+      {"--rdzv-conf", "KEY=VALUE,...", "join_timeout, timeout, last_call_timeout or is_host"},
       {"--role", "NAME", "ROLE_NAME"},
       {"--signals-to-handle", "LIST", "add SIGUSR1 or SIGUSR2 to have them end the job"},
       {"--monitor-interval", "SECONDS", "any; an exit is seen at once"},
       {"--start-method", "NAME", "spawn"},
-      {"--rdzv-conf", "LIST", ""},
       {"--event-log-handler", "NAME", ""},
       {"--logs-specs", "NAME", ""},
       {"--duplicate-stdout-filters", "LIST", ""},
       {"--duplicate-stderr-filters", "LIST", ""},
       {"--numa-binding", "MODE", ""},
-      {"--virtual-local-rank", "", ""},
-      {"--supervisor", "HOST:PORT", ""},
-      {"--config-file", "FILE", ""}};
+      {"--virtual-local-rank", "", ""}};
   return all;
 }
 
@@ -122,6 +126,7 @@ std::optional<invocation> parse_launch(const std::vector<std::string>& words) {
     refuse_usage("SCRIPT is missing");
   values["SCRIPT"] = {*word};
   values["ARGS"] = {word + 1, words.end()};
+  values["WORDS"] = words;
   add_defaults(values);
   for (const auto& flag : known_flags())
     if (flag.help.empty() && values.contains(flag.name))

@@ -10,7 +10,8 @@ namespace troupe {
 std::vector<parameter> launch_parameters();
 
 /// Reads a command line as torchrun does: both spellings, unique prefixes, defaults from `PET_`
-/// variables, and all after the script as `ARGS`. Returns nothing if help was asked for.
+/// variables, all after the script as `ARGS`, and the whole line as `WORDS`. Returns nothing if
+/// help was asked for.
 std::optional<invocation> parse_launch(const std::vector<std::string>& words);
 
 } // namespace troupe

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "actors/state/output_store.hpp"
 #include "net/unique_fd.hpp"
 
 #include <filesystem>
+#include <functional>
 #include <thread>
 
 namespace troupe {
+
+using chunk_sink = std::function<void(const output_chunk&)>;
 
 /// Passes on one stream of a worker until all its writers have ended. It has a thread of its own
 /// and a bounded buffer, so a flood or a slow reader holds up that worker alone.
@@ -13,8 +17,9 @@ class output_relay {
 public:
   struct targets {
     std::filesystem::path file; ///< Empty for none.
-    int console = -1;           ///< This process's stream, or -1.
-    std::string prefix;         ///< If there is one, only whole lines go to the console.
+    bool console = false;       ///< This process's.
+    chunk_sink job;
+    output_chunk label; ///< All but the text.
   };
 
   /// Throws `std::system_error` if the file cannot be made.
@@ -26,12 +31,10 @@ public:
 private:
   void run();
   void store(std::string_view bytes);
-  void show(std::string_view bytes);
 
   unique_fd source_;
   targets to_;
   unique_fd file_;
-  std::string open_line_;
   std::string tail_;
   std::jthread thread_;
 };

@@ -10,10 +10,10 @@ namespace troupe {
 namespace fs = std::filesystem;
 
 // To torchrun, /dev/null as the folder means that no logs are kept.
-run_logs::run_logs(const launch_plan& plan)
-    : temporary_(plan.log_folder.empty() || plan.log_folder == "/dev/null") {
-  const auto parent = absolute(temporary_ ? fs::temp_directory_path() : plan.log_folder);
-  auto name = temporary_ ? "troupe-launch" : plan.run_id;
+run_logs::run_logs(const script_terms& terms)
+    : temporary_(terms.log_folder.empty() || terms.log_folder == "/dev/null") {
+  const auto parent = absolute(temporary_ ? fs::temp_directory_path() : fs::path(terms.log_folder));
+  auto name = temporary_ ? "troupe-launch" : terms.run_id;
   std::ranges::replace(name, '/', '_');
   std::string path = parent / (name + "_XXXXXX");
   std::error_code error;

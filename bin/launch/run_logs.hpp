@@ -1,7 +1,8 @@
 #pragma once
 
-#include "bin/launch/plan.hpp"
+#include "actors/state/script_protocol.hpp"
 
+#include <filesystem>
 #include <optional>
 
 namespace troupe {
@@ -10,7 +11,7 @@ namespace troupe {
 class run_logs {
 public:
   /// Throws `input_error` if it cannot be made.
-  explicit run_logs(const launch_plan& plan);
+  explicit run_logs(const script_terms& terms);
 
   const std::filesystem::path& folder() const { return folder_; }
 

@@ -66,12 +66,13 @@ std::vector<std::string> script_command(const invocation& given) {
   return command;
 }
 
-std::vector<std::string> standby_command(const invocation& given, bool uses_torch) {
+std::vector<std::string> waiting_command(const invocation& given, bool uses_torch) {
   const auto script = given.text("SCRIPT");
   const bool is_source = std::filesystem::is_regular_file(script) && !script.ends_with(".pyc") &&
                          !script.ends_with(".pyz") && !script.ends_with(".zip");
   if (!uses_torch || !runs_python(given) || (!runs_module(given) && !is_source))
-    throw input_error("--standby needs a Python source file or module, and the torch back end");
+    throw input_error(std::string(given.has("--standby") ? "--standby" : "--init-method") +
+                      " needs a Python source file or module, and the torch back end");
   std::vector<std::string> command = {
       script_command(given).front(),          "-u",  "-c", standby_source,
       runs_module(given) ? "module" : "file", script};

@@ -6,46 +6,94 @@
 
 #include <csignal>
 #include <cstring>
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 namespace troupe {
+namespace {
 
-script_process::script_process(const launch_plan& plan, const attempt_facts& attempt,
-                               const seat& place, std::filesystem::path logs, bool standby)
-    : plan_(plan), place_(place), logs_(std::move(logs)) {
-  const auto& output = plan.routes.at(static_cast<size_t>(place.local_rank))[0];
-  auto errors = make_pipe();
-  // A script that is not redirected keeps its terminal.
-  auto prints = output.to_file || !output.shown ? make_pipe() : std::array<unique_fd, 2>();
-  auto go = standby ? make_pipe() : std::array<unique_fd, 2>();
-  pid_ = fork_tied_child(standby ? plan.standby_command : plan.command,
-                         script_environment(plan, attempt, place, logs_),
+/// A pipe; or, in place of a terminal, one that the script takes for a terminal of the same size.
+std::array<unique_fd, 2> make_output(int console, bool is_shown_as_is) {
+  winsize size{};
+  if (!is_shown_as_is || ::ioctl(console, TIOCGWINSZ, &size) != 0)
+    return make_pipe();
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  unique_fd ours(::posix_openpt(flags));
+  unique_fd theirs(ours && ::unlockpt(ours.get()) == 0 ? ::ioctl(ours.get(), TIOCGPTPEER, flags)
+                                                       : -1);
+  termios mode{};
+  if (!theirs || ::tcgetattr(theirs.get(), &mode) != 0)
+    return make_pipe();
+  ::cfmakeraw(&mode);
+  ::tcsetattr(theirs.get(), TCSANOW, &mode);
+  ::ioctl(theirs.get(), TIOCSWINSZ, &size);
+  return {std::move(ours), std::move(theirs)};
+}
+
+} // namespace
+
+script_process::script_process(const runner_plan& plan, const seat& place, variables environment,
+                               bool waits)
+    : plan_(plan), place_(place), first_environment_(std::move(environment)) {
+  std::array<unique_fd, 2> written;
+  for (const size_t stream : {0U, 1U}) {
+    const auto route = plan.route_of(place.local_rank, stream);
+    auto ends =
+        make_output(stream == 0 ? STDOUT_FILENO : STDERR_FILENO, route.shown && !route.to_file);
+    outputs_[stream] = std::move(ends[0]);
+    written[stream] = std::move(ends[1]);
+  }
+  auto go = waits ? make_pipe() : std::array<unique_fd, 2>();
+  pid_ = fork_tied_child(waits ? plan.waiting_command : plan.command, first_environment_,
                          {.input = STDIN_FILENO,
-                          .output = prints[1] ? prints[1].get() : STDOUT_FILENO,
-                          .errors = errors[1].get(),
+                          .output = written[0].get(),
+                          .errors = written[1].get(),
                           .fourth = go[0].get()});
   tie_ = tie_group(pid_);
-  pipes_ = {std::move(prints[0]), std::move(errors[0])};
   go_ = std::move(go[1]);
 }
 
-void script_process::begin() {
-  create_directories(logs_);
+bool script_process::can_become(const seat& place, const variables& environment) const {
+  const auto agrees = [](const auto& first, const auto& now) {
+    return first.first == now.first && (first.first != "CUDA_VISIBLE_DEVICES" || first == now);
+  };
+  return alive() && place.local_rank == place_.local_rank &&
+         std::ranges::equal(first_environment_, environment, agrees);
+}
+
+void script_process::begin(const seat& place, const variables& environment,
+                           const std::filesystem::path& logs, const chunk_sink& job) {
+  place_ = place;
   for (const size_t stream : {0U, 1U}) {
-    const auto& route = plan_.routes.at(static_cast<size_t>(place_.local_rank))[stream];
-    output_relay::targets to;
-    if (route.shown)
-      to.console = stream == 0 ? STDOUT_FILENO : STDERR_FILENO;
+    const auto route = plan_.route_of(place.local_rank, stream);
+    output_relay::targets to{
+        .console = plan_.job.how != job_plan::way::agent,
+        .job = job,
+        .label = {.rank = place.rank, .is_error = stream == 1, .shown = route.shown}};
     if (route.to_file) {
-      to.file = logs_ / (stream == 0 ? "stdout.log" : "stderr.log");
-      to.prefix = tee_prefix(plan_, place_);
+      to.file = logs / (stream == 0 ? "stdout.log" : "stderr.log");
+      to.label.prefix = tee_prefix(plan_, place);
     }
-    if (pipes_[stream])
-      relays_[stream].emplace(std::move(pipes_[stream]), std::move(to));
+    relays_[stream].emplace(std::move(outputs_[stream]), std::move(to));
   }
+  if (go_)
+    let_go(environment);
+}
+
+/// standby.py says what it reads.
+void script_process::let_go(const variables& environment) {
+  const int device = plan_.own_gpus_only       ? 0
+                     : place_.own_gpus.empty() ? place_.local_rank
+                                               : place_.own_gpus.front();
+  auto message = plan_.init_method + '\0' + std::to_string(device);
+  for (const auto& [name, value] : environment)
+    message += fmt::format("{}{}={}", '\0', name, value);
   // If it has died just now, it is reaped as any worker is.
-  [[maybe_unused]] const auto ignored = go_ ? ::write(go_.get(), "!", 1) : 0;
+  [[maybe_unused]] const auto ignored = ::write(go_.get(), message.data(), message.size());
+  go_.reset();
 }
 
 void script_process::signal(int number, bool alone) const {

@@ -11,12 +11,15 @@ namespace troupe {
 /// it has started before destroying this.
 class script_process {
 public:
-  /// `logs` is this worker's folder. A standby runs no line of the script before `begin`.
-  script_process(const launch_plan& plan, const attempt_facts& attempt, const seat& place,
-                 std::filesystem::path logs, bool standby);
+  /// One that `waits` runs no line of the script before `begin`, and takes its variables anew then.
+  script_process(const runner_plan& plan, const seat& place, variables environment, bool waits);
 
-  /// Makes the folder, and starts to pass output on.
-  void begin();
+  /// Whether it waits, and differs from a new one in nothing that it cannot still change.
+  bool can_become(const seat& place, const variables& environment) const;
+
+  /// Starts to pass output on. `logs` is this worker's folder.
+  void begin(const seat& place, const variables& environment, const std::filesystem::path& logs,
+             const chunk_sink& job);
 
   int pid() const { return pid_; }
   int rank() const { return place_.rank; }
@@ -34,13 +37,15 @@ public:
   std::string finish();
 
 private:
-  const launch_plan& plan_;
+  void let_go(const variables& environment);
+
+  const runner_plan& plan_;
   seat place_;
-  std::filesystem::path logs_;
+  variables first_environment_;
   int pid_ = 0;
   std::optional<int> status_;
   unique_fd go_;
-  std::array<unique_fd, 2> pipes_; ///< Of stdout, unless it is this process's own, and stderr.
+  std::array<unique_fd, 2> outputs_; ///< Of stdout and stderr.
   std::array<std::optional<output_relay>, 2> relays_;
   std::array<unique_fd, 2> tie_; ///< The last, so that the relays see their streams end.
 };

@@ -1,6 +1,8 @@
 #include "bin/launch/script_runner.hpp"
 
 #include "bin/launch/attempt.hpp"
+#include "bin/launch/console_output.hpp"
+#include "bin/launch/meeting.hpp"
 #include "bin/launch/run_logs.hpp"
 #include "config/text.hpp"
 #include "net/child_process.hpp"
@@ -8,7 +10,9 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <future>
 #include <sys/wait.h>
+#include <unistd.h>
 
 namespace troupe {
 namespace {
@@ -19,78 +23,135 @@ using deadline = std::optional<clock::time_point>;
 /// The next interpreters leave the cores to those that are starting now.
 constexpr std::chrono::seconds standby_delay{3};
 
-void say(const std::string& text) {
-  std::fprintf(stderr, "troupe: %s\n", text.c_str());
+void wake_runner() {
+  ::kill(::getpid(), wake_signal);
+}
+
+script_over cancelled_by(int signal) {
+  return {job_state::cancelled,
+          fmt::format("cancelled by signal {} ({})", signal, ::strsignal(signal))};
 }
 
 class script_runner {
 public:
-  script_runner(const launch_plan& plan, const sigset_t& signals)
-      : plan_(plan), signals_(signals), logs_(plan) {}
+  script_runner(runner_plan plan, const sigset_t& signals)
+      : plan_(std::move(plan)), signals_(signals), logs_(plan_.job.terms) {}
   script_runner(const script_runner&) = delete;
   script_runner& operator=(const script_runner&) = delete;
 
   ~script_runner() {
     end_descendants({});
     current_.reset();
-    if (const auto kept = logs_.close())
-      say("the logs are in " + printable(kept->string()));
+    close_logs();
   }
 
   int run() {
-    for (int restarts = 0;; ++restarts) {
-      current_ = next_ ? std::move(next_) : make_attempt(restarts);
-      current_->begin();
-      watch(restarts);
-      stop_workers();
-      const auto failure = current_->finish();
-      take_signals(clock::now());
-      if (ended_by_ != 0) {
-        say(fmt::format("cancelled by signal {} ({})", ended_by_, ::strsignal(ended_by_)));
-        return exit_cancelled;
-      }
-      if (failure.empty())
-        return exit_done;
-      say(failure);
-      if (restarts == plan_.max_restarts)
-        return exit_failed;
-      say(fmt::format("restart {} of {}", restarts + 1, plan_.max_restarts));
+    meet();
+    while (current_ || !outcome_) {
+      take_signals(stop_due_ ? stop_due_ : standby_due_);
+      for (auto& order : link().take_orders())
+        std::visit([this](auto& each) { obey(std::move(each)); }, order);
+      if (current_)
+        watch();
     }
+    return report_outcome(*outcome_);
   }
 
 private:
-  std::unique_ptr<attempt> make_attempt(int restarts) const {
-    return std::make_unique<attempt>(plan_, logs_.folder(), restarts);
+  runner_link& link() { return meeting_->link(); }
+
+  /// Nothing has started yet, so a signal need not wait for a connection to time out.
+  void meet() {
+    std::atomic<bool> over = false;
+    auto joined = std::async(std::launch::async, [&] {
+      const std::shared_ptr<void> at_end(nullptr, [&](void*) {
+        over = true;
+        wake_runner();
+      });
+      meeting_.emplace(plan_.job, wake_runner);
+    });
+    for (siginfo_t signal{}; !over && await_signal(signals_, {}, signal);) {
+      if (ends_job(signal.si_signo)) {
+        close_logs();
+        ::_exit(report_outcome(cancelled_by(signal.si_signo)));
+      }
+    }
+    joined.get();
+    wake_runner();
   }
 
-  /// Returns when all workers are done, one has failed, or the job is to end.
-  void watch(int restarts) {
-    deadline standby_due;
-    if (!plan_.standby_command.empty() && restarts < plan_.max_restarts)
-      standby_due = clock::now() + standby_delay;
-    while (ended_by_ == 0 && !current_->failed() && !current_->live_pids().empty()) {
-      take_signals(standby_due);
-      if (!standby_due || clock::now() < *standby_due)
-        continue;
-      standby_due.reset();
-      try {
-        next_ = make_attempt(restarts + 1);
-        next_->stand_by();
-      } catch (const std::runtime_error& error) {
-        say(fmt::format("a restart will have no standby: {}", error.what()));
-      }
+  void obey(script_prepare order) {
+    if (!outcome_)
+      link().tell(current_.emplace(plan_, logs_.folder(), std::move(order)).ports());
+  }
+
+  void obey(script_begin order) {
+    if (!current_ || stop_due_)
+      return;
+    const auto print = [this](const output_chunk& chunk) { link().print(chunk); };
+    link().tell(script_began{current_->begin(std::move(order), standbys_, print)});
+    if (plan_.standby)
+      standby_due_ = clock::now() + standby_delay;
+  }
+
+  void obey(script_stop order) {
+    if (!stop_due_ || order.signal == SIGKILL)
+      stop(order.signal);
+  }
+
+  void obey(script_signal order) {
+    if (current_)
+      current_->signal(order.number, /*alone=*/true);
+  }
+
+  static void obey(const script_remark& order) { say(order.text); }
+
+  void obey(script_over order) {
+    obey(script_stop{SIGTERM});
+    if (!outcome_)
+      outcome_ = ended_ ? *ended_ : std::move(order);
+  }
+
+  void stop(int signal) {
+    if (!current_)
+      return;
+    current_->signal(signal);
+    if (!stop_due_)
+      stop_due_ = clock::now() + plan_.job.grace();
+  }
+
+  void watch() {
+    if (current_->failed() && !stop_due_) {
+      link().tell(script_failed{});
+      stop(SIGTERM);
+    }
+    if (stop_due_ ? current_->live_pids().empty() || clock::now() >= *stop_due_
+                  : current_->has_begun() && current_->live_pids().empty())
+      conclude();
+    else if (!stop_due_ && standby_due_ && clock::now() >= *standby_due_)
+      stand_by();
+  }
+
+  void stand_by() {
+    standby_due_.reset();
+    try {
+      current_->add_standbys(standbys_);
+    } catch (const std::runtime_error& error) {
+      remark(fmt::format("a restart will have no standby: {}", error.what()));
     }
   }
 
-  void stop_workers() {
-    if (ended_by_ == 0)
-      current_->signal(SIGTERM);
-    const auto due = clock::now() + plan_.grace;
-    while (!current_->live_pids().empty() && !impatient_ && clock::now() < due)
-      take_signals(due);
-    end_descendants(next_ && ended_by_ == 0 ? next_->live_pids() : std::set<int>());
+  void conclude() {
+    std::set<int> spared;
+    for (const auto& standby : standbys_)
+      if (standby->alive())
+        spared.insert(standby->pid());
+    end_descendants(spared);
     for (const int pid : current_->live_pids())
       current_->reaped(pid, SIGKILL);
+    link().tell(current_->finish());
+    current_.reset();
+    stop_due_ = standby_due_ = std::nullopt;
   }
 
   /// Waits for one signal, and acts on all that have come.
@@ -98,8 +159,10 @@ private:
     for (siginfo_t signal{}; await_signal(signals_, until, signal); until = clock::now()) {
       if (signal.si_signo == SIGCHLD)
         reap(signal.si_pid);
-      else
-        pass_on(signal.si_signo);
+      else if (ends_job(signal.si_signo))
+        end_by(signal.si_signo);
+      else if (signal.si_signo != wake_signal)
+        obey(script_signal{signal.si_signo});
     }
   }
 
@@ -108,35 +171,72 @@ private:
     for (const int wanted : {first, -1}) {
       int status = 0;
       for (int pid = 0; (pid = ::waitpid(wanted, &status, WNOHANG)) > 0;) {
-        current_->reaped(pid, status);
-        if (next_)
-          next_->reaped(pid, status);
+        if (current_)
+          current_->reaped(pid, status);
+        for (const auto& standby : standbys_)
+          if (standby->pid() == pid)
+            standby->reaped(status);
       }
     }
   }
 
-  void pass_on(int number) {
-    const bool ends = number == abandon_signal || plan_.ending_signals.contains(number);
-    impatient_ = impatient_ || number == abandon_signal || (number == SIGINT && ended_by_ != 0);
-    if (ends && ended_by_ == 0)
-      ended_by_ = number == abandon_signal ? SIGKILL : number;
-    if (number != abandon_signal)
-      current_->signal(number, /*alone=*/!ends);
+  bool ends_job(int signal) const {
+    return signal == abandon_signal || plan_.job.ending_signals.contains(signal);
   }
 
-  const launch_plan& plan_;
+  /// The host takes the job with it, and waits for that. Any other node just leaves.
+  void end_by(int signal) {
+    if (signal == abandon_signal || (signal == SIGINT && ended_))
+      signal = SIGKILL;
+    if (!ended_)
+      ended_ = cancelled_by(signal);
+    if (meeting_->hosts()) {
+      link().tell(script_signal{signal, true});
+    } else {
+      link().leave();
+      outcome_ = ended_;
+    }
+    stop(signal);
+  }
+
+  /// Nobody sees the streams of a runner that an agent has started.
+  void remark(const std::string& text) {
+    if (meeting_ && plan_.job.how == job_plan::way::agent)
+      link().tell(script_remark{"on node " + printable(plan_.job.offer.node) + ", " + text});
+    else
+      say(text);
+  }
+
+  void close_logs() {
+    if (const auto kept = logs_.close())
+      remark("the logs are in " + printable(kept->string()));
+  }
+
+  runner_plan plan_;
   sigset_t signals_;
   run_logs logs_;
-  std::unique_ptr<attempt> current_;
-  std::unique_ptr<attempt> next_; ///< The standbys.
-  int ended_by_ = 0;
-  bool impatient_ = false;
+  std::optional<meeting> meeting_;
+  std::optional<attempt> current_;
+  script_processes standbys_;
+  deadline stop_due_;
+  deadline standby_due_;
+  std::optional<script_over> ended_; ///< By a signal to this process.
+  std::optional<script_over> outcome_;
 };
 
 } // namespace
 
-int run_script(const launch_plan& plan, const sigset_t& signals) {
-  return script_runner(plan, signals).run();
+int report_outcome(const script_over& outcome) {
+  if (!outcome.reason.empty())
+    say(outcome.reason);
+  return outcome.state == job_state::completed   ? exit_done
+         : outcome.state == job_state::cancelled ? exit_cancelled
+         : outcome.bad_input                     ? exit_bad_input
+                                                 : exit_failed;
+}
+
+int run_script(runner_plan plan, const sigset_t& signals) {
+  return script_runner(std::move(plan), signals).run();
 }
 
 } // namespace troupe

@@ -1,6 +1,9 @@
-"""Imports torch, waits for a byte on descriptor 3, and then becomes a script or module.
+"""Imports torch, reads descriptor 3 to its end, and then becomes a script or module.
 
 Usage: python -c THIS file|module NAME [ARGS]
+
+It reads fields with NUL between them: how to make a process group (env, tcp or nothing), the index
+of this worker's GPU, and any number of NAME=VALUE.
 """
 
 
@@ -28,10 +31,26 @@ def stand_by() -> None:
     for module in ("torch", "torch.distributed", "torch._dynamo"):
         with contextlib.suppress(Exception):
             importlib.import_module(module)
-    if not os.read(3, 1):
+    with open(3, "rb") as launcher:
+        fields = [os.fsdecode(field) for field in launcher.read().split(b"\0")]
+    if len(fields) < 2:
         os._exit(1)
-    os.close(3)
+    os.environ.update(field.partition("=")[::2] for field in fields[2:])
     importlib.invalidate_caches()
+
+    if fields[0]:
+        torch = importlib.import_module("torch")
+        host, port = os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"]
+        store = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        has_gpu = torch.cuda.is_available()
+        if has_gpu:
+            torch.cuda.set_device(int(fields[1]))
+        torch.distributed.init_process_group(
+            "nccl" if has_gpu else "gloo",
+            init_method=f"tcp://{store}" if fields[0] == "tcp" else "env://",
+            rank=int(os.environ["RANK"]),
+            world_size=int(os.environ["WORLD_SIZE"]),
+        )
 
     if is_module:
         vars(runpy)["_run_module_as_main"](name)

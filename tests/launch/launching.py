@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-LAUNCH = [os.environ["LAUNCHER"], "launch"]
+TROUPE = os.environ["LAUNCHER"]
+LAUNCH = [TROUPE, "launch"]
 DEADLINE_S = 200
 PRELUDE = """
 import json, os, signal, subprocess, sys, time
@@ -26,6 +28,33 @@ def wait_for(name):
     while not os.path.exists(name):
         time.sleep(0.01)
 """
+
+# Each attempt tells its environment, and then runs until the file `done` is there.
+TELLER = """
+    attempt = os.environ["TORCHELASTIC_ERROR_FILE"].split("/")[-3][len("attempt_"):]
+    print("attempt", attempt, "of rank", rank)
+    tell(f"env{attempt}", dict(os.environ, pid=os.getpid(), folder=os.getcwd(), argv=sys.argv))
+    wait_for("done")
+"""
+
+
+def own_endpoint() -> str:
+    """On a loopback address that no other process uses, so that the port can be fixed."""
+    _, high, middle, low = os.getpid().to_bytes(4, "big")
+    return f"127.{high + 100}.{middle}.{low}:29400"
+
+
+def isolate(tests: str) -> None:
+    """Starts this program anew where there is only loopback; or skips it."""
+    if "ISOLATED" in os.environ:
+        return
+    raise_loopback = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
+    for options in (["--net"], ["--net", "--map-root-user"]):
+        command = ["unshare", *options, "sh", "-c", raise_loopback, "sh"]
+        if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
+            os.environ["ISOLATED"] = "yes"
+            os.execvp("unshare", [*command, sys.executable, "-B", *sys.argv])
+    sys.exit(print(f"SKIPPED: {tests}, which needs a network namespace"))
 
 
 def is_alive(pid: int) -> bool:
@@ -49,17 +78,20 @@ class LaunchTest(unittest.TestCase):
             "PATH": os.environ["PATH"],
             "PYTHON_EXEC": sys.executable,
             "TMPDIR": str(self.folder / "tmp"),
+            "TROUPE_HOME": str(self.folder / "home"),
             "CUDA_VISIBLE_DEVICES": "",
         }
 
     def script(self, text: str, name: str = "s.py") -> None:
         (self.folder / name).write_text(PRELUDE + textwrap.dedent(text))
 
-    def start(self, *words: str, launcher: list[str] = LAUNCH) -> subprocess.Popen[str]:
+    def start(
+        self, *words: str, launcher: list[str] = LAUNCH, env: dict[str, str] | None = None
+    ) -> subprocess.Popen[str]:
         process = subprocess.Popen(
             [*launcher, *words],
             cwd=self.folder,
-            env=self.env,
+            env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -76,6 +108,42 @@ class LaunchTest(unittest.TestCase):
 
     def launch(self, *words: str, status: int = 0) -> tuple[str, str]:
         return self.end(self.start(*words), status)
+
+    def troupe(self, *words: str, status: int = 0) -> str:
+        """What a command prints; its error, if it is to fail."""
+        return self.end(self.start(*words, launcher=[TROUPE]), status)[status != 0]
+
+    def status(self) -> Any:
+        return json.loads(self.troupe("status", "--json"))
+
+    def hear(self, process: subprocess.Popen[str], text: str) -> None:
+        """Reads standard error up to `text`, and no further."""
+        assert process.stderr is not None
+        heard = b""
+        while not heard.endswith(text.encode()):
+            self.assertTrue(select.select([process.stderr], [], [], DEADLINE_S)[0], heard)
+            byte = os.read(process.stderr.fileno(), 1)
+            self.assertTrue(byte, heard)
+            heard += byte
+
+    def seen(self, attempt: int, *names: str) -> list[tuple[Any, ...]]:
+        """These variables of each rank of an attempt of TELLER."""
+        size = int(self.told(f"env{attempt}")["WORLD_SIZE"])
+        ranks = [self.told(f"env{attempt}", rank) for rank in range(size)]
+        return [tuple(own.get(name) for name in names) for own in ranks]
+
+    def pids(self, attempt: int) -> list[int]:
+        return [pid for (pid,) in self.seen(attempt, "pid")]
+
+    def finish(self, *launchers: subprocess.Popen[str]) -> list[tuple[str, str]]:
+        (self.folder / "done").touch()
+        return [self.end(each) for each in launchers]
+
+    def use_fake_gpus(self) -> None:
+        """GPU-aa11, GPU-bb22 and GPU-bb33."""
+        (self.folder / "libnvidia-ml.so.1").symlink_to(os.environ["FAKE_NVML"])
+        self.env["LD_LIBRARY_PATH"] = str(self.folder)
+        del self.env["CUDA_VISIBLE_DEVICES"]
 
     def wait_until(self, holds: Callable[[], object]) -> None:
         deadline = time.monotonic() + DEADLINE_S

@@ -1,13 +1,15 @@
 """`troupe launch` with scripts that need no framework."""
 
-import json
 import os
+import pty
 import signal
 import socket
+import subprocess
+import textwrap
 import unittest
 from pathlib import Path
 
-from launching import LaunchTest, children_of, is_alive
+from launching import LAUNCH, TELLER, LaunchTest, children_of, is_alive
 
 SPAWNER = """
     children = [subprocess.Popen(["sleep", "1000"], start_new_session=own).pid for own in (0, 1)]
@@ -31,16 +33,11 @@ class Flags(LaunchTest):
         self.assertEqual(self.launch("-m", "s")[0], "s\n")
         self.assertEqual(self.launch("--no_python", "printenv", "LOCAL_RANK")[0], "0\n")
 
-    def test_tensorflow_gets_a_port_for_each_worker_and_nothing_for_a_lone_one(self) -> None:
-        self.script("tell('config', os.environ.get('TF_CONFIG'))")
-        self.launch("--backend=tensorflow", "s.py")
-        self.assertIsNone(self.told("config"))
-        self.launch("--backend=tensorflow", "--nproc-per-node=3", "s.py")
-        configs = [json.loads(self.told("config", rank)) for rank in range(3)]
-        self.assertEqual(len(set(configs[0]["cluster"]["worker"])), 3)
-        for rank, config in enumerate(configs):
-            task = {"type": "worker", "index": rank}
-            self.assertEqual(config, {"cluster": configs[0]["cluster"], "task": task})
+    def test_a_home_that_cannot_be_written_is_no_bar(self) -> None:
+        self.script("print('ran')")
+        self.env["TROUPE_HOME"] = str(self.folder / "s.py/home")
+        self.assertEqual(self.launch("s.py")[0], "ran\n")
+        self.assertEqual(os.listdir(self.folder / "tmp"), [])
 
     def test_what_cannot_be_honoured_is_refused_by_name_and_runs_nothing(self) -> None:
         self.script("tell('ran')")
@@ -53,7 +50,15 @@ class Flags(LaunchTest):
                 "--nproc-per-node=0 s.py": "--nproc-per-node must be",
                 "--nproc-per-node=gpu s.py": "--nproc-per-node is gpu, but",
                 "--nnodes=3:2 s.py": "MIN at most MAX",
-                "--nnodes=2 s.py": "--nnodes above 1 is not supported",
+                "--nnodes=2 --node-rank=2 s.py": "--node-rank must be",
+                "--nnodes=2 --standalone s.py": "--standalone runs on one node",
+                "--rdzv-conf=protocol=https s.py": 'not "protocol"',
+                "--supervisor=127.0.0.1:1 --node-rank=0 s.py": "--node-rank has no use",
+                "--detach s.py": "--detach needs a running cluster",
+                "--backend=jax s.py": "--backend must be",
+                "--init-method=file:// s.py": "--init-method must be",
+                "--gpus-per-worker=1 s.py": "no GPU is visible",
+                "--own-gpus-only s.py": "needs --gpus-per-worker",
                 "--numa_binding=node s.py": "--numa-binding is not supported",
                 "--max-restats=1 s.py": 'did you mean "--max-restarts"',
                 "--max-restarts --standby s.py": "--max-restarts needs a value",
@@ -145,7 +150,44 @@ class Endings(LaunchTest):
         self.assertIn("cancelled by signal 15", self.end(job, 130)[1])
 
 
+class Commands(LaunchTest):
+    def test_status_logs_scale_and_cancel_reach_a_launch_on_one_machine(self) -> None:
+        self.script(TELLER)
+        job = self.start("--nproc-per-node=2", "s.py")
+        first = self.pids(0)
+        self.wait_until(lambda: [w["pid"] for w in self.status()["jobs"][0]["workers"]] == first)
+        self.wait_until(lambda: self.troupe("logs", "--rank=1") == "attempt 0 of rank 1\n")
+        self.assertIn("saves its own checkpoints", self.troupe("checkpoint", status=2))
+
+        self.troupe("scale", "3")
+        self.assertEqual(self.seen(1, "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT"), [("3", "0")] * 3)
+        self.assertEqual(list(filter(is_alive, first)), [])
+        follower = self.start("logs", "-f", launcher=LAUNCH[:1])
+        assert follower.stdout is not None
+        self.assertIn("[rank 2] attempt 1 of rank 2\n", follower.stdout)
+        self.assertIn("job 1 was cancelled", self.troupe("cancel"))
+        self.assertEqual(list(filter(is_alive, self.pids(1))), [])
+        self.assertIn("cancelled on request", self.end(job, 130)[1])
+        self.end(follower)
+
+
 class Output(LaunchTest):
+    def test_a_script_on_a_terminal_sees_a_terminal(self) -> None:
+        self.script("print(sys.stdout.isatty(), sys.stderr.isatty())")
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        subprocess.run(
+            [*LAUNCH, "s.py"],
+            cwd=self.folder,
+            env=self.env,
+            stdout=theirs,
+            check=True,
+            stderr=subprocess.PIPE,
+        )
+        with open(ours, closefd=False) as terminal:
+            self.assertEqual(terminal.readline(), "True False\n")
+
     def test_redirects_tee_and_the_filter(self) -> None:
         self.script("print('out', rank); sys.stderr.write(f'err {rank}')")
         flags = "--nproc-per-node=4 --log-dir=logs --rdzv-id=job -r 0:1,3:2 -t1:3,2:1"
@@ -199,10 +241,21 @@ class Standby(LaunchTest):
             self.launch("--standby", "--max-restarts=1", *target, "a b", "-c")
             cold, warm = self.told("facts0"), self.told("facts1")
             self.assertEqual((cold.pop("warm"), warm.pop("warm")), (False, True))
-            for name in ("MASTER_PORT", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_ERROR_FILE"):
+            del cold["variables"]["MASTER_PORT"], warm["variables"]["MASTER_PORT"]
+            for name in ("TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_ERROR_FILE"):
                 self.assertNotEqual(cold["variables"].pop(name), warm["variables"].pop(name))
             self.assertEqual(cold, warm)
             (self.folder / "imported").unlink()
+
+    def test_a_standby_takes_the_ranks_of_a_resize(self) -> None:
+        (self.folder / "torch.py").write_text("import os; open('up' + os.environ['RANK'], 'w')")
+        self.script("os.environ['WARM'] = str('torch' in sys.modules)" + textwrap.dedent(TELLER))
+        job = self.start("--standby", "--nproc-per-node=2", "s.py")
+        self.wait_until(lambda: len(list(self.folder.glob("up?"))) == 2)
+        self.troupe("scale", "3")
+        expected = [("3", "True"), ("3", "True"), ("3", "False")]
+        self.assertEqual(self.seen(1, "WORLD_SIZE", "WARM"), expected)
+        self.finish(job)
 
     def test_a_standby_that_has_died_is_replaced_by_a_cold_start(self) -> None:
         (self.folder / "torch.py").write_text(

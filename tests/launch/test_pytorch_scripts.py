@@ -9,11 +9,12 @@ import sys
 import unittest
 from pathlib import Path
 
-from launching import LaunchTest
+from launching import LAUNCH, LaunchTest, isolate
 
 TRAINING = """
     import torch, torch.distributed as dist
-    dist.init_process_group("gloo")
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")
     torch.manual_seed(0)
     net = torch.nn.Linear(4, 1)
     first = 0
@@ -63,7 +64,7 @@ class PyTorchScripts(LaunchTest):
         self.assertEqual(first, 0)
         for weight in weights[0]:
             self.assertAlmostEqual(weight, 1, delta=0.2)
-        for flags in ([], ["--standby", "--master-port=29601"]):
+        for flags in ([], ["--standby", "--master-port=29601", "--init-method=tcp"]):
             (self.folder / "saved").unlink()
             err = self.launch("--nproc-per-node=2", "--max-restarts=1", *flags, "s.py", "[14,1,0]")[
                 1
@@ -71,20 +72,36 @@ class PyTorchScripts(LaunchTest):
             self.assertRegex(err, r"rank 1 .* failed first: it was killed by signal 9")
             self.assertEqual(self.told("result", 1), [10, weights])
 
+    def test_ddp_on_two_hosts_survives_a_kill_on_the_second(self) -> None:
+        anchor = self.start("--net", "sleep", "1000", launcher=["unshare"])
+        own = os.readlink("/proc/self/ns/net")
+        self.wait_until(lambda: os.readlink(f"/proc/{anchor.pid}/ns/net") != own)
+        there = ["nsenter", f"--net=/proc/{anchor.pid}/ns/net"]
+        self.env |= {"PATH": self.env["PATH"] + ":/usr/sbin:/sbin", "GLOO_SOCKET_IFNAME": "wire"}
+        veth = f"ip link add wire type veth peer name wire netns {anchor.pid}"
+        subprocess.run(veth.split(), env=self.env, check=True)
+        for host, address in (([], "10.77.0.1"), (there, "10.77.0.2")):
+            lines = f"address add {address}/24 dev wire\nlink set wire up\nlink set lo up\n"
+            subprocess.run(
+                [*host, "ip", "-batch", "-"], input=lines.encode(), env=self.env, check=True
+            )
 
-def isolate() -> None:
-    if subprocess.run([sys.executable, "-c", "import torch"], capture_output=True).returncode:
-        sys.exit(print("SKIPPED: launching PyTorch's scripts; set TROUPE_PYTORCH=ON"))
-    raise_loopback = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
-    for options in (["--net"], ["--net", "--map-root-user"]):
-        command = ["unshare", *options, "sh", "-c", raise_loopback, "sh"]
-        if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
-            os.environ["ISOLATED"] = "yes"
-            os.execvp("unshare", [*command, sys.executable, "-B", *sys.argv])
-    sys.exit(print("SKIPPED: launching PyTorch's scripts, which needs a network namespace"))
+        self.script(TRAINING)
+        flags = "--nnodes=2 --rdzv-backend=c10d --rdzv-endpoint=10.77.0.1 --max-restarts=1 s.py"
+        nodes = [
+            self.start(*flags.split(), "[14,1,0]", launcher=[*host, *LAUNCH])
+            for host in (there, [])
+        ]
+        for node in nodes:
+            self.assertRegex(
+                self.end(node)[1], r"rank 1 .* failed first: it was killed by signal 9"
+            )
+        self.assertEqual(self.told("result", 0)[0], 10)
+        self.assertEqual(self.told("result", 0), self.told("result", 1))
 
 
 if __name__ == "__main__":
-    if "ISOLATED" not in os.environ:
-        isolate()
+    isolate("launching PyTorch's scripts")
+    if subprocess.run([sys.executable, "-c", "import torch"], capture_output=True).returncode:
+        sys.exit(print("SKIPPED: launching PyTorch's scripts; set TROUPE_PYTORCH=ON"))
     unittest.main()

@@ -1,4 +1,7 @@
-troupe_test(state_test SOURCES membership_test.cpp pool_test.cpp ranking_test.cpp LINK troupe_state)
+troupe_test(state_test
+  SOURCES membership_test.cpp output_store_test.cpp pool_test.cpp ranking_test.cpp
+          script_layout_test.cpp
+  LINK troupe_state)
 
 troupe_test(simulation_test
   SOURCES sim_worker.cpp simulation.cpp simulation_faults.cpp simulation_test.cpp

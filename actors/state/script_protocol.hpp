@@ -1,0 +1,123 @@
+#pragma once
+
+#include "actors/state/output_store.hpp"
+#include "actors/state/ranking.hpp"
+
+// A launched script is a job with one runner on each node, which starts and watches the workers
+// there. An attempt is one start of all workers:
+//
+//   job                 each runner
+//   script_prepare  ->
+//                   <-  script_ready
+//   script_begin    ->
+//                   <-  script_began, and perhaps script_failed
+//   script_stop     ->                 (after a failure, or for a resize or a cancel)
+//                   <-  script_ended
+
+namespace troupe {
+
+/// What holds for all nodes of a launched script.
+struct script_terms {
+  std::string name;
+  std::string run_id = "none";
+  std::string backend = "torch";
+  int min_nodes = 1;
+  int max_nodes = 1;
+  int max_restarts = 0;
+  int64_t grace_ms = 30'000;
+  int64_t join_ms = 600'000;    ///< How long it waits for `min_nodes`; 0 for no limit.
+  int64_t last_call_ms = 5'000; ///< How long it waits for another node, after one has joined.
+  std::string log_folder;
+};
+
+/// What an agent needs to start a runner.
+struct script_launch {
+  std::vector<std::string> words; ///< After `troupe`; none if users start the runners.
+  std::string folder;
+  std::map<std::string, std::string> environment;
+};
+
+/// What a runner brings to a job.
+struct runner_offer {
+  worker_id worker = 0; ///< 0 unless an agent has started it.
+  std::string node;
+  bool shares_node = false; ///< Else a name that is taken gets a number.
+  std::string address;
+  int node_rank = -1; ///< -1 leaves it to the ranking.
+  int workers = 1;    ///< How many it runs, until the job is scaled.
+  int capacity = max_workers;
+  int gpus_per_worker = 0;
+  std::vector<int> gpus; ///< Sorted.
+};
+
+struct runner_hello {
+  runner_offer offer;
+  script_terms terms;
+};
+
+struct script_node {
+  std::string name;
+  std::string address;
+  int workers = 0;
+};
+
+struct script_prepare {
+  int64_t attempt = 0;
+  int restarts = 0;
+  std::vector<seat> seats;        ///< Of this runner's workers.
+  std::vector<script_node> nodes; ///< By node rank, so the first is the master.
+};
+
+struct script_ready {
+  uint16_t master_port = 0;           ///< From the runner that has rank 0.
+  std::vector<uint16_t> worker_ports; ///< One for each seat, if the back end needs them.
+};
+
+struct script_begin {
+  uint16_t master_port = 0;
+  std::vector<std::string> worker_endpoints; ///< By rank, if the back end needs them.
+};
+
+struct script_began {
+  std::vector<int> pids;
+};
+
+struct script_failed {
+  bool unused = false;
+};
+
+/// The workers get this signal, and SIGKILL after the grace period.
+struct script_stop {
+  int signal = 0;
+};
+
+/// Nothing of the attempt runs on this node any more.
+struct script_ended {
+  int failed_rank = -1; ///< The first here.
+  std::string failure;
+  std::map<int, std::string> recorded; ///< By rank: what PyTorch's `@record` has left.
+};
+
+/// A signal that a launcher has got, for all workers.
+struct script_signal {
+  int number = 0;
+  bool ends = false;
+};
+
+/// A line for the user, in either direction.
+struct script_remark {
+  std::string text;
+};
+
+struct script_output {
+  std::vector<output_chunk> chunks;
+};
+
+/// The job has no more use for this runner.
+struct script_over {
+  job_state state = job_state::failed;
+  std::string reason;
+  bool bad_input = false;
+};
+
+} // namespace troupe

@@ -1,0 +1,78 @@
+#include "bin/launch/submission.hpp"
+
+#include "bin/launch/console_output.hpp"
+#include "bin/launch/script_runner.hpp"
+#include "net/child_process.hpp"
+
+#include <future>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+/// Whether a variable describes the machine or the login, and not the user's software.
+bool stays_here(std::string_view name) {
+  for (const auto* start : {"TROUPE_", "SLURM", "SSH_", "XDG_", "DBUS_", "KUBERNETES_"})
+    if (name.starts_with(start))
+      return true;
+  return std::set<std::string_view>{"CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "DISPLAY",
+                                    "HOSTNAME", "TMPDIR"}
+      .contains(name);
+}
+
+script_launch launch_of(const invocation& given) {
+  script_launch launch{given.all("WORDS"), std::filesystem::current_path()};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text(*entry);
+    if (const auto equals = text.find('=');
+        equals != text.npos && !stays_here(text.substr(0, equals)))
+      launch.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return launch;
+}
+
+} // namespace
+
+job_id submit_script(client& calls, const invocation& given, const runner_plan& plan) {
+  return calls.launch(plan.job.terms, launch_of(given), gpus_to_reserve(given, plan));
+}
+
+int attend_script(client& calls, const invocation& given, const runner_plan& plan,
+                  const sigset_t& signals) {
+  std::atomic<job_id> job = 0;
+  std::atomic<bool> over = false;
+  auto result = std::async(std::launch::async, [&] {
+    const std::shared_ptr<void> at_end(nullptr, [&](void*) {
+      over = true;
+      ::kill(::getpid(), wake_signal);
+    });
+    console_output console;
+    const auto accepted = [&](job_id id) {
+      job = id;
+      say("submitted as job " + std::to_string(id));
+    };
+    return calls.launch_and_attend(plan.job.terms, launch_of(given), gpus_to_reserve(given, plan),
+                                   accepted,
+                                   [&](const output_chunk& chunk) { console.print(chunk); });
+  });
+
+  // Past the grace period, only a reader that has stalled can be holding it up.
+  constexpr std::chrono::seconds output_patience{5};
+  std::optional<std::chrono::steady_clock::time_point> due;
+  for (siginfo_t signal{}; !over;) {
+    if (!await_signal(signals, due, signal))
+      ::_exit(exit_cancelled);
+    const int number = signal.si_signo;
+    const bool ends = plan.job.ending_signals.contains(number);
+    if (ends && job == 0)
+      ::_exit(exit_cancelled);
+    if (job != 0 && (ends || number == SIGUSR1 || number == SIGUSR2))
+      calls.signal(job, {number == SIGINT && due ? SIGKILL : number, ends});
+    if (ends && !due)
+      due = std::chrono::steady_clock::now() + plan.job.grace() + output_patience;
+  }
+  const auto end = result.get();
+  return report_outcome({end.state, end.reason, end.bad_input});
+}
+
+} // namespace troupe

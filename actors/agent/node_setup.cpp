@@ -90,8 +90,8 @@ process_spec node_setup::runner_process(worker_identity identity, const worker_k
   process_spec spec{{fs::exists(installed) ? installed : own_program()}, launch.environment};
   spec.command.insert(spec.command.end(), launch.words.begin(), launch.words.end());
   identity.group = kind.group;
-  if (kind.cuda)
-    spec.environment["CUDA_VISIBLE_DEVICES"] = show_gpus(identity, kind);
+  if (auto visible = show_gpus(identity, kind); kind.cuda)
+    spec.environment["CUDA_VISIBLE_DEVICES"] = std::move(visible);
   spec.environment["TROUPE_HOME"] = troupe_home();
   spec.environment["PWD"] = launch.folder;
   spec.environment[runner_variable] = to_text(identity);

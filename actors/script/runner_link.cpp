@@ -2,11 +2,13 @@
 
 #include "actors/wire/basic_actor.hpp"
 #include "actors/wire/runtime.hpp"
-#include "config/errors.hpp"
+#include "config/text.hpp"
+#include "net/tcp.hpp"
 
 #include <caf/scoped_actor.hpp>
 
 #include <condition_variable>
+#include <thread>
 
 namespace troupe {
 
@@ -25,6 +27,20 @@ struct runner_post {
     room.notify_all();
   }
 
+  void deliver(runner_link::order order) {
+    const std::scoped_lock lock(mutex);
+    if (const auto* prepare = std::get_if<script_prepare>(&order))
+      silence_ms = prepare->silence_ms;
+    if (std::holds_alternative<script_over>(order)) {
+      waits_for_room = false;
+      room.notify_all();
+    }
+    orders.push_back(std::move(order));
+    wake();
+  }
+
+  std::atomic<bool> heard = false;
+  std::atomic<int64_t> silence_ms = 0;
   std::mutex mutex;
   std::condition_variable room;
   std::function<void()> wake;
@@ -50,7 +66,10 @@ public:
     });
     return {
         [](local_task& task) { task.run(); },
-        [this](const ping&) { send(sender_as<script_actor>(), pong{}); },
+        [this](const ping&) {
+          post_->heard = true;
+          send(sender_as<script_actor>(), pong{});
+        },
         [this](const output_taken&) {
           const std::scoped_lock lock(post_->mutex);
           post_->in_flight = false;
@@ -73,30 +92,56 @@ public:
   }
 
 private:
-  void deliver(runner_link::order order) {
-    const std::scoped_lock lock(post_->mutex);
-    if (std::holds_alternative<script_over>(order)) {
-      post_->waits_for_room = false;
-      post_->room.notify_all();
-    }
-    post_->orders.push_back(std::move(order));
-    post_->wake();
-  }
+  void deliver(runner_link::order order) { post_->deliver(std::move(order)); }
 
   std::shared_ptr<runner_post> post_;
   std::string supervisor_;
 };
 
+bool takes_connections(const endpoint& where, std::chrono::milliseconds patience) {
+  try {
+    return static_cast<bool>(tcp_connect(where, std::chrono::steady_clock::now() + patience));
+  } catch (const gate_error&) {
+    return false;
+  }
+}
+
+/// A runner that is cut off must end its workers when the job gives their ranks to others. A
+/// supervisor that is merely stopped gives up nobody, and its kernel still takes connections.
+void watch_for_cut(const std::stop_token& stop, runner_post& post, const endpoint& supervisor) {
+  constexpr std::chrono::milliseconds tick{500};
+  std::mutex mutex;
+  std::condition_variable_any pause;
+  std::unique_lock lock(mutex);
+  // Ticks are counted, since this process may have been stopped too.
+  for (int64_t quiet_ms = 0; !stop.stop_requested();) {
+    const auto next = std::chrono::steady_clock::now() + tick;
+    const int64_t limit = post.silence_ms;
+    quiet_ms += tick.count();
+    if (post.heard.exchange(false) || limit == 0 ||
+        (quiet_ms > limit / 2 && takes_connections(supervisor, tick)))
+      quiet_ms = 0;
+    if (quiet_ms >= limit && limit != 0)
+      return post.deliver(script_over{
+          .reason = "this node has been cut off from the supervisor at " + to_string(supervisor) +
+                    " for " + spell(std::chrono::milliseconds(limit)),
+          .is_given_up = true});
+    pause.wait_until(lock, stop, next, [] { return false; });
+  }
+}
+
 } // namespace
 
 struct runner_link::impl {
   impl(const endpoint& supervisor, const cluster_settings& settings)
-      : address(to_string(supervisor)), actors(settings, 1), link(actors.connect(supervisor)) {}
+      : address(to_string(supervisor)), actors(settings, 1), link(actors.connect(supervisor)),
+        watcher(watch_for_cut, std::ref(*post), supervisor) {}
 
   std::string address;
   runtime actors;
   contact link;
   std::shared_ptr<runner_post> post = std::make_shared<runner_post>();
+  std::jthread watcher;
 };
 
 runner_link::runner_link(const endpoint& supervisor, const cluster_settings& settings,

@@ -59,10 +59,7 @@ script_job::behavior_type script_job::make_behavior() {
         if (auto* own = share_of_sender())
           own->pids = message.pids;
       },
-      [this](const script_failed&) {
-        if (share_of_sender() != nullptr)
-          fail(sender_id());
-      },
+      [this](const script_failed& message) { on(message); },
       [this](const script_ended& message) {
         if (auto* own = share_of_sender())
           own->ended = message;
@@ -155,7 +152,10 @@ void script_job::prepare(const script_layout& layout) {
   for (auto& [id, order] : seat_runners(offers(), layout)) {
     order.attempt = attempts_;
     order.restarts = restarts_;
+    order.silence_ms = setup_.settings.connection_timeout.count();
     shares_[id] = {runners_.at(id).offer, order.seats};
+    shares_[id].offer.address =
+        order.nodes.at(static_cast<size_t>(order.seats.front().node_rank)).address;
     send(runners_.at(id).handle, std::move(order));
   }
   ++attempts_;
@@ -189,16 +189,33 @@ void script_job::begin() {
   has_run_ = true;
 }
 
+void script_job::on(const script_failed& message) {
+  const auto id = sender_id();
+  if (id == 0)
+    return;
+  auto& link = runners_.at(id);
+  link.leaving = link.leaving || message.is_abandoned;
+  if (const auto own = shares_.find(id); own != shares_.end() && !own->second.ended)
+    fail({id,
+          message.is_abandoned ? fmt::format("node {} was lost", printable(link.offer.node))
+                               : message.headline,
+          message.is_abandoned});
+}
+
 /// What goes wrong once the workers have been told to stop is no failure.
-void script_job::fail(runner_id culprit, const std::string& why) {
+void script_job::fail(const fault& first) {
   if (phase_ != phase::preparing && phase_ != phase::running) {
-    if (!why.empty() && !outcome_)
-      announce(why);
+    if (first.is_of_node && !outcome_)
+      announce(first.headline);
     return;
   }
-  culprit_ = culprit;
-  loss_ = why;
+  fault_ = first;
   stop(SIGTERM);
+  later(quiet_wait, [this, attempt = attempts_] {
+    if (attempts_ == attempt && fault_)
+      announce(fmt::format("{}; the other workers have up to {} to end", fault_->headline,
+                           spell(milliseconds(setup_.terms.grace_ms))));
+  });
 }
 
 void script_job::stop(int signal) {
@@ -210,9 +227,9 @@ void script_job::stop(int signal) {
 
 void script_job::conclude() {
   const bool succeeded = phase_ == phase::running;
-  const auto failure = culprit_ != 0 && !outcome_ ? describe_failure() : "";
+  const auto failure = fault_ && !outcome_ ? describe_failure() : "";
   shares_.clear();
-  culprit_ = 0;
+  fault_.reset();
   phase_ = phase::gathering;
   if (outcome_ || succeeded)
     return end_with({job_state::completed});
@@ -228,8 +245,8 @@ void script_job::conclude() {
 }
 
 std::string script_job::describe_failure() const {
-  const auto& first = *shares_.at(culprit_).ended;
-  auto report = loss_.empty() ? first.failure : loss_;
+  const auto& first = *shares_.at(fault_->runner).ended;
+  auto report = fault_->is_of_node || first.failure.empty() ? fault_->headline : first.failure;
   // A rank that cleans up after an exception can outlast the peers that it has brought down.
   constexpr size_t longest_report = 8192;
   for (const auto& [id, own] : shares_)

@@ -51,12 +51,19 @@ private:
     std::optional<script_ended> ended;
   };
 
+  struct fault {
+    runner_id runner = 0;
+    std::string headline;
+    bool is_of_node = true; ///< And not of one of its workers.
+  };
+
   // script_job.cpp
   void advance();
   void gather();
   void prepare(const script_layout& layout);
   void begin();
-  void fail(runner_id culprit, const std::string& why = {});
+  void on(const script_failed& message);
+  void fail(const fault& first);
   void stop(int signal);
   void conclude();
   std::string describe_failure() const;
@@ -83,6 +90,7 @@ private:
   void on(const job_command& message, promise reply);
   std::string objection_to_scale(int workers) const;
   void on(const script_signal& message);
+  void cancel(int signal, script_over outcome);
   void on(const follow_job& message);
   void on(script_output&& message);
   void acknowledge_output();
@@ -100,8 +108,7 @@ private:
   bool waits_for_nodes_ = false;
   script_layout layout_;
   std::map<runner_id, share> shares_;
-  runner_id culprit_ = 0;
-  std::string loss_; ///< How the culprit went, unless one of its workers failed.
+  std::optional<fault> fault_; ///< The first of this attempt.
   std::optional<script_over> outcome_;
 
   std::map<runner_id, runner_link> runners_;

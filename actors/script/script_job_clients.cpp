@@ -1,6 +1,8 @@
 // What a launched script's job does for those who command and follow it.
 #include "actors/script/script_job.hpp"
 
+#include "config/text.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -21,7 +23,9 @@ void script_job::on(const job_command& message, promise reply) {
   } else if (cancels) {
     awaiting_end_.push_back(std::move(reply));
     if (!outcome_)
-      on(script_signal{.ends = true});
+      cancel(SIGTERM, {job_state::cancelled, message.what == kind::cancel
+                                                 ? "cancelled on request"
+                                                 : "cancelled, as its supervisor is stopping"});
   } else if (outcome_) {
     refuse(fmt::format("has ended ({})", name_of(outcome_->state)), false);
   } else if (message.what == kind::checkpoint) {
@@ -48,19 +52,26 @@ std::string script_job::objection_to_scale(int workers) const {
   return workers > capacity ? fmt::format("has GPUs for {} workers at most", capacity) : "";
 }
 
-/// Number 0 stands for `cancel`.
 void script_job::on(const script_signal& message) {
   if (!message.ends) {
     for (const auto& [id, link] : runners_)
       send(link.handle, message);
     return;
   }
+  const auto host = sender_id();
+  const auto where = host != 0 ? " on node " + printable(runners_.at(host).offer.node) : "";
+  cancel(message.number,
+         message.is_abandoned
+             ? script_over{.reason = "the launcher" + where + ", which hosts the job, was killed"}
+             : script_over{job_state::cancelled,
+                           fmt::format("cancelled by signal {} ({}){}", message.number,
+                                       ::strsignal(message.number), where)});
+}
+
+void script_job::cancel(int signal, script_over outcome) {
   if (!shares_.empty())
-    stop(message.number != 0 ? message.number : SIGTERM);
-  end_with({job_state::cancelled, message.number == 0
-                                      ? "cancelled on request"
-                                      : fmt::format("cancelled by signal {} ({})", message.number,
-                                                    ::strsignal(message.number))});
+    stop(signal);
+  end_with(std::move(outcome));
   acknowledge_output();
   advance();
 }
@@ -172,6 +183,8 @@ job_status script_job::status() const {
     result.reason = "waiting for nodes: " + shortage();
   } else {
     result.state = has_run_ ? job_state::regrouping : job_state::starting;
+    if (phase_ == phase::stopping)
+      result.reason = (fault_ ? fault_->headline + "; " : "") + "waiting for the workers to end";
   }
   return result;
 }

@@ -94,7 +94,7 @@ void script_job::on(const leaving& message) {
   if (own == shares_.end() || own->second.ended) {
     dismiss(found->first, {job_state::cancelled, "this node has left the job"});
   } else if (std::ssize(offers()) < setup_.terms.min_nodes) {
-    fail(found->first, news);
+    fail({found->first, news});
   } else if (phase_ != phase::stopping) {
     announce(news + "; restarting without it");
     stop(SIGTERM);
@@ -112,7 +112,7 @@ void script_job::on_down(const caf::actor_addr& peer) {
   followers_.erase(peer);
   logs_.forget(peer);
   if (setup_.owner && setup_.owner.address() == peer)
-    return on(script_signal{SIGKILL, true});
+    return cancel(SIGKILL, {job_state::cancelled, "cancelled, as its launcher has gone"});
   const auto found = std::ranges::find_if(
       runners_, [&](const auto& each) { return each.second.handle.address() == peer; });
   // An agent will say how its runner has ended.
@@ -126,7 +126,7 @@ void script_job::lose(runner_id id, const std::string& cause) {
     to_release_.push_back(link.offer.worker);
   if (const auto own = shares_.find(id); own != shares_.end() && !own->second.ended) {
     own->second.ended.emplace();
-    fail(id, fmt::format("node {} {}", printable(link.offer.node), cause));
+    fail({id, fmt::format("node {} {}", printable(link.offer.node), cause)});
   }
   advance();
 }
@@ -143,7 +143,8 @@ void script_job::beat() {
   }
   const auto cause = "gave no sign of life for " + spell(setup_.settings.connection_timeout);
   for (const auto id : silent)
-    dismiss(id, {.reason = "this node " + cause + ", and the job has given it up"});
+    dismiss(id, {.reason = "this node " + cause + ", and the job has given it up",
+                 .is_given_up = true});
   for (const auto id : silent)
     lose(id, cause);
   later(setup_.settings.heartbeat_interval, [this] { beat(); });
@@ -188,7 +189,9 @@ void script_job::on(const worker_news& message) {
   if (found != runners_.end() && message.what == worker_news::kind::must_leave)
     return on(leaving{message.worker});
   if (found != runners_.end())
-    return lose(found->first, "lost its launcher, which " + message.detail);
+    return lose(found->first, message.detail.starts_with("was lost")
+                                  ? "was lost"
+                                  : "lost its launcher, which " + message.detail);
 
   const auto node = leases_.extract(message.worker).mapped();
   to_release_.push_back(message.worker);

@@ -1,5 +1,7 @@
 #include "actors/state/script_layout.hpp"
 
+#include "net/endpoint.hpp"
+
 #include <algorithm>
 
 namespace troupe {
@@ -25,10 +27,13 @@ script_layout lay_out(const runner_offers& offers, const script_terms& terms,
     if (std::ssize(layout) < nodes)
       layout[id] = workers ? 0 : offer.workers;
   int left = workers.value_or(0);
+  // The share of a node that is missing does not fall to the others.
+  const int fair_share = std::ssize(layout) < nodes ? (left + nodes - 1) / nodes : left;
   for (const auto limit : {&runner_offer::workers, &runner_offer::capacity}) {
     for (int before = 0; std::exchange(before, left) != left;) {
       for (auto& [id, count] : layout) {
-        if (left > 0 && count < offers.at(id).*limit) {
+        const auto& offer = offers.at(id);
+        if (left > 0 && count < std::min(offer.*limit, std::max(offer.workers, fair_share))) {
           ++count;
           --left;
         }
@@ -49,19 +54,28 @@ std::map<runner_id, script_prepare> seat_runners(const runner_offers& offers,
     const auto& offer = offers.at(id);
     auto gpu = offer.gpus.begin();
     for (int seated = 0; seated < count; ++seated, gpu += offer.gpus_per_worker) {
-      workers.push_back(
-          {std::ssize(homes), offer.node, offer.address, {gpu, gpu + offer.gpus_per_worker}});
+      workers.push_back({std::ssize(homes),
+                         offer.node,
+                         offer.hosts ? "0.0.0.0" : offer.address,
+                         {gpu, gpu + offer.gpus_per_worker}});
       homes.push_back(id);
     }
   }
   const bool fixed = offers.at(runners.front().first).node_rank >= 0;
   const auto seats = fixed ? seat_in_order(workers) : rank_workers(workers);
 
+  // A node that reaches the supervisor over loopback is on its machine, which others know better.
+  const auto remote = std::ranges::find_if(
+      runners, [&](const auto& each) { return !is_loopback(offers.at(each.first).address); });
   script_prepare common;
   for (const auto& place : seats) {
-    const auto& worker = workers.at(static_cast<size_t>(place.worker));
+    const auto& offer = offers.at(homes.at(static_cast<size_t>(place.worker)));
     if (place.local_rank == 0)
-      common.nodes.push_back({worker.node, worker.address, place.local_world_size});
+      common.nodes.push_back({offer.node,
+                              is_loopback(offer.address) && remote != runners.end()
+                                  ? offers.at(remote->first).supervisor_host
+                                  : offer.address,
+                              place.local_world_size});
   }
   std::map<runner_id, script_prepare> orders;
   for (const auto& place : seats)

@@ -43,8 +43,10 @@ struct runner_offer {
   std::string node;
   bool shares_node = false; ///< Else a name that is taken gets a number.
   std::string address;
-  int node_rank = -1; ///< -1 leaves it to the ranking.
-  int workers = 1;    ///< How many it runs, until the job is scaled.
+  std::string supervisor_host; ///< As this runner knows it.
+  bool hosts = false;          ///< Then it is the one node that is sure to stay, and comes first.
+  int node_rank = -1;          ///< -1 leaves it to the ranking.
+  int workers = 1;             ///< How many it runs, until the job is scaled.
   int capacity = max_workers;
   int gpus_per_worker = 0;
   std::vector<int> gpus; ///< Sorted.
@@ -64,6 +66,7 @@ struct script_node {
 struct script_prepare {
   int64_t attempt = 0;
   int restarts = 0;
+  int64_t silence_ms = 0;         ///< After which the job gives a runner up.
   std::vector<seat> seats;        ///< Of this runner's workers.
   std::vector<script_node> nodes; ///< By node rank, so the first is the master.
 };
@@ -83,7 +86,8 @@ struct script_began {
 };
 
 struct script_failed {
-  bool unused = false;
+  std::string headline;
+  bool is_abandoned = false; ///< No worker failed: the launcher was killed, and the runner goes.
 };
 
 /// The workers get this signal, and SIGKILL after the grace period.
@@ -102,6 +106,7 @@ struct script_ended {
 struct script_signal {
   int number = 0;
   bool ends = false;
+  bool is_abandoned = false; ///< As in `script_failed`.
 };
 
 /// A line for the user, in either direction.
@@ -118,6 +123,7 @@ struct script_over {
   job_state state = job_state::failed;
   std::string reason;
   bool bad_input = false;
+  bool is_given_up = false; ///< Others may have its ranks by now, so its workers get no grace.
 };
 
 } // namespace troupe

@@ -85,7 +85,7 @@ std::vector<std::pair<job_actor, job_command>> supervisor::close() {
           {link.handle, {setup_.state ? kind::checkpoint : kind::checkpoint_and_cancel}});
   for (const auto& [id, link] : scripts_)
     if (!link.ended)
-      running.push_back({link.handle, {kind::cancel}});
+      running.push_back({link.handle, {kind::checkpoint_and_cancel}});
   return running;
 }
 

@@ -61,10 +61,6 @@ std::optional<std::string> interface_toward(const std::string& host) {
   return std::nullopt;
 }
 
-bool is_loopback(const std::string& address) {
-  return address.starts_with("127.") || address == "::1";
-}
-
 bool can_listen_on(const std::string& host) {
   try {
     return static_cast<bool>(tcp_listen({host, 0}));

@@ -15,9 +15,6 @@ std::optional<std::string> address_toward(const std::string& host);
 /// The name of the network interface that has that address.
 std::optional<std::string> interface_toward(const std::string& host);
 
-/// For a numeric address.
-bool is_loopback(const std::string& address);
-
 /// Whether `host`, which is looked up, is an address of this machine.
 bool can_listen_on(const std::string& host);
 

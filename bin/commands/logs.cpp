@@ -31,12 +31,14 @@ private:
     const auto prefix = !with_ranks_ || rank == output_chunk::from_troupe ? ""
                         : rank == output_chunk::unranked                  ? "[no rank] "
                                                          : fmt::format("[rank {}] ", rank);
+    std::string shown;
     std::istringstream lines(text);
     for (std::string line; std::getline(lines, line);) {
       // Of a progress bar, only the latest state.
       line.erase(line.find_last_not_of('\r') + 1);
-      out_.line(prefix + line.substr(line.rfind('\r') + 1));
+      shown += prefix + line.substr(line.rfind('\r') + 1) + '\n';
     }
+    out_.lines(shown);
   }
 
   screen& out_;

@@ -38,12 +38,15 @@ void screen::line(std::string_view text) {
 }
 
 void screen::lines(std::string_view text) {
-  const std::lock_guard lock(mutex_);
+  std::string all;
   while (!text.empty()) {
     const auto first = text.substr(0, text.find('\n'));
-    print(STDOUT_FILENO, printable(first));
+    all += printable(first) + '\n';
     text.remove_prefix(std::min(text.size(), first.size() + 1));
   }
+  const std::lock_guard lock(mutex_);
+  if (!all.empty())
+    print(STDOUT_FILENO, all.substr(0, all.size() - 1));
 }
 
 void screen::error(std::string_view text) {

@@ -46,7 +46,8 @@ attempt::attempt(const runner_plan& plan, const std::filesystem::path& run_folde
 }
 
 uint16_t attempt::hold_port(uint16_t port) {
-  const endpoint where{listen_address_for(plan_.job.offer.address), port};
+  const auto node = static_cast<size_t>(facts_.ranks.seats.front().node_rank);
+  const endpoint where{listen_address_for(facts_.ranks.nodes.at(node).address), port};
   return local_endpoint(held_ports_.emplace_back(tcp_listen(where)).get()).port;
 }
 
@@ -107,6 +108,17 @@ std::set<int> attempt::live_pids() const {
   return pids;
 }
 
+bool attempt::lingers() const {
+  return std::ranges::count_if(workers_, &script_process::lingers) > 0;
+}
+
+std::string attempt::failure() const {
+  const bool among_others = plan_.job.how != job_plan::way::alone;
+  return fmt::format(
+      "rank {} (pid {}{}) failed first: it {}", first_failed_->rank(), first_failed_->pid(),
+      among_others ? " on " + printable(plan_.job.offer.node) : "", first_failed_->ending());
+}
+
 script_ended attempt::finish() {
   for (const auto& worker : workers_)
     worker->finish();
@@ -116,11 +128,8 @@ script_ended attempt::finish() {
       report.recorded[place.rank] = *error;
   if (!failed())
     return report;
-  const bool among_others = plan_.job.how != job_plan::way::alone;
   report.failed_rank = first_failed_->rank();
-  report.failure = fmt::format(
-      "rank {} (pid {}{}) failed first: it {}", first_failed_->rank(), first_failed_->pid(),
-      among_others ? " on " + printable(plan_.job.offer.node) : "", first_failed_->ending());
+  report.failure = failure();
   std::istringstream tail(first_failed_->finish());
   for (std::string line; std::getline(tail, line);)
     report.failure += "\n  | " + printable(line.substr(line.rfind('\r', line.size() - 2) + 1));

@@ -29,6 +29,8 @@ public:
   void reaped(int pid, int wait_status);
 
   std::set<int> live_pids() const;
+  bool lingers() const;
+  std::string failure() const;
   bool failed() const { return first_failed_ != nullptr; }
 
   /// Once no process of it is left: waits for its output, and describes its failures.

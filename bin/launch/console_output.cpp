@@ -2,12 +2,14 @@
 
 #include <mutex>
 #include <poll.h>
+#include <system_error>
 #include <unistd.h>
 
 namespace troupe {
 namespace {
 
-void write_to_console(bool is_error, std::string_view bytes) {
+/// Returns 0, or why not all was written.
+int write_to_console(bool is_error, std::string_view bytes) {
   const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
   while (!bytes.empty()) {
     const auto written = ::write(stream, bytes.data(), bytes.size());
@@ -15,15 +17,20 @@ void write_to_console(bool is_error, std::string_view bytes) {
     if (written >= 0)
       bytes.remove_prefix(static_cast<size_t>(written));
     else if (errno != EAGAIN || ::poll(&room, 1, -1) < 0)
-      return;
+      return errno;
   }
+  return 0;
 }
 
 /// Both streams may be one pipe, in which long writes would mix.
 void write_in_turn(bool is_error, std::string_view bytes) {
   static std::mutex turn;
   const std::scoped_lock lock(turn);
-  write_to_console(is_error, bytes);
+  static bool told = false;
+  if (const int error = write_to_console(is_error, bytes);
+      error != 0 && error != EPIPE && !std::exchange(told, true))
+    say("cannot print the script's output: " + std::generic_category().message(error) +
+        "; the job goes on");
 }
 
 } // namespace

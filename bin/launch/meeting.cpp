@@ -72,12 +72,9 @@ meeting::meeting(job_plan& plan, const std::function<void()>& wake) : plan_(plan
   } else {
     connect(plan.meeting);
   }
-  if (auto& address = plan.offer.address; address.empty()) {
-    // The other nodes know this one by the name in the endpoint, which here may mean loopback.
-    address = is_loopback(link_->local_address()) && plan.how == job_plan::way::endpoint
-                  ? plan.meeting.host
-                  : link_->local_address();
-  }
+  if (plan.offer.address.empty())
+    plan.offer.address = link_->local_address();
+  plan.offer.hosts = hosts();
   link_->join(plan.job, {plan.offer, plan.terms});
 }
 
@@ -88,6 +85,7 @@ endpoint meeting::host_at(const endpoint& listen) {
 
 void meeting::connect(const endpoint& supervisor) {
   link_.emplace(supervisor, plan_.settings, wake_);
+  plan_.offer.supervisor_host = supervisor.host;
 }
 
 void meeting::meet_at_endpoint() {

@@ -33,9 +33,9 @@ int count_workers(const invocation& given, const runner_plan& plan) {
   if (is_word(wanted, "cpu"))
     return probe_cpus();
   const auto gpus = probe_gpus();
-  if (!gpus.devices.empty())
-    return std::max(
-        static_cast<int>(gpus.devices.size()) / std::max(plan.gpus_per_worker.value_or(1), 1), 1);
+  const auto& offered = plan.job.offer.gpus; // By an agent.
+  if (const auto count = offered.empty() ? gpus.devices.size() : offered.size(); count > 0)
+    return std::max(static_cast<int>(count) / std::max(plan.gpus_per_worker.value_or(1), 1), 1);
   if (is_word(wanted, "gpu"))
     throw input_error("--nproc-per-node is gpu, but " + why_no_gpu(gpus));
   return probe_cpus();

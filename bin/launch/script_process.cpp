@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -33,23 +34,35 @@ std::array<unique_fd, 2> make_output(int console, bool is_shown_as_is) {
   return {std::move(ours), std::move(theirs)};
 }
 
+bool prints_both_streams_to_one_place() {
+  struct stat out{};
+  struct stat errors{};
+  return ::fstat(STDOUT_FILENO, &out) == 0 && ::fstat(STDERR_FILENO, &errors) == 0 &&
+         out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+}
+
 } // namespace
 
 script_process::script_process(const runner_plan& plan, const seat& place, variables environment,
                                bool waits)
     : plan_(plan), place_(place), first_environment_(std::move(environment)) {
-  std::array<unique_fd, 2> written;
-  for (const size_t stream : {0U, 1U}) {
+  const auto is_shown_as_is = [&](size_t stream) {
     const auto route = plan.route_of(place.local_rank, stream);
-    auto ends =
-        make_output(stream == 0 ? STDOUT_FILENO : STDERR_FILENO, route.shown && !route.to_file);
+    return route.shown && !route.to_file;
+  };
+  // Two pipes would lose the order between the streams.
+  const bool merged = is_shown_as_is(0) && is_shown_as_is(1) &&
+                      plan.job.how != job_plan::way::agent && prints_both_streams_to_one_place();
+  std::array<unique_fd, 2> written;
+  for (size_t stream = merged ? 1 : 0; stream < 2; ++stream) {
+    auto ends = make_output(stream == 0 ? STDOUT_FILENO : STDERR_FILENO, is_shown_as_is(stream));
     outputs_[stream] = std::move(ends[0]);
     written[stream] = std::move(ends[1]);
   }
   auto go = waits ? make_pipe() : std::array<unique_fd, 2>();
   pid_ = fork_tied_child(waits ? plan.waiting_command : plan.command, first_environment_,
                          {.input = STDIN_FILENO,
-                          .output = written[0].get(),
+                          .output = written[merged ? 1 : 0].get(),
                           .errors = written[1].get(),
                           .fourth = go[0].get()});
   tie_ = tie_group(pid_);
@@ -77,7 +90,8 @@ void script_process::begin(const seat& place, const variables& environment,
       to.file = logs / (stream == 0 ? "stdout.log" : "stderr.log");
       to.label.prefix = tee_prefix(plan_, place);
     }
-    relays_[stream].emplace(std::move(outputs_[stream]), std::move(to));
+    if (outputs_[stream])
+      relays_[stream].emplace(std::move(outputs_[stream]), std::move(to));
   }
   if (go_)
     let_go(environment);
@@ -96,10 +110,20 @@ void script_process::let_go(const variables& environment) {
   go_.reset();
 }
 
-void script_process::signal(int number, bool alone) const {
+void script_process::signal(int number, bool alone) {
+  if (!(alone ? alive() : lingers()))
+    return;
+  group_signalled_ = group_signalled_ || !alone;
   // It may not have made its session yet.
-  if (alive() && (alone || ::kill(-pid_, number) != 0))
+  if ((alone || ::kill(-pid_, number) != 0) && alive())
     ::kill(pid_, number);
+}
+
+// A shell that wraps the script dies at once, while the script may be saving a checkpoint.
+bool script_process::lingers() {
+  // Once the group is empty, its number may come to mean another.
+  group_signalled_ = group_signalled_ && (alive() || ::kill(-pid_, 0) == 0);
+  return alive() || group_signalled_;
 }
 
 std::string script_process::ending() const {

@@ -27,7 +27,11 @@ public:
   bool failed() const { return status_.value_or(0) != 0; }
 
   /// To its whole process group; or with `alone`, as helpers would die of USR1, only to it.
-  void signal(int number, bool alone = false) const;
+  void signal(int number, bool alone = false);
+
+  /// Whether it, or anything of a group that it led when that was signalled, still runs.
+  bool lingers();
+
   void reaped(int wait_status) { status_ = wait_status; }
 
   /// As "exited with status 3".
@@ -44,6 +48,7 @@ private:
   variables first_environment_;
   int pid_ = 0;
   std::optional<int> status_;
+  bool group_signalled_ = false;
   unique_fd go_;
   std::array<unique_fd, 2> outputs_; ///< Of stdout and stderr.
   std::array<std::optional<output_relay>, 2> relays_;

@@ -107,7 +107,7 @@ private:
   static void obey(const script_remark& order) { say(order.text); }
 
   void obey(script_over order) {
-    obey(script_stop{SIGTERM});
+    obey(script_stop{order.is_given_up ? SIGKILL : SIGTERM});
     if (!outcome_)
       outcome_ = ended_ ? *ended_ : std::move(order);
   }
@@ -122,11 +122,11 @@ private:
 
   void watch() {
     if (current_->failed() && !stop_due_) {
-      link().tell(script_failed{});
+      link().tell(script_failed{current_->failure()});
       stop(SIGTERM);
     }
-    if (stop_due_ ? current_->live_pids().empty() || clock::now() >= *stop_due_
-                  : current_->has_begun() && current_->live_pids().empty())
+    if (stop_due_ ? !current_->lingers() || clock::now() >= *stop_due_
+                  : current_->has_begun() && !current_->lingers())
       conclude();
     else if (!stop_due_ && standby_due_ && clock::now() >= *standby_due_)
       stand_by();
@@ -186,16 +186,19 @@ private:
 
   /// The host takes the job with it, and waits for that. Any other node just leaves.
   void end_by(int signal) {
-    if (signal == abandon_signal || (signal == SIGINT && ended_))
+    const bool abandoned = signal == abandon_signal;
+    if (abandoned || (signal == SIGINT && ended_))
       signal = SIGKILL;
     if (!ended_)
       ended_ = cancelled_by(signal);
-    if (meeting_->hosts()) {
-      link().tell(script_signal{signal, true});
-    } else {
+    if (meeting_->hosts())
+      link().tell(script_signal{signal, true, abandoned});
+    else if (abandoned)
+      link().tell(script_failed{.is_abandoned = true});
+    else
       link().leave();
+    if (!meeting_->hosts())
       outcome_ = ended_;
-    }
     stop(signal);
   }
 

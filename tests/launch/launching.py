@@ -139,6 +139,23 @@ class LaunchTest(unittest.TestCase):
         (self.folder / "done").touch()
         return [self.end(each) for each in launchers]
 
+    def second_host(self) -> list[str]:
+        """After `isolate`: makes this 10.77.0.1, and returns the words that run on 10.77.0.2."""
+        anchor = self.start("--net", "sleep", "1000", launcher=["unshare"])
+        own = os.readlink("/proc/self/ns/net")
+        self.wait_until(lambda: os.readlink(f"/proc/{anchor.pid}/ns/net") != own)
+        there = ["nsenter", f"--net=/proc/{anchor.pid}/ns/net"]
+        self.env |= {"PATH": self.env["PATH"] + ":/usr/sbin:/sbin", "GLOO_SOCKET_IFNAME": "wire"}
+        veth = f"ip link add wire type veth peer name wire netns {anchor.pid}"
+        subprocess.run(veth.split(), env=self.env, check=True)
+        self.addCleanup(subprocess.run, ["ip", "link", "delete", "wire"], env=self.env, check=True)
+        for host, address in (([], "10.77.0.1"), (there, "10.77.0.2")):
+            lines = f"address add {address}/24 dev wire\nlink set wire up\nlink set lo up\n"
+            subprocess.run(
+                [*host, "ip", "-batch", "-"], input=lines.encode(), env=self.env, check=True
+            )
+        return there
+
     def use_fake_gpus(self) -> None:
         """GPU-aa11, GPU-bb22 and GPU-bb33."""
         (self.folder / "libnvidia-ml.so.1").symlink_to(os.environ["FAKE_NVML"])

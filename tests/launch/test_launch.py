@@ -112,6 +112,41 @@ class Endings(LaunchTest):
         (self.folder / "done").touch()
         self.assertIn(f"rank 1 (pid {pids[3]}) failed first: it was killed", self.end(job)[1])
 
+    def test_a_script_behind_a_shell_has_its_grace_period(self) -> None:
+        self.script("""
+            shell = os.getppid()
+            def save(number, frame):
+                while os.getppid() == shell:
+                    time.sleep(0.01)
+                tell("saving")
+                wait_for("done")
+                sys.exit(tell("saved"))
+            signal.signal(signal.SIGTERM, save)
+            tell("ready")
+            wait_for("never")
+        """)
+        job = self.start("--no-python", "sh", "-c", "$PYTHON_EXEC s.py; true")
+        self.told("ready")
+        job.terminate()
+        self.told("saving")
+        self.assertEqual(self.status()["jobs"][0]["state"], "stopping")
+        (self.folder / "done").touch()
+        self.end(job, 130)
+        self.assertTrue((self.folder / "saved.0").exists())
+
+    def test_a_failure_is_told_while_a_peer_still_holds_the_restart_up(self) -> None:
+        self.script("""
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            tell("ready")
+            wait_for("done" if rank == 1 else "ready.1")
+            sys.exit(3)
+        """)
+        job = self.start("--nproc-per-node=2", "--shutdown-timeout=10min", "s.py")
+        self.hear(job, "exited with status 3; the other workers have up to")
+        self.assertIn("rank 0", self.status()["jobs"][0]["reason"])
+        (self.folder / "done").touch()
+        self.end(job, 1)
+
     def test_restarts_run_out(self) -> None:
         self.script("print(restarts); sys.exit(1)")
         self.assertEqual(self.launch("--max-restarts=2", "s.py", status=1)[0], "0\n1\n2\n")
@@ -187,6 +222,11 @@ class Output(LaunchTest):
         )
         with open(ours, closefd=False) as terminal:
             self.assertEqual(terminal.readline(), "True False\n")
+
+    def test_streams_that_go_to_one_place_keep_their_order(self) -> None:
+        self.script("for n in range(1000): print(n, file=(sys.stdout, sys.stderr)[n % 2])")
+        merged = self.start("s.py", launcher=["sh", "-c", 'exec "$@" 2>&1', "sh", *LAUNCH])
+        self.assertEqual(self.end(merged)[0].split(), list(map(str, range(1000))))
 
     def test_redirects_tee_and_the_filter(self) -> None:
         self.script("print('out', rank); sys.stderr.write(f'err {rank}')")

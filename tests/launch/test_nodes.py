@@ -6,11 +6,18 @@ import signal
 import socket
 import subprocess
 import unittest
+from pathlib import Path
 
 from launching import TELLER, LaunchTest, children_of, is_alive, own_endpoint
 
 HOST, PORT = own_endpoint().split(":")
 RESTARTS = "TORCHELASTIC_RESTART_COUNT"
+
+
+def waiting_connections() -> int:
+    listener = f"{socket.inet_aton(HOST)[::-1].hex().upper()}:{int(PORT):04X}"
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    return next(int(row[4][-8:], 16) for row in rows if (row[1], row[3]) == (listener, "0A"))
 
 
 class Nodes(LaunchTest):
@@ -101,9 +108,9 @@ class Changes(Nodes):
         self.assertEqual(len(self.pids(3)), 4)
         spare = self.elastic(*flags)
         self.hear(spare, "waits as a spare")
-        os.kill(children_of(third.pid)[0], signal.SIGKILL)
+        third.kill()
         self.assertEqual(self.seen(4, RESTARTS), [("1",)] * 4)
-        self.end(third, 1)
+        self.end(third, -9)
         self.assertEqual(list(filter(is_alive, self.pids(3))), [])
         self.troupe("scale", "3")
         self.assertEqual(self.seen(5, "LOCAL_WORLD_SIZE"), [("2",), ("2",), ("1",)])
@@ -123,6 +130,18 @@ class Changes(Nodes):
         self.assertIn("the job has given it up", self.end(frozen, 1)[1])
         self.assertFalse(is_alive(stranded))
         self.assertIn("gave no sign of life for 3 s", self.finish(host)[0][1])
+
+    def test_a_suspended_supervisor_costs_nothing(self) -> None:
+        (self.folder / "c.ini").write_text("[middleman]\nconnection-timeout = 2s\n")
+        host, other = (self.ranked(rank, "--config-file=c.ini") for rank in (0, 1))
+        pids = self.pids(0)
+        runner = children_of(host.pid)[0]
+        os.kill(runner, signal.SIGSTOP)
+        # The other node's probes queue up at the supervisor's port, one a second.
+        self.wait_until(lambda: waiting_connections() >= 3)
+        os.kill(runner, signal.SIGCONT)
+        self.assertTrue(all(map(is_alive, pids)))
+        self.finish(host, other)
 
     def test_the_job_ends_with_its_host(self) -> None:
         for number, status, message in (

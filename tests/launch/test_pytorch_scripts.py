@@ -73,19 +73,7 @@ class PyTorchScripts(LaunchTest):
             self.assertEqual(self.told("result", 1), [10, weights])
 
     def test_ddp_on_two_hosts_survives_a_kill_on_the_second(self) -> None:
-        anchor = self.start("--net", "sleep", "1000", launcher=["unshare"])
-        own = os.readlink("/proc/self/ns/net")
-        self.wait_until(lambda: os.readlink(f"/proc/{anchor.pid}/ns/net") != own)
-        there = ["nsenter", f"--net=/proc/{anchor.pid}/ns/net"]
-        self.env |= {"PATH": self.env["PATH"] + ":/usr/sbin:/sbin", "GLOO_SOCKET_IFNAME": "wire"}
-        veth = f"ip link add wire type veth peer name wire netns {anchor.pid}"
-        subprocess.run(veth.split(), env=self.env, check=True)
-        for host, address in (([], "10.77.0.1"), (there, "10.77.0.2")):
-            lines = f"address add {address}/24 dev wire\nlink set wire up\nlink set lo up\n"
-            subprocess.run(
-                [*host, "ip", "-batch", "-"], input=lines.encode(), env=self.env, check=True
-            )
-
+        there = self.second_host()
         self.script(TRAINING)
         flags = "--nnodes=2 --rdzv-backend=c10d --rdzv-endpoint=10.77.0.1 --max-restarts=1 s.py"
         nodes = [

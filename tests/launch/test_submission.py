@@ -55,6 +55,7 @@ class Submitting(Cluster):
         self.finish(first, second)
         self.assertEqual(self.seen(0, "CUDA_VISIBLE_DEVICES"), [("0",), ("2",), ("10",)])
         self.assertEqual(self.status()["nodes"][0]["free_gpus"], 3)
+        self.assertIn("3 workers", self.launch("--nproc-per-node=gpu", "s.py")[1])
 
     def test_what_a_node_cannot_run_is_bad_input(self) -> None:
         self.agent("a")

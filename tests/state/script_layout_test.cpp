@@ -24,6 +24,7 @@ BOOST_AUTO_TEST_CASE(scaling_takes_the_nodes_that_it_needs_and_stops_at_their_gp
   BOOST_TEST(counts(2, 3, 3) == "21");
   BOOST_TEST(counts(1, 3, 7) == "322");
   BOOST_TEST(counts(1, 3, 15) == "825");
+  BOOST_TEST(counts(1, 9, 15) == "424");
   BOOST_TEST(nodes_wanted(offers, {.max_nodes = 9}, 15) == 5);
 }
 
@@ -33,6 +34,9 @@ BOOST_AUTO_TEST_CASE(nodes_are_ranked_by_address_unless_they_name_their_ranks) {
   const script_layout layout = {{1, 2}, {2, 1}};
   BOOST_TEST(seat_runners(offers, layout).at(1).seats.at(1).rank == 2);
   BOOST_TEST(seat_runners(offers, layout).at(1).nodes.at(0).address == "10.0.0.9");
+  offers[1].hosts = true;
+  BOOST_TEST(seat_runners(offers, layout).at(1).seats.at(0).rank == 0);
+  offers[1].hosts = false;
   offers[1].node_rank = 0;
   offers[2].node_rank = 1;
   BOOST_TEST(seat_runners(offers, layout).at(2).seats.at(0).rank == 2);

@@ -94,9 +94,10 @@ void screen::require_written() {
 void screen::print(int stream, const std::string& text) {
   if (prompting_ && ::isatty(stream) == 1) {
     for (std::string_view rest = text; !rest.empty();) {
-      const auto row = first_columns(rest, width());
-      put(stream, row_above_cursor(row));
-      rest.remove_prefix(row.size());
+      const auto row = first_columns(rest.substr(0, rest.find('\n')), width());
+      if (!row.empty())
+        put(stream, row_above_cursor(row));
+      rest.remove_prefix(row.empty() ? 1 : row.size());
     }
     return;
   }

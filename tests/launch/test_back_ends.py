@@ -12,7 +12,8 @@ import os, types
 asked = []
 cuda = types.SimpleNamespace(
     is_available=lambda: os.environ["CUDA_VISIBLE_DEVICES"] != "", set_device=asked.append)
-distributed = types.SimpleNamespace(init_process_group=lambda name, **how: asked.append([name, how]))
+distributed = types.SimpleNamespace(
+    init_process_group=lambda name, **how: asked.append([name, how]))
 """
 
 
@@ -78,7 +79,7 @@ class Horovod(LaunchTest):
             for rank, workers in enumerate((2, 1, 3))
         ]
         names = [
-            f"HOROVOD_{part}" for part in "LOCAL_RANK LOCAL_SIZE CROSS_RANK CROSS_SIZE".split()
+            f"HOROVOD_{part}" for part in ("LOCAL_RANK", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE")
         ]
         places = ["".join(place) for place in self.seen(0, *names)]
         self.assertEqual(places, ["0203", "1202", "0113", "0323", "1312", "2301"])

@@ -3,7 +3,6 @@
 PyTorch's store listens on every interface, so this runs itself where there is only loopback.
 """
 
-import os
 import subprocess
 import sys
 import unittest

@@ -45,6 +45,14 @@ job_id session::choose_job(connection& cluster, const invocation& given) const {
   return candidates.front();
 }
 
+int session::keep_following(job_id job, std::unique_ptr<job_follower> follower) {
+  const auto& kept = console->followers[job] = std::move(follower);
+  if (console->interactive)
+    return exit_done;
+  kept->wait_until_started(signals.token());
+  return kept->exit_status().value_or(exit_done);
+}
+
 job_follower* session::follower_of(job_id job) const {
   return console != nullptr && console->followers.contains(job) ? console->followers[job].get()
                                                                 : nullptr;

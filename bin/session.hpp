@@ -29,6 +29,10 @@ struct session {
   /// What already prints this job's events in the console, if anything does.
   job_follower* follower_of(job_id job) const;
 
+  /// Leaves a job that was just submitted to the console. One that reads a script waits until the
+  /// job has started. Returns the command's exit status.
+  int keep_following(job_id job, std::unique_ptr<job_follower> follower);
+
   /// The default of `job.program`: a user's program that acts as the command; else empty.
   std::string program;
   screen out;

@@ -42,8 +42,6 @@ sigset_t block_launch_signals() {
 
 /// Passes signals on, and returns the runner's wait status.
 int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
-  // Past the grace period, only a reader that has stalled can be holding it up.
-  constexpr std::chrono::seconds output_patience{5};
   std::optional<std::chrono::steady_clock::time_point> due;
   int status = 0;
   while (::waitpid(runner, &status, WNOHANG) == 0) {
@@ -55,7 +53,7 @@ int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
     if (signal.si_signo != SIGCHLD)
       ::kill(runner, signal.si_signo);
     if (!due && plan.job.ending_signals.contains(signal.si_signo))
-      due = std::chrono::steady_clock::now() + plan.job.grace() + output_patience;
+      due = std::chrono::steady_clock::now() + plan.job.longest_ending();
   }
   return status;
 }
@@ -89,13 +87,9 @@ int launch_in_console(session& context, const invocation& given) {
     return exit_done;
   }
   context.out.line("job " + number + " is submitted; `logs " + number + " -f` shows its output");
-  auto& follower = context.console->followers[job] = std::make_unique<job_follower>(
-      calls, job, context.out,
-      follow_options{.from_start = true, .prefix = "job " + number + ": "});
-  if (context.console->interactive)
-    return exit_done;
-  follower->wait_until_started(context.signals.token());
-  return follower->exit_status().value_or(exit_done);
+  const follow_options options{.from_start = true, .prefix = "job " + number + ": "};
+  return context.keep_following(job,
+                                std::make_unique<job_follower>(calls, job, context.out, options));
 }
 
 int perform_launch(session& context, const invocation& given) {

@@ -78,11 +78,7 @@ int run_in_console(session& context, const invocation& given, const job_request&
     context.out.line(std::to_string(job));
     return exit_done;
   }
-  auto& follower = context.console->followers[job] = announce_and_follow(context, *cluster, job);
-  if (context.console->interactive)
-    return exit_done;
-  follower->wait_until_started(context.signals.token());
-  return follower->exit_status().value_or(exit_done);
+  return context.keep_following(job, announce_and_follow(context, *cluster, job));
 }
 
 int run_in_foreground(session& context, connection& cluster, const job_request& submit) {

@@ -158,10 +158,9 @@ std::string narrator::ending(const job_status& job) const {
   // The rest of a script's failure is in its logs.
   if (job.is_script)
     return fmt::format("job {} {}", job.id,
-                       job.state == job_state::completed ? "completed"
-                       : job.state == job_state::cancelled
-                           ? "was " + job.reason
-                           : "failed: " + job.reason.substr(0, job.reason.find('\n')));
+                       job.state == job_state::completed   ? "completed"
+                       : job.state == job_state::cancelled ? "was " + job.reason
+                                                           : "failed: " + reason_line(job));
   if (job.state == job_state::completed)
     return fmt::format("job {} completed {}{}; {}", job.id, count_of(job.progress.step, "step"),
                        job.progress.skipped_steps > 0

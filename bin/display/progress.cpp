@@ -55,6 +55,10 @@ std::string step_text(const job_progress& progress) {
                               : std::to_string(progress.step);
 }
 
+std::string reason_line(const job_status& job) {
+  return job.is_script ? job.reason.substr(0, job.reason.find('\n')) : job.reason;
+}
+
 std::string loss_text(double loss) {
   const bool ordinary = std::abs(loss) >= 0.001 && std::abs(loss) < 1000;
   return ordinary ? fmt::format("{:.4f}", loss) : fmt::format("{:.4g}", loss);

@@ -18,4 +18,7 @@ std::string step_text(const job_progress& progress);
 /// A loss to four digits.
 std::string loss_text(double loss);
 
+/// A job's reason, without the last lines that follow a script's failure.
+std::string reason_line(const job_status& job);
+
 } // namespace troupe

@@ -33,11 +33,6 @@ std::string number_from(int least, int number) {
   return number >= least ? std::to_string(number) : "-";
 }
 
-/// A script's failure goes on with its last lines.
-std::string reason_line(const job_status& job) {
-  return job.is_script ? job.reason.substr(0, job.reason.find('\n')) : job.reason;
-}
-
 std::string node_table(const std::vector<node_status>& nodes) {
   rows all{{"NODE", "ADDRESS", "STATE", "FREE CPUS", "FREE GPUS", "WORKERS", "FREE RESOURCES"}};
   for (const auto& node : nodes) {

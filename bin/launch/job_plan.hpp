@@ -34,6 +34,9 @@ struct job_plan {
   std::set<int> ending_signals;
 
   std::chrono::milliseconds grace() const { return std::chrono::milliseconds(terms.grace_ms); }
+
+  /// Past the grace period, only a reader that has stalled can be holding the launcher up.
+  std::chrono::milliseconds longest_ending() const { return grace() + std::chrono::seconds(5); }
 };
 
 /// Throws `input_error`. In a console, which has its cluster, it leaves `meeting` empty.

@@ -56,8 +56,6 @@ int attend_script(client& calls, const invocation& given, const runner_plan& pla
                                    [&](const output_chunk& chunk) { console.print(chunk); });
   });
 
-  // Past the grace period, only a reader that has stalled can be holding it up.
-  constexpr std::chrono::seconds output_patience{5};
   std::optional<std::chrono::steady_clock::time_point> due;
   for (siginfo_t signal{}; !over;) {
     if (!await_signal(signals, due, signal))
@@ -69,7 +67,7 @@ int attend_script(client& calls, const invocation& given, const runner_plan& pla
     if (job != 0 && (ends || number == SIGUSR1 || number == SIGUSR2))
       calls.signal(job, {number == SIGINT && due ? SIGKILL : number, ends});
     if (ends && !due)
-      due = std::chrono::steady_clock::now() + plan.job.grace() + output_patience;
+      due = std::chrono::steady_clock::now() + plan.job.longest_ending();
   }
   const auto end = result.get();
   return report_outcome({end.state, end.reason, end.bad_input});

@@ -36,6 +36,12 @@ void throw_if(const refusal& refused) {
     throw std::runtime_error(refused.message);
 }
 
+/// While the result lives, `stop` sends the listener a `close_atom`.
+auto wake_on(const std::stop_token& stop, const caf::scoped_actor& listener) {
+  return std::stop_callback(
+      stop, [handle = caf::actor(listener)] { caf::anon_send(handle, caf::close_atom_v); });
+}
+
 } // namespace
 
 struct client::impl {
@@ -63,44 +69,46 @@ struct client::impl {
   /// Sends and monitors, since a request would not notice that its receiver has died.
   template <class Reply, class Handle, class Request>
   Reply ask(const Handle& receiver, const Request& request,
-            std::chrono::milliseconds timeout = answer_timeout) {
+            std::chrono::milliseconds timeout = answer_timeout, const std::stop_token& stop = {}) {
     Reply reply;
     caf::scoped_actor self(actors.system());
+    const auto wake = wake_on(stop, self);
     self->monitor(receiver);
     self->send(receiver, request);
-    self->receive([&](Reply& answer) { reply = std::move(answer); },
-                  [&](const caf::down_msg&) { lost(); }, [&](const caf::error&) { lost(); },
-                  caf::after(timeout) >>
-                      [&] {
-                        throw connection_lost(
-                            fmt::format("the supervisor at {} gave no answer in {}",
-                                        to_string(address), spell(timeout)));
-                      });
+    self->receive(
+        [&](Reply& answer) { reply = std::move(answer); }, [&](const caf::down_msg&) { lost(); },
+        [&](const caf::error&) { lost(); }, [](caf::close_atom) { throw call_stopped(); },
+        caf::after(timeout) >>
+            [&] {
+              throw connection_lost(fmt::format("the supervisor at {} gave no answer in {}",
+                                                to_string(address), spell(timeout)));
+            });
     return reply;
   }
 
   /// For a question that can be asked twice: it outlives a restart since the last call.
   template <class Reply, class Request>
-  Reply inquire(const Request& request) {
+  Reply inquire(const Request& request, const std::stop_token& stop = {}) {
     try {
-      return ask<Reply>(current().supervisor, request);
+      return ask<Reply>(current().supervisor, request, answer_timeout, stop);
     } catch (const connection_lost&) {
       if (!current().welcome.durable)
         throw;
       reconnect();
-      return ask<Reply>(current().supervisor, request);
+      return ask<Reply>(current().supervisor, request, answer_timeout, stop);
     }
   }
 
-  job_actor find(job_id job) {
-    const auto found = inquire<job_found>(job_query{job});
+  job_actor find(job_id job, const std::stop_token& stop = {}) {
+    const auto found = inquire<job_found>(job_query{job}, stop);
     throw_if(found.refused);
     return caf::actor_cast<job_actor>(found.handle);
   }
 
   job_answer command(job_id job, const job_command& what,
-                     std::chrono::milliseconds timeout = answer_timeout) {
-    auto answer = ask<job_answer>(find(job), what, timeout);
+                     std::chrono::milliseconds timeout = answer_timeout,
+                     const std::stop_token& stop = {}) {
+    auto answer = ask<job_answer>(find(job, stop), what, timeout, stop);
     throw_if(answer.refused);
     return answer;
   }
@@ -108,10 +116,9 @@ struct client::impl {
   /// Follows until the end, `stop` or the loss of the connection.
   std::optional<job_status> listen(job_id job, int64_t& last_event, const job_observer& observer,
                                    const std::stop_token& stop) {
-    const auto handle = find(job);
+    const auto handle = find(job, stop);
     caf::scoped_actor self(actors.system());
-    const std::stop_callback wake(
-        stop, [listener = caf::actor(self)] { caf::anon_send(listener, caf::close_atom_v); });
+    const auto wake = wake_on(stop, self);
     self->monitor(handle);
     self->send(handle, follow_job{last_event});
     std::optional<job_status> end;
@@ -188,8 +195,7 @@ void client::read_logs(job_id job, int rank, bool follow, const output_sink& pri
                        const std::stop_token& stop) {
   const auto handle = impl_->find(job);
   caf::scoped_actor self(impl_->actors.system());
-  const std::stop_callback wake(
-      stop, [listener = caf::actor(self)] { caf::anon_send(listener, caf::close_atom_v); });
+  const auto wake = wake_on(stop, self);
   self->monitor(handle);
   self->send(handle, troupe::read_logs{rank, follow});
   for (bool last = false; !last && !stop.stop_requested();)
@@ -202,19 +208,37 @@ void client::read_logs(job_id job, int rank, bool follow, const output_sink& pri
         [](caf::close_atom) {}, [&](const caf::down_msg&) { impl_->lost(); });
 }
 
-cluster_status client::status() {
-  auto found = impl_->inquire<cluster_found>(cluster_query{});
-  cluster_status result{
-      to_string(impl_->address), std::move(found.nodes), {}, std::move(found.groups)};
+cluster_status client::status(const std::stop_token& stop) {
+  auto found = impl_->inquire<cluster_found>(cluster_query{}, stop);
+  cluster_status result{to_string(impl_->address),
+                        std::move(found.nodes),
+                        {},
+                        std::move(found.groups),
+                        found.metrics};
   for (const auto& job : found.jobs)
     result.jobs.push_back(
-        impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}).status);
+        impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}, answer_timeout, stop)
+            .status);
   std::ranges::sort(result.jobs, {}, &job_status::id);
   return result;
 }
 
-job_status client::status(job_id job) {
-  return impl_->command(job, {}).status;
+job_status client::status(job_id job, const std::stop_token& stop) {
+  return impl_->command(job, {}, answer_timeout, stop).status;
+}
+
+std::vector<job_id> client::running_jobs(const std::stop_token& stop) {
+  return impl_->inquire<cluster_found>(cluster_query{}, stop).running;
+}
+
+node_findings client::check_node(const node_checkup& order, const std::stop_token& stop) {
+  // The supervisor gives up on the node before this.
+  return impl_->ask<node_findings>(impl_->current().supervisor, order, 2min, stop);
+}
+
+bool client::shares_state_with(const client& other) const {
+  const auto own = impl_->current().welcome;
+  return own.durable && own.cluster == other.impl_->current().welcome.cluster;
 }
 
 void client::scale(job_id job, int workers) {
@@ -223,6 +247,11 @@ void client::scale(job_id job, int workers) {
 
 void client::drain(job_id job, int rank) {
   impl_->command(job, {job_command::kind::drain, rank});
+}
+
+void client::replace(job_id job, int rank, bool anyway) {
+  using kind = job_command::kind;
+  impl_->command(job, {anyway ? kind::replace_anyway : kind::replace, rank});
 }
 
 std::filesystem::path client::checkpoint(job_id job) {
@@ -249,6 +278,8 @@ std::optional<job_status> client::follow(job_id job, bool replay, const job_obse
       told = told && before == last_event;
       if (!std::exchange(told, true) && observer.on_detached)
         observer.on_detached(error.what());
+    } catch (const call_stopped&) {
+      break;
     } catch (const gate_error&) {
       std::this_thread::sleep_for(200ms);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/booking.hpp"
+#include "actors/state/checkup.hpp"
 #include "actors/state/script_protocol.hpp"
 #include "actors/state/status.hpp"
 #include "config/cluster_settings.hpp"
@@ -23,6 +24,12 @@ struct job_observer {
   std::function<void(const job_progress&)> on_progress; ///< About ten times a second.
   /// A supervisor that keeps state is gone, and following goes on when it is back.
   std::function<void(const std::string& why)> on_detached;
+};
+
+/// The caller has given up waiting for an answer.
+class call_stopped : public std::runtime_error {
+public:
+  call_stopped() : std::runtime_error("interrupted before the supervisor had answered") {}
 };
 
 using output_sink = std::function<void(const output_chunk&)>;
@@ -59,12 +66,22 @@ public:
   void read_logs(job_id job, int rank, bool follow, const output_sink& print,
                  const std::stop_token& stop);
 
-  cluster_status status();
-  job_status status(job_id job);
+  /// On `stop`, these three and `check_node` throw `call_stopped`.
+  cluster_status status(const std::stop_token& stop = {});
+  job_status status(job_id job, const std::stop_token& stop = {});
+  /// Asks no job, so it is cheap.
+  std::vector<job_id> running_jobs(const std::stop_token& stop = {});
+
+  node_findings check_node(const node_checkup& order, const std::stop_token& stop);
+
+  /// Whether both were welcomed by one cluster, which keeps its jobs through a restart.
+  bool shares_state_with(const client& other) const;
 
   /// These return once the job has accepted the change.
   void scale(job_id job, int workers);
   void drain(job_id job, int rank);
+  /// Kills a worker, for another to take its place. Only `anyway` risks finished steps.
+  void replace(job_id job, int rank, bool anyway);
 
   /// Returns the folder of a new checkpoint, once that is on disk.
   std::filesystem::path checkpoint(job_id job);

@@ -15,6 +15,7 @@ public:
                     const std::filesystem::path& state = {});
 
   const endpoint& address() const { return service_.address(); }
+  const std::string& metrics_address() const { return service_.metrics_address(); }
   supervisor_service& service() { return service_; }
 
 private:

@@ -34,6 +34,9 @@ public:
   /// Where it listens, with the real port.
   const endpoint& address() const;
 
+  /// The same for `/metrics`; empty unless the settings ask for them.
+  const std::string& metrics_address() const;
+
 private:
   struct impl;
   std::unique_ptr<impl> impl_;

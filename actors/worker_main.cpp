@@ -1,6 +1,8 @@
 #include "actors/worker_main.hpp"
 
 #include "actors/calls/call_server.hpp"
+#include "actors/state/checkup.hpp"
+#include "actors/worker/self_check.hpp"
 #include "actors/worker/worker_process.hpp"
 #include "model/errand.hpp"
 
@@ -9,6 +11,8 @@
 namespace troupe {
 
 int run_worker() {
+  if (const char* cuda_module = std::getenv(checkup_variable))
+    return check_self(cuda_module);
   if (std::getenv(errand_variable) != nullptr)
     return run_errand();
   return run_worker_process(serve_calls);

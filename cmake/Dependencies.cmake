@@ -18,6 +18,8 @@ target_link_libraries(troupe_options INTERFACE fmt::fmt)
 find_library(INIH_LIBRARY inih REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_library(EDIT_LIBRARY edit REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 # CAF 0.17 ships no CMake package.
 find_path(CAF_INCLUDE_DIR caf/io/middleman.hpp REQUIRED)

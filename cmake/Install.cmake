@@ -24,7 +24,7 @@ endif()
 
 # Libraries that are only headers are compiled in, so their licences come along too.
 set(troupe_compiled_in "")
-foreach(header boost/version.hpp CLI/CLI.hpp fmt/core.h nlohmann/json.hpp)
+foreach(header boost/version.hpp CLI/CLI.hpp fmt/core.h nlohmann/json.hpp protozero/version.hpp)
   unset(header_file)
   find_file(header_file ${header} NO_CACHE)
   if(header_file)

@@ -42,6 +42,7 @@ std::vector<key_rule> cluster_rules(cluster_settings& cluster) {
   constexpr std::chrono::milliseconds shortest_beat(10);
   return {
       {"supervisor.address", [&](in s) { cluster.supervisor = as_host_and_port(s); }},
+      {"supervisor.metrics", [&](in s) { cluster.metrics = as_metrics_address(s); }},
       {"middleman.heartbeat-interval",
        [=, &cluster](in s) { cluster.heartbeat_interval = as_duration(s, shortest_beat); }},
       {"middleman.connection-timeout",
@@ -69,6 +70,16 @@ std::vector<key_rule> cluster_rules(cluster_settings& cluster) {
 }
 
 } // namespace
+
+std::string as_metrics_address(const setting& given) {
+  const auto colon = given.value.rfind(':');
+  const auto digits = std::string_view(given.value).substr(colon + 1);
+  uint16_t port = 0;
+  const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), port);
+  if (colon == 0 || read.ec != std::errc() || read.ptr != digits.data() + digits.size())
+    refuse_value(given, "PORT, for loopback, or HOST:PORT, with a port from 0 to 65535");
+  return colon == std::string::npos ? "127.0.0.1:" + given.value : given.value;
+}
 
 cluster_settings parse_cluster(const setting_list& settings, std::vector<key_rule> more) {
   cluster_settings cluster;

@@ -24,12 +24,16 @@ struct caf_option {
 /// What a `--config-file` says.
 struct cluster_settings {
   std::string supervisor; ///< `supervisor.address`, as HOST:PORT; empty if not given.
+  std::string metrics;    ///< `supervisor.metrics`, as HOST:PORT; empty for none.
   /// `middleman.heartbeat-interval`: how often the supervisor asks for a sign of life.
   std::chrono::milliseconds heartbeat_interval = std::chrono::milliseconds(500);
   /// `middleman.connection-timeout`: a peer that gives none for this long is silent.
   std::chrono::milliseconds connection_timeout = std::chrono::seconds(10);
   std::vector<caf_option> caf; ///< The other keys of CAF's sections.
 };
+
+/// `PORT`, which is on loopback, or `HOST:PORT`, as the latter. Throws `input_error`.
+std::string as_metrics_address(const setting& given);
 
 /// Checks and converts settings, among which may be the keys of `more`. Throws `input_error`.
 cluster_settings parse_cluster(const setting_list& settings, std::vector<key_rule> more = {});

@@ -38,18 +38,27 @@ std::string joined(const std::vector<std::string>& words) {
     if (std::ranges::count(sections, section_of(rule.key)) == 0)
       sections.push_back(section_of(rule.key));
   }
+  const auto origin = printable(given.origin) + ": ";
   if (names.empty()) {
     hint = did_you_mean(section, sections);
-    refuse_setting(given, "unknown section " + in_quotes(section) +
-                              (hint.empty() ? "; the sections are " + joined(sections) : hint));
+    throw unknown_key(origin + "unknown section " + in_quotes(section) +
+                          (hint.empty() ? "; the sections are " + joined(sections) : hint),
+                      rules);
   }
   if (hint.empty())
     hint = did_you_mean(name, names);
-  refuse_setting(given, "unknown key " + in_quotes(name) + " in [" + section + "]" +
-                            (hint.empty() ? "; its keys are " + joined(names) : hint));
+  throw unknown_key(origin + "unknown key " + in_quotes(name) + " in [" + section + "]" +
+                        (hint.empty() ? "; its keys are " + joined(names) : hint),
+                    rules);
 }
 
 } // namespace
+
+unknown_key::unknown_key(const std::string& message, const std::vector<key_rule>& rules)
+    : input_error(message), known_(std::make_shared<std::vector<std::string>>()) {
+  for (const auto& rule : rules)
+    known_->push_back(rule.key);
+}
 
 const setting* find_setting(const setting_list& settings, std::string_view key) {
   const auto last = std::find_if(settings.rbegin(), settings.rend(),

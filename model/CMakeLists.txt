@@ -16,6 +16,9 @@ troupe_library(troupe_recipe
   SOURCES errand.cpp recipe.cpp weights_file.cpp
   LINK troupe_data troupe_safetensors)
 
+# What user code reports of itself.
+troupe_library(troupe_report SOURCES report.cpp scalar_board.cpp LINK troupe_config troupe_meter)
+
 if(TROUPE_WORKER)
   troupe_library(troupe_kernels SOURCES kernels.cpp)
   # Fusing a product with a sum, where a processor can, would change the bits.
@@ -35,7 +38,7 @@ if(TROUPE_WORKER)
             learner.cpp progress.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
             loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
-    LINK troupe_comm troupe_data troupe_kernels troupe_model_files troupe::torch)
+    LINK troupe_comm troupe_data troupe_kernels troupe_model_files troupe_report troupe::torch)
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

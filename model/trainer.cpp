@@ -20,6 +20,7 @@
 #include "model/schedule.hpp"
 #include "model/state_sync.hpp"
 #include "model/tensor_file.hpp"
+#include "model/timed_exchange.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <ATen/ATen.h>
@@ -107,6 +108,7 @@ struct trainer::impl {
   template <class Fetch>
   batch load(const Fetch& fetch, const communicator& world, const std::stop_token& stop) const {
     throw_if_ended(world, stop);
+    const timed_as loading(activity::data);
     batch input{.step = state.counters.step,
                 .rank = world.rank(),
                 .stop = stop,
@@ -304,12 +306,13 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
   self.open();
   self.sums.begin(world, self.one_pass_each(world));
   self.learn_share(world, stop);
-  self.sums.start_rest();
-  // A copy, unlike a mean, suits integers and constants too.
-  if (state.buffer_bytes().numel() > 0)
-    world.start_broadcast(state.buffer_bytes(),
-                          self.stream ? self.stream->first_rank_with_samples() : 0);
-  world.wait();
+  timed_exchange(world, self.device, [&] {
+    self.sums.start_rest();
+    // A copy, unlike a mean, suits integers and constants too.
+    if (state.buffer_bytes().numel() > 0)
+      world.start_broadcast(state.buffer_bytes(),
+                            self.stream ? self.stream->first_rank_with_samples() : 0);
+  });
 
   // The step commits: nothing from here on waits for another member.
   const auto& reduced = self.sums.result();

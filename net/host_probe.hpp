@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -26,6 +27,9 @@ int probe_cpus();
 gpu_probe probe_gpus();
 
 std::string host_name();
+
+/// The memory that this process has resident; 0 if that cannot be read.
+int64_t resident_bytes();
 
 /// Those of `all` that a value of `CUDA_VISIBLE_DEVICES` names, in its order. As in CUDA, the list
 /// ends at its first bad entry. A `MIG-` entry is a device whose index is its place in the list.

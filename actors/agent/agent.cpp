@@ -58,10 +58,16 @@ agent::behavior_type agent::make_behavior() {
         known->second.output_in_flight = false;
         forward_output(message.worker);
       },
+      [this](const node_checkup& message) {
+        auto reply = make_response_promise<node_findings>();
+        on(message, reply);
+        return reply;
+      },
   };
 }
 
 void agent::on_exit() {
+  checkups_.clear();
   keeper_.reset();
   data_.clear();
   supervisor_ = nullptr;

@@ -5,8 +5,11 @@
 #include "actors/wire/basic_actor.hpp"
 #include "actors/wire/runtime.hpp"
 
+#include <caf/typed_response_promise.hpp>
+
 #include <deque>
 #include <memory>
+#include <thread>
 
 namespace troupe {
 
@@ -43,6 +46,18 @@ private:
     std::optional<data_opened> result;
   };
 
+  using checkup_promise = caf::typed_response_promise<node_findings>;
+
+  struct running_checkup {
+    checkup_promise reply;
+    std::jthread thread;
+  };
+
+  // agent_checkups.cpp
+  void on(const node_checkup& message, checkup_promise reply);
+  node_findings open_test_port();
+
+  // agent.cpp
   void start(const start_worker& message);
   void open(const open_data& message);
   void forward_output(worker_id id);
@@ -66,6 +81,10 @@ private:
   std::deque<worker_exit> exits_;
   std::map<job_id, data_entry> data_;
   std::function<void()> on_left_;
+  std::map<int64_t, running_checkup> checkups_;
+  int64_t last_checkup_ = 0;
+  unique_fd test_port_;
+  int test_port_users_ = 0;
 };
 
 } // namespace troupe

@@ -1,5 +1,6 @@
 #include "actors/agent/node_setup.hpp"
 
+#include "actors/state/checkup.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "net/home.hpp"
@@ -51,8 +52,9 @@ node_setup::node_setup(const agent_options& options, const notice_sink& notice)
   if (!options.gpus && !probe.devices.empty() && !fs::exists(cuda_module_))
     probe = {.problem = "this build has no CUDA module; install the CUDA toolkit, use a libtorch "
                         "built with CUDA, and build again"};
-  if (!options.gpus && !probe.problem.empty())
-    notice("GPUs cannot be used: " + probe.problem);
+  gpu_problem_ = options.gpus ? "" : probe.problem;
+  if (!gpu_problem_.empty())
+    notice("GPUs cannot be used: " + gpu_problem_);
 
   std::map<int, std::string> ids;
   for (const auto& device : probe.devices)
@@ -82,6 +84,14 @@ std::string node_setup::show_gpus(worker_identity& identity, const worker_kind& 
     }
   }
   return fmt::format("{}", fmt::join(visible, ","));
+}
+
+process_spec node_setup::checkup_process() const {
+  auto spec = worker_program_process("");
+  spec.environment[checkup_variable] = offer_.gpus.empty() ? "" : cuda_module_.string();
+  worker_identity nobody;
+  spec.environment["CUDA_VISIBLE_DEVICES"] = show_gpus(nobody, {});
+  return spec;
 }
 
 process_spec node_setup::runner_process(worker_identity identity, const worker_kind& kind,

@@ -29,6 +29,12 @@ public:
   process_spec runner_process(worker_identity identity, const worker_kind& kind,
                               const script_launch& launch) const;
 
+  /// The built-in worker program, made to check itself and all GPUs. Throws `input_error`.
+  process_spec checkup_process() const;
+
+  /// Why GPUs that are there cannot be used; empty if nothing is amiss.
+  const std::string& gpu_problem() const { return gpu_problem_; }
+
 private:
   /// Notes in `identity` which GPUs a process of this kind sees, and returns their ids as a list.
   std::string show_gpus(worker_identity& identity, const worker_kind& kind) const;
@@ -36,6 +42,7 @@ private:
   node_offer offer_;
   std::vector<std::string> gpu_ids_;
   std::filesystem::path cuda_module_;
+  std::string gpu_problem_;
 };
 
 } // namespace troupe

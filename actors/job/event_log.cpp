@@ -11,11 +11,11 @@ using json = nlohmann::ordered_json;
 
 constexpr size_t most_recent_events = 256;
 
+} // namespace
+
 double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
-
-} // namespace
 
 struct event_log::event {
   const char* name;
@@ -30,7 +30,8 @@ struct event_log::event {
 };
 
 event_log::event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish)
-    : job_(job), folder_(folder), publish_(std::move(publish)), logged_step_(folder.past().step) {}
+    : job_(job), folder_(folder), publish_(std::move(publish)),
+      plots_(folder.path() / "tensorboard"), logged_step_(folder.past().step) {}
 
 void event_log::started(const std::string& supervisor) {
   emit({"started", {{"supervisor", supervisor}}});
@@ -100,9 +101,14 @@ void event_log::finished(const job_status& now) {
   emit({"finished", fields});
 }
 
-void event_log::steps(const std::vector<step_record>& records) {
+void event_log::rewind(int64_t step) {
+  logged_step_ = step;
+  plots_.rewind(unix_seconds(), step);
+}
+
+void event_log::steps(const step_batch& batch) {
   std::string lines;
-  for (const auto& record : records) {
+  for (const auto& record : batch.records) {
     if (record.step <= logged_step_)
       continue;
     logged_step_ = record.step;
@@ -113,18 +119,63 @@ void event_log::steps(const std::vector<step_record>& records) {
                       {"world_size", record.world_size}},
                      record.time.value()};
     lines += step.line(job_) + '\n';
+    std::vector<tensorboard_file::value> values{
+        {"train/loss", record.loss.value()},
+        {"job/workers", static_cast<double>(record.world_size)}};
+    // The rate is that of now, which says nothing of the earlier steps in a batch that came late.
+    if (const double rate = batch.progress.samples_per_second.value();
+        rate > 0 && &record == &batch.records.back())
+      values.push_back({"job/samples_per_second", rate});
+    plots_.add(step.time, record.step, values);
+    lines += scalars(step.time, record.step, record.scalars);
   }
   if (!lines.empty())
     append(lines);
+  flush_plots();
 }
 
 void event_log::evaluated(int64_t step, const score& result) {
   if (!result.exists || std::exchange(evaluated_step_, step) == step)
     return;
   json fields = {{"step", step}, {"loss", result.loss.value()}};
-  if (result.has_accuracy)
+  plots_.add(unix_seconds(), step, {{"test/loss", result.loss.value()}});
+  if (result.has_accuracy) {
     fields["accuracy"] = result.accuracy.value();
+    plots_.add(unix_seconds(), step, {{"test/accuracy", result.accuracy.value()}});
+  }
   emit({"evaluated", fields});
+  flush_plots();
+}
+
+void event_log::last_scalars(const step_batch& last) {
+  const auto step = last.progress.step;
+  if (last.last_scalars.empty() || std::exchange(last_scalars_step_, step) == step)
+    return;
+  append(scalars(unix_seconds(), step, last.last_scalars));
+  flush_plots();
+}
+
+std::string event_log::scalars(double time, int64_t step, const std::vector<scalar>& values) {
+  if (values.empty())
+    return {};
+  json named;
+  std::vector<tensorboard_file::value> plotted;
+  for (const auto& each : values) {
+    named[each.name] = each.value.value();
+    plotted.push_back({each.name, each.value.value()});
+  }
+  plots_.add(time, step, plotted);
+  return event{"scalars", {{"step", step}, {"values", named}}, time}.line(job_) + '\n';
+}
+
+void event_log::flush_plots() {
+  try {
+    plots_.flush();
+  } catch (const std::system_error& error) {
+    // Of a full disk, the user has been told.
+    if (lost_events_ == 0 && !std::exchange(plots_failing_, true))
+      notice(std::string(error.what()) + "; training goes on, with gaps in its plots");
+  }
 }
 
 void event_log::emit(const event& what) {

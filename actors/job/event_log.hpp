@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/disk/run_folder.hpp"
+#include "actors/disk/tensorboard_file.hpp"
 #include "actors/wire/messages.hpp"
 
 #include <deque>
@@ -9,7 +10,11 @@
 
 namespace troupe {
 
-/// Writes a job's `events.jsonl`, and passes all but the steps on to those who follow the job.
+/// The time, as events give it.
+double unix_seconds();
+
+/// Writes a job's `events.jsonl` and its plots, and passes all but the steps and scalars on to
+/// those who follow the job.
 class event_log {
 public:
   event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish);
@@ -25,12 +30,13 @@ public:
   void checkpoint(int64_t step, const std::string& path);
   void finished(const job_status& now);
 
-  /// Drops those that are written already, as does the next.
-  void steps(const std::vector<step_record>& records);
+  /// Drops those that are written already, as do the next two.
+  void steps(const step_batch& batch);
   void evaluated(int64_t step, const score& result);
+  void last_scalars(const step_batch& last);
 
   /// The steps after `step` will be run again.
-  void rewind(int64_t step) { logged_step_ = step; }
+  void rewind(int64_t step);
   int64_t logged_step() const { return logged_step_; }
 
   /// The latest events but for the steps.
@@ -39,6 +45,9 @@ public:
 private:
   struct event;
 
+  /// Plots them, and returns their line.
+  std::string scalars(double time, int64_t step, const std::vector<scalar>& values);
+  void flush_plots();
   void emit(const event& what);
   void append(const std::string& lines);
   void announce(const std::string& line);
@@ -46,10 +55,13 @@ private:
   job_id job_;
   run_folder& folder_;
   std::function<void(const job_event&)> publish_;
+  tensorboard_file plots_;
+  bool plots_failing_ = false;
   std::deque<job_event> recent_;
   int64_t last_number_ = 0;
   int64_t logged_step_;
   int64_t evaluated_step_ = no_step;
+  int64_t last_scalars_step_ = no_step;
   int64_t lost_events_ = 0; ///< Since the disk last took one.
 };
 

@@ -70,6 +70,10 @@ job::behavior_type job::make_behavior() {
       [this](const logs_taken&) { logs_.taken(sender_as<caf::actor_addr>()); },
       [this](const worker_report& message) { on(message); },
       [this](const step_batch& message) { on(message); },
+      [this](const rank_report& message) {
+        if (members_.has_member(message.worker))
+          ranks_.take(message.worker, message.vitals);
+      },
       [this](const key_value& message) { on(message); },
       [this](const key_wanted& message) { on(message); },
       [this](file_chunk& message) { on(std::move(message)); },
@@ -110,7 +114,9 @@ void job::start() {
     ranked_ = has_trained_ = members_.generation() > 0;
     progress_.step = events_->logged_step();
     for (const auto& entry : setup_.record.membership.members)
-      workers_[entry.terms.worker].terms = entry.terms;
+      workers_[entry.terms.worker] = {.terms = entry.terms, .has_trained = entry.may_hold};
+    if (has_trained_)
+      diary_.adopted();
     events_->adopted(setup_.supervisor_address);
   } else {
     events_->started(setup_.supervisor_address);
@@ -124,8 +130,15 @@ void job::tick() {
   // Time in which this process did not run must not count against the workers.
   const auto now = clock::now();
   const auto elapsed = std::chrono::round<std::chrono::milliseconds>(now - last_tick_);
-  members_.advance(std::min<std::chrono::milliseconds>(elapsed, 2 * tick_interval));
+  const auto awake = std::min<std::chrono::milliseconds>(elapsed, 2 * tick_interval);
+  members_.advance(awake);
+  using seconds = std::chrono::duration<double>;
+  diary_.advance(seconds(now - last_tick_).count(), seconds(awake).count());
   last_tick_ = now;
+  if (now - last_comparison_ >= 1s) {
+    last_comparison_ = now;
+    ranks_.compare();
+  }
 
   const auto interval = setup_.settings.checkpoint_interval;
   if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
@@ -197,10 +210,12 @@ void job::carry_out(const effect::form& what) {
     events_->rewind(step);
   progress_.step = step;
   keys_ = {};
+  diary_.formed(what.reason, step);
   for (auto given : what.orders) {
     given.logged_step = events_->logged_step();
     if (const auto link = workers_.find(given.place.worker); link != workers_.end())
       link->second.rank = given.place.rank;
+    ranks_.expect(given.place.worker);
     tell(given.place.worker, std::move(given));
   }
   events_->ranked(status(), what.reason, step);
@@ -222,6 +237,7 @@ void job::carry_out(const effect::kill& what) {
 
 void job::carry_out(const effect::lost& what) {
   unlink(what.who.worker);
+  diary_.lost_worker();
   events_->lost(what.who, what.cause);
 }
 
@@ -230,7 +246,16 @@ void job::carry_out(const effect::resumed& what) {
   if (const auto since = std::exchange(stopped_training_, std::nullopt); since && has_trained_)
     pause_ms = std::chrono::duration<double, std::milli>(clock::now() - *since).count();
   has_trained_ = true;
-  events_->resumed(status(), what.step, pause_ms);
+  const auto now = status();
+  for (const auto& member : now.members)
+    if (const auto link = workers_.find(member.worker); link != workers_.end() && member.rank >= 0)
+      link->second.has_trained = true;
+  std::optional<membership_change> change;
+  if (pause_ms)
+    change = {real::of(unix_seconds()), now.generation, what.step, now.world_size, "",
+              real::of(*pause_ms)};
+  diary_.resumed(change);
+  events_->resumed(now, what.step, pause_ms);
 }
 
 void job::carry_out(const effect::paused& what) {
@@ -243,6 +268,7 @@ void job::carry_out(const effect::fell_back& what) {
         "no worker holds step {} any more; going back to {}", progress_.step,
         what.step > 0 ? fmt::format("the checkpoint of step {}", what.step) : "the start"));
   events_->rewind(what.step);
+  diary_.fell_back(what.step);
   progress_.skipped_steps = 0;
 }
 
@@ -273,6 +299,7 @@ void job::carry_out(const effect::ended&) {
 }
 
 void job::unlink(worker_id worker) {
+  ranks_.forget(worker);
   if (workers_.erase(worker) > 0 && disk_thread_)
     send(disk_thread_, local_task{[desk = desk_, worker] { desk->abandon(worker); }});
 }

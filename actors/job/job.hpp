@@ -2,6 +2,8 @@
 
 #include "actors/disk/run_folder.hpp"
 #include "actors/disk/state_folder.hpp"
+#include "actors/insight/job_diary.hpp"
+#include "actors/insight/rank_board.hpp"
 #include "actors/job/event_log.hpp"
 #include "actors/job/file_desk.hpp"
 #include "actors/job/key_board.hpp"
@@ -45,6 +47,7 @@ private:
     worker_actor handle;
     data_settings decoded;
     int rank = output_chunk::unranked; ///< In the latest generation that it was in.
+    bool has_trained = false;
   };
 
   /// The latest word of a worker that waits for its stream.
@@ -93,6 +96,7 @@ private:
   // job_clients.cpp
   void on(const job_command& message, promise reply);
   void on(const follow_job& message);
+  void replace(int rank, bool anyway);
   job_status status() const;
   void answer_all(std::vector<promise>& waiting, const job_answer& answer);
 
@@ -114,6 +118,8 @@ private:
   key_board keys_;
   job_progress progress_;
   starvation starved_;
+  rank_board ranks_;
+  job_diary diary_;
 
   takes<> disk_thread_;
   std::shared_ptr<file_desk> desk_; ///< Used only on `disk_thread_`.
@@ -123,6 +129,7 @@ private:
   std::vector<promise> awaiting_checkpoint_;
 
   clock::time_point last_tick_ = clock::now();
+  clock::time_point last_comparison_ = clock::now();
   clock::time_point last_checkpoint_ = clock::now();
   std::optional<clock::time_point> stopped_training_;
   int64_t stored_revision_ = -1;

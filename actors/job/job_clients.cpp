@@ -34,8 +34,10 @@ void job::on(const job_command& message, promise reply) {
     try {
       if (message.what == kind::scale)
         members_.scale(message.number);
-      else
+      else if (message.what == kind::drain)
         members_.drain(message.number);
+      else
+        replace(message.number, message.what == kind::replace_anyway);
       settle();
       reply.deliver(job_answer{.status = status()});
     } catch (const input_error& error) {
@@ -56,13 +58,41 @@ void job::on(const follow_job& message) {
   followers_.emplace(follower.address(), follower);
 }
 
+/// For a worker that may be stuck, so it is not asked: the job goes on as if it had died.
+void job::replace(int rank, bool anyway) {
+  const auto members = members_.status().members;
+  const auto target = std::ranges::find(members, rank, &member_status::rank);
+  if (target == members.end())
+    throw input_error(fmt::format("job {0} has no rank {1}; `status {0}` lists its ranks",
+                                  setup_.record.id, rank));
+  const auto has_the_state = [&](const member_status& other) {
+    return other.worker != target->worker && other.state != "silent" &&
+           members_.has_member(other.worker) && workers_.contains(other.worker) &&
+           workers_.at(other.worker).has_trained;
+  };
+  if (!anyway && std::ranges::none_of(members, has_the_state))
+    throw input_error(
+        fmt::format("no other worker that answers holds the state of job {}; with "
+                    "--force it may go back to its newest checkpoint, or to the start",
+                    setup_.record.id));
+  members_.gone(target->worker, "was killed on request");
+  settle();
+  unlink(target->worker);
+  send(setup_.supervisor, worker_evicted{target->worker});
+}
+
 job_status job::status() const {
   auto result = members_.status();
   result.id = setup_.record.id;
   result.model = setup_.settings.model;
   result.out = setup_.record.out;
   result.progress = progress_;
-  if (result.state != job_state::training)
+  result.history = diary_.history();
+  ranks_.describe(result.members);
+  if (has_ended(result.state))
+    result.history.stalled_seconds = {};
+  const bool stalled = result.history.stalled_seconds.value() > 0;
+  if (result.state != job_state::training || stalled)
     result.progress.samples_per_second = result.progress.steps_per_second = {};
   if (!model_error_.empty() && !members_.stopping())
     result.reason = "waiting to save the model: " + model_error_;
@@ -73,6 +103,9 @@ job_status job::status() const {
       hungry != result.members.end() && starved_.step == progress_.step &&
       clock::now() - starved_.told < std::chrono::seconds(1))
     result.reason = fmt::format("rank {} waits for its stream", hungry->rank);
+  else if (result.state == job_state::training && stalled && model_error_.empty())
+    if (const auto why = stall_reason(result); !why.empty())
+      result.reason = why + (result.reason.empty() ? "" : "; " + result.reason);
   return result;
 }
 

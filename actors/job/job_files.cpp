@@ -36,6 +36,7 @@ void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) 
   } else {
     checkpoint_error_.clear();
     last_checkpoint_ = clock::now();
+    diary_.saved(chunk.step);
     events_->checkpoint(chunk.step, receipt.path);
     answer_all(awaiting_checkpoint_, {.status = status(), .path = receipt.path});
     members_.saved(chunk.step);

@@ -69,8 +69,13 @@ void job::on(const worker_report& message) {
   }
   if (members_.is_current(state.worker, state.generation)) {
     take_steps(message.steps);
-    if (state.at == stage::finished)
+    if (state.at == stage::finished) {
       events_->evaluated(message.steps.progress.step, message.held_out);
+      if (workers_.contains(state.worker) && workers_.at(state.worker).rank <= 0) {
+        events_->last_scalars(message.steps);
+        diary_.reported(message.steps.last_scalars);
+      }
+    }
   }
   members_.reported(state);
   settle_soon();
@@ -95,9 +100,14 @@ void job::on(const step_batch& message) {
 }
 
 void job::take_steps(const step_batch& batch) {
-  events_->steps(batch.records);
+  for (const auto& record : batch.records)
+    if (record.step > events_->logged_step())
+      diary_.reported(record.scalars);
+  events_->steps(batch);
   if (batch.progress.total_steps == 0 || batch.progress.step < progress_.step)
     return;
+  if (!batch.starved || batch.progress.step > progress_.step)
+    diary_.moved(batch.progress, batch.useful_seconds.value());
   // A generation that has not made a step yet does not know the count.
   const auto skipped = std::max(progress_.skipped_steps, batch.progress.skipped_steps);
   progress_ = batch.progress;

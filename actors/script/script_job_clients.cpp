@@ -30,7 +30,7 @@ void script_job::on(const job_command& message, promise reply) {
     refuse(fmt::format("has ended ({})", name_of(outcome_->state)), false);
   } else if (message.what == kind::checkpoint) {
     refuse("is a launched script, which saves its own checkpoints", true);
-  } else if (message.what == kind::drain) {
+  } else if (message.what != kind::scale) {
     refuse("is a launched script, whose ranks all restart together; use `scale`", true);
   } else if (const auto why = objection_to_scale(message.number); !why.empty()) {
     refuse(why, true);

@@ -44,6 +44,20 @@ inline bool has_ended(job_state state) {
   return state >= job_state::completed;
 }
 
+/// How a rank's steps go.
+struct rank_vitals {
+  int64_t step = 0;
+  /// data, compute, waiting, saving or resting; unheard if its reports have stopped; at first
+  /// empty.
+  std::string activity;
+  real data_seconds; ///< The mean of its latest steps, as are the next two; 0 before the first.
+  real compute_seconds;
+  real waiting_seconds;
+  int64_t resident_bytes = 0;
+  int64_t device_bytes = 0;
+  real slowdown; ///< If it is persistently slower: its own work's time over the median's; else 0.
+};
+
 /// One worker of a job. The ranks are -1 while it is not in a generation.
 struct member_status {
   worker_id worker = 0;
@@ -55,6 +69,7 @@ struct member_status {
   int local_rank = -1;
   int local_world_size = 0;
   std::vector<int> gpus; ///< The worker's own.
+  rank_vitals vitals;
 };
 
 /// How far a job has come.
@@ -65,6 +80,41 @@ struct job_progress {
   real loss;                 ///< Of the latest step.
   real samples_per_second;   ///< Over the last few seconds; 0 if not known, as is the next.
   real steps_per_second;
+};
+
+/// A number that user code has reported.
+struct scalar {
+  std::string name;
+  real value;
+};
+
+/// A pause of a job, after which it trained on.
+struct membership_change {
+  real time; ///< In Unix seconds.
+  int64_t generation = 0;
+  int64_t step = 0;
+  int world_size = 0;
+  std::string cause;
+  real pause_ms;
+};
+
+/// The mean loss of some steps, of which this is the last.
+struct loss_point {
+  int64_t step = 0;
+  real loss;
+};
+
+/// What a job has been through, since it first trained under this supervisor.
+struct job_history {
+  real elapsed_seconds;
+  real useful_seconds;  ///< Spent on steps that were neither undone, skipped nor lost.
+  real stalled_seconds; ///< Since it last moved, if that is unusually long ago; else 0.
+  int64_t regroups = 0;
+  int64_t lost_workers = 0;
+  int64_t checkpoint_step = -1;           ///< Of the newest that it has written.
+  std::vector<membership_change> changes; ///< The latest, oldest first.
+  std::vector<loss_point> losses;         ///< The whole curve, thinned out.
+  std::vector<scalar> scalars;            ///< The latest value of each.
 };
 
 struct job_status {
@@ -82,6 +132,7 @@ struct job_status {
   std::vector<member_status> members; ///< In the order of their ranks, the unranked last.
   bool is_script = false;             ///< Then it has no steps, and its generations are attempts.
   int restarts = 0;                   ///< That a script's failures have used up.
+  job_history history;
 };
 
 struct node_status {
@@ -115,6 +166,7 @@ struct cluster_status {
   std::vector<node_status> nodes;
   std::vector<job_status> jobs;
   std::vector<group_status> groups;
+  std::string metrics; ///< The HOST:PORT that serves them, if any does.
 };
 
 } // namespace troupe

@@ -49,6 +49,11 @@ supervisor::behavior_type supervisor::make_behavior() {
       [this](const script_request& message) { return open_script(message); },
       [this](const job_query& message) { return find(message.job); },
       [this](const cluster_query&) { return survey(); },
+      [this](const node_checkup& message) {
+        auto reply = make_response_promise<node_findings>();
+        on(message, reply);
+        return reply;
+      },
   };
 }
 
@@ -177,17 +182,23 @@ void supervisor::on(const leaving& message) {
 }
 
 cluster_found supervisor::survey() const {
-  cluster_found found{.nodes = pool_.status()};
+  cluster_found found{.nodes = pool_.status(), .metrics = setup_.settings.metrics};
   for (auto& node : found.nodes) {
     node.silent = !nodes_.at(node.name).life.answers();
     for (const auto id : pool_.workers_on(node.name))
       if (const int pid = workers_.at(id).pid; pool_.find(id)->job == 0 && pid != 0)
         node.idle_pids.push_back(pid);
   }
-  for (const auto& [id, link] : jobs_)
-    found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
-  for (const auto& [id, link] : scripts_)
-    found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+  const auto list = [&](const auto& links) {
+    for (const auto& [id, link] : links) {
+      found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+      if (!link.ended)
+        found.running.push_back(id);
+    }
+  };
+  list(jobs_);
+  list(scripts_);
+  std::ranges::sort(found.running);
   for (const auto& [id, link] : groups_)
     if (!scripts_.contains(id))
       found.groups.push_back(describe(link));

@@ -8,6 +8,8 @@
 #include "actors/supervisor/pulse.hpp"
 #include "actors/wire/basic_actor.hpp"
 
+#include <caf/typed_response_promise.hpp>
+
 #include <deque>
 #include <memory>
 
@@ -98,6 +100,7 @@ private:
   std::string name_for(const agent_hello& message);
   void reconcile(const std::string& node, const agent_hello& message);
   void on(const data_opened& message);
+  void on(const node_checkup& message, caf::typed_response_promise<node_findings> reply);
   void review_node(const std::string& node);
   void forget_if_deserted(const std::string& node);
   std::optional<std::string> node_of_sender();

@@ -98,6 +98,21 @@ void supervisor::on(const data_opened& message) {
     data.erase(message.job);
 }
 
+void supervisor::on(const node_checkup& message, caf::typed_response_promise<node_findings> reply) {
+  const node_findings silence{{{"agent", finding::verdict::failed,
+                                "it does not answer; see whether the machine is up, and start "
+                                "`troupe agent` there again"}}};
+  const auto link = nodes_.find(message.node);
+  if (link == nodes_.end() || !link->second.life.answers()) {
+    reply.deliver(silence);
+    return;
+  }
+  const std::chrono::seconds patience(message.what == node_checkup::kind::inspect ? 75 : 10);
+  request(link->second.handle, patience, message)
+      .then([reply](node_findings& found) mutable { reply.deliver(std::move(found)); },
+            [reply, silence](const caf::error&) mutable { reply.deliver(silence); });
+}
+
 /// Draws the conclusions from a change in whether a node answers.
 void supervisor::review_node(const std::string& node) {
   if (!nodes_.contains(node))

@@ -1,7 +1,10 @@
 #include "actors/services.hpp"
 
+#include "actors/supervisor/metrics_page.hpp"
 #include "actors/supervisor/supervisor.hpp"
 #include "actors/wire/runtime.hpp"
+#include "config/errors.hpp"
+#include "net/tcp.hpp"
 
 #include <caf/scoped_actor.hpp>
 #include <fmt/format.h>
@@ -26,6 +29,14 @@ supervisor_setup read_setup(const cluster_settings& settings, notice_sink notice
   return setup;
 }
 
+unique_fd listen_for_metrics(const std::string& address) {
+  try {
+    return address.empty() ? unique_fd() : tcp_listen(parse_endpoint(address));
+  } catch (const input_error& error) {
+    throw input_error(std::string("metrics: ") + error.what());
+  }
+}
+
 } // namespace
 
 struct supervisor_service::impl {
@@ -35,7 +46,10 @@ struct supervisor_service::impl {
 
   impl(const impl&) = delete;
   impl& operator=(const impl&) = delete;
-  ~impl() { caf::anon_send_exit(handle, caf::exit_reason::user_shutdown); }
+  ~impl() {
+    metrics.reset();
+    caf::anon_send_exit(handle, caf::exit_reason::user_shutdown);
+  }
 
   /// Runs `task` in the supervisor's actor, and returns or throws what it does.
   template <class Task>
@@ -50,12 +64,18 @@ struct supervisor_service::impl {
   supervisor_actor handle;
   supervisor* self = nullptr;
   endpoint address;
+  std::optional<http_server> metrics;
+  std::string metrics_address;
 };
 
 supervisor_service::supervisor_service(const endpoint& listen, const cluster_settings& settings,
                                        notice_sink notice, const std::filesystem::path& state) {
-  const auto setup = read_setup(settings, std::move(notice), state);
+  auto setup = read_setup(settings, std::move(notice), state);
+  auto metrics_port = listen_for_metrics(settings.metrics);
+  if (metrics_port)
+    setup.settings.metrics = to_string(local_endpoint(metrics_port.get()));
   impl_ = std::make_unique<impl>(settings, setup);
+  impl_->metrics_address = setup.settings.metrics;
   // Agents and workers come back to the port that they know.
   const endpoint where{listen.host, listen.port != 0 ? listen.port : setup.cluster.port};
   // In one task, or a worker that is quick to reconnect would pass for a stray.
@@ -63,6 +83,12 @@ supervisor_service::supervisor_service(const endpoint& listen, const cluster_set
     impl_->address = impl_->actors.publish(impl_->handle, where);
     impl_->self->open(impl_->address);
   });
+  constexpr size_t most_scrapers = 32;
+  if (metrics_port)
+    impl_->metrics.emplace(std::move(metrics_port), most_scrapers,
+                           [own = impl_.get()](const http_request& request) {
+                             return metrics_page(request, own->actors.system(), own->handle);
+                           });
 }
 
 supervisor_service::~supervisor_service() {
@@ -81,6 +107,10 @@ supervisor_service::~supervisor_service() {
 
 const endpoint& supervisor_service::address() const {
   return impl_->address;
+}
+
+const std::string& supervisor_service::metrics_address() const {
+  return impl_->metrics_address;
 }
 
 } // namespace troupe

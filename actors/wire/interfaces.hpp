@@ -42,12 +42,13 @@ using supervisor_actor =
           group_ranked>::extend<answers<group_request, job_found>,
                                 answers<greeting, greeting_reply>, answers<submission, job_found>,
                                 answers<script_request, job_found>, answers<job_query, job_found>,
-                                answers<cluster_query, cluster_found>>;
+                                answers<cluster_query, cluster_found>,
+                                answers<node_checkup, node_findings>>;
 
-using job_actor =
-    takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
-          worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, follow_job,
-          data_described, read_logs, logs_taken>::extend<answers<job_command, job_answer>>;
+using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
+                        worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,
+                        chunk_wanted, follow_job, data_described, read_logs, logs_taken,
+                        rank_report>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -59,7 +60,7 @@ using runner_actor = takes<ping, output_taken, script_prepare, script_begin, scr
                            script_signal, script_remark, script_over>;
 
 using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data,
-                          close_data, output_taken>;
+                          close_data, output_taken>::extend<answers<node_checkup, node_findings>>;
 
 using worker_actor = takes<ping, dismissal, prepare_order, order, form_order, steps_taken,
                            key_value, file_chunk, chunk_taken>;
@@ -145,4 +146,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_signal))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_remark))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_output))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_over))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::rank_report))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_checkup))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_findings))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/state/checkup.hpp"
 #include "actors/state/membership_record.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/protocol.hpp"
@@ -18,7 +19,7 @@
 namespace troupe {
 
 /// Raise it with any change to a message, here or in actors/state/.
-inline constexpr int protocol_version = 3;
+inline constexpr int protocol_version = 4;
 
 /// The most bytes of a file or a log in one message; more would hold up heartbeats.
 inline constexpr size_t chunk_bytes = size_t{1} << 20U;
@@ -201,6 +202,7 @@ struct step_record {
   int world_size = 0;
   real loss;
   real time;
+  std::vector<scalar> scalars;
 };
 
 struct step_batch {
@@ -208,7 +210,14 @@ struct step_batch {
   int64_t generation = 0;
   job_progress progress;
   std::vector<step_record> records;
-  bool starved = false; ///< The worker waits for its stream, which has no deadline.
+  bool starved = false;             ///< The worker waits for its stream, which has no deadline.
+  real useful_seconds;              ///< In this generation.
+  std::vector<scalar> last_scalars; ///< Once it has finished: those that no record has.
+};
+
+struct rank_report {
+  worker_id worker = 0;
+  rank_vitals vitals;
 };
 
 struct steps_taken {
@@ -337,10 +346,21 @@ struct cluster_found {
   std::vector<node_status> nodes;
   std::vector<caf::strong_actor_ptr> jobs;
   std::vector<group_status> groups;
+  std::vector<job_id> running; ///< The jobs that have not ended.
+  std::string metrics;
 };
 
 struct job_command {
-  enum class kind { status, scale, drain, checkpoint, cancel, checkpoint_and_cancel };
+  enum class kind {
+    status,
+    scale,
+    drain,
+    checkpoint,
+    cancel,
+    checkpoint_and_cancel,
+    replace,
+    replace_anyway
+  };
 
   kind what = kind::status;
   int number = 0;

@@ -32,6 +32,7 @@ void compute_thread::require_cuda() const {
 
 void compute_thread::run(compute_listener tell) {
   tell_ = std::move(tell);
+  journal_.meter().attach();
   try {
     if (!identity_.cuda_module.empty())
       load_cuda(identity_.cuda_module);
@@ -182,6 +183,7 @@ void compute_thread::run_steps(const generation& members) {
   const bool leads = members.order.place.rank == 0;
   // Checkpoints of a job that has diverged would push out those from before.
   bool sound = true;
+  const timed_as stepping(activity::compute);
   for (;;) {
     if (save_wanted_ && sound && held_step() < total)
       export_checkpoint();
@@ -200,8 +202,10 @@ void compute_thread::run_steps(const generation& members) {
 }
 
 void compute_thread::finish(const generation& members) {
+  const timed_as scoring(activity::compute);
   const auto result = learner_->evaluate(*members.world, members.aborted.get_token(),
                                          [this] { journal_.note_activity(); });
+  journal_.note_finish();
   tell_.finished(result ? score{true, real::of(result->loss), result->accuracy.has_value(),
                                 real::of(result->accuracy.value_or(0))}
                         : score{});
@@ -217,6 +221,7 @@ void compute_thread::export_checkpoint() {
   save_wanted_ = false;
   if (held_step() == no_step)
     return;
+  const timed_as copying(activity::saving);
   try {
     tell_.exported(file_kind::checkpoint, held_step(),
                    std::make_shared<const std::string>(learner_->export_state()));

@@ -1,5 +1,8 @@
 #include "actors/worker/step_journal.hpp"
 
+#include "model/scalar_board.hpp"
+#include "net/host_probe.hpp"
+
 namespace troupe {
 namespace {
 
@@ -10,6 +13,16 @@ constexpr size_t most_records_of_others = 4'096;
 
 constexpr auto rate_window = std::chrono::seconds(3);
 constexpr auto starving_time = std::chrono::milliseconds(100);
+
+/// A step is useful for this many times the mean, and for this long in any case. The rest of it is
+/// a stall.
+constexpr double most_useful_means = 5;
+constexpr double least_stall_seconds = 0.25;
+
+void take_scalars(std::vector<scalar>& into, const std::string& prefix) {
+  for (const auto& [name, mean] : scalar_board::of_this_process().take())
+    into.push_back({prefix + name, real::of(mean)});
+}
 
 } // namespace
 
@@ -23,6 +36,18 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
   progress_ = {.step = order.step, .total_steps = total_steps, .loss = progress_.loss};
   marks_ = {{clock::now(), order.step, samples_}};
   records_.clear();
+  last_scalars_.clear();
+  useful_seconds_ = 0;
+  useful_steps_ = 0;
+  meter_.restart();
+  told_ = {};
+  vitals_ = {};
+  scalar_board::of_this_process().undo();
+}
+
+void step_journal::clear() {
+  begin({}, 0, 1);
+  scalar_board::of_this_process().clear();
 }
 
 bool step_journal::note(const step_result& result) {
@@ -33,14 +58,33 @@ bool step_journal::note(const step_result& result) {
   progress_.skipped_steps = result.skipped_so_far;
   progress_.loss = real::of(result.loss);
   samples_ += result.samples;
+  scalar_board::of_this_process().commit();
+  if (double seconds = meter_.commit(); !result.skipped) {
+    if (useful_steps_ > 0)
+      seconds = std::min(seconds, least_stall_seconds + most_useful_means * useful_seconds_ /
+                                                            static_cast<double>(useful_steps_));
+    useful_seconds_ += seconds;
+    ++useful_steps_;
+  }
   if (result.step <= order_.logged_step || (!first_ && result.step % log_every_ != 0))
     return false;
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   records_.push_back({result.step, order_.generation, order_.place.world_size, progress_.loss,
                       real::of(now.count())});
+  take_scalars(records_.back().scalars, "");
+  // With scalars, the steps of a long absence would not fit in a message.
+  if (records_.size() > most_records_of_others)
+    records_[records_.size() - most_records_of_others - 1].scalars = std::vector<scalar>();
   if (records_.size() > (order_.place.rank == 0 ? most_records_of_rank_0 : most_records_of_others))
     records_.pop_front();
   return std::exchange(first_, false);
+}
+
+void step_journal::note_finish() {
+  const std::scoped_lock lock(mutex_);
+  take_scalars(last_scalars_, "");
+  scalar_board::of_this_process().commit();
+  take_scalars(last_scalars_, "final/");
 }
 
 void step_journal::note_activity() {
@@ -87,11 +131,27 @@ step_batch step_journal::batch() {
         real::of(static_cast<double>(progress_.step - from.step) / seconds);
     marks_.push_back({now, progress_.step, samples_});
   }
-  return {order_.place.worker,
-          order_.generation,
-          progress_,
-          {records_.begin(), records_.end()},
-          starved()};
+  return {order_.place.worker, order_.generation,
+          progress_,           {records_.begin(), records_.end()},
+          starved(),           real::of(useful_seconds_),
+          last_scalars_};
+}
+
+rank_vitals step_journal::vitals() {
+  const auto resident = resident_bytes();
+  const std::scoped_lock lock(mutex_);
+  const auto now = meter_.read();
+  if (const auto steps = static_cast<double>(now.steps - told_.steps); steps > 0) {
+    vitals_.data_seconds = real::of((now.data_seconds - told_.data_seconds) / steps);
+    vitals_.compute_seconds = real::of((now.compute_seconds - told_.compute_seconds) / steps);
+    vitals_.waiting_seconds = real::of((now.waiting_seconds - told_.waiting_seconds) / steps);
+  }
+  told_ = now;
+  vitals_.step = progress_.step;
+  vitals_.activity = name_of(now.doing);
+  vitals_.resident_bytes = resident;
+  vitals_.device_bytes = now.device_bytes;
+  return vitals_;
 }
 
 void step_journal::confirm(int64_t logged_step) {

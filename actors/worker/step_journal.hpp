@@ -2,6 +2,7 @@
 
 #include "actors/wire/messages.hpp"
 #include "model/learner.hpp"
+#include "net/step_meter.hpp"
 
 #include <chrono>
 #include <deque>
@@ -17,6 +18,9 @@ public:
 
   /// Returns whether this is the generation's first step that the job has no event for.
   bool note(const step_result& result);
+
+  /// Takes the scalars that no logged step has, and those of the evaluation.
+  void note_finish();
 
   /// Notes work that is no step.
   void note_activity();
@@ -37,7 +41,12 @@ public:
   step_batch batch();
 
   void confirm(int64_t logged_step);
-  void clear() { begin({}, 0, 1); }
+  void clear();
+
+  /// The means are of the steps since the last call, or stay as they were if there is none.
+  rank_vitals vitals();
+
+  step_meter& meter() { return meter_; }
 
 private:
   using clock = std::chrono::steady_clock;
@@ -62,6 +71,13 @@ private:
   int64_t samples_ = 0;
   std::deque<mark> marks_;
   std::deque<step_record> records_;
+  std::vector<scalar> last_scalars_;
+  double useful_seconds_ = 0;
+  int64_t useful_steps_ = 0;
+
+  step_meter meter_;
+  step_meter::reading told_; ///< By the last `vitals`, as is the next.
+  rank_vitals vitals_;
 };
 
 } // namespace troupe

@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto report_interval = 50ms;
+constexpr auto least_vitals_interval = 900ms;
 constexpr auto model_retry_delay = 2s;
 
 } // namespace
@@ -61,6 +62,12 @@ void worker::connected(const contact& link, uint16_t port) {
 void worker::on_ping() {
   const auto asker = sender_as<supervisor_actor>();
   send(asker, pong{identity_.worker});
+  // Only with a heartbeat, so that these neither pile up nor swamp the supervisor of a crowd.
+  if (const auto now = std::chrono::steady_clock::now();
+      job_ && now - vitals_sent_ >= least_vitals_interval) {
+    vitals_sent_ = now;
+    send(job_, rank_report{identity_.worker, compute_.journal().vitals()});
+  }
   // A warm worker must not serve the next job with the code from before a rebuild.
   const bool warm = identity_.group == 0 && state_.report().at == stage::idle;
   if (asked_to_leave_ || (warm && program_was_replaced()))

@@ -60,6 +60,7 @@ private:
   std::stop_source released_;
   std::optional<generation> generation_;
   score held_out_;
+  std::chrono::steady_clock::time_point vitals_sent_;
   bool steps_in_flight_ = false;
   bool ticking_ = false;
 };

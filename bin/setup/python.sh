@@ -4,6 +4,7 @@ venv=$root/build/venv
 groups=() # those still to install
 
 test_wheels=(numpy safetensors)
+reader_wheels=(pyte tensorboard) # what reads screens and event files in tests
 lint_wheels=(ruff==0.14.0 mypy==1.18.2)
 ray_wheels=('ray[train]==2.61.0')
 
@@ -31,12 +32,17 @@ want_group() {
 
 plan_tools() {
   if wants tests; then want_group test_tools "${test_wheels[*]} (20 MB)"; fi
+  if wants tests; then want_group readers "${reader_wheels[*]} (25 MB)"; fi
   if wants lint; then want_group lint_tools "${lint_wheels[*]} (30 MB)"; fi
   if wants ray; then want_group ray "${ray_wheels[*]} (150 MB)"; fi
 }
 
 install_test_tools() {
   pip_install "${test_wheels[@]}"
+}
+
+install_readers() {
+  pip_install "${reader_wheels[@]}"
 }
 
 install_lint_tools() {

@@ -52,6 +52,8 @@ find_missing_for_building() {
   need "inih 55 or later, with Debian's run-time switches" "libinih-dev (>= 55)" has_headers ini.h
   need "libcsv" libcsv-dev has_headers csv.h
   need "utf8proc" libutf8proc-dev has_headers utf8proc.h
+  need "libedit" libedit-dev has_headers histedit.h
+  need "protozero" libprotozero-dev has_headers protozero/pbf_writer.hpp
 }
 
 find_missing_for_tests() {
@@ -59,7 +61,8 @@ find_missing_for_tests() {
   need "RapidCheck" librapidcheck-dev has_headers rapidcheck.h
   need "iproute2" iproute2 has_admin_program ip
   need "nftables" nftables has_admin_program nft
-  # Only on request, since Debian starts the server that it installs.
+  # Only on request, since Debian starts the servers that it installs.
+  [[ ${TROUPE_PROMTOOL-} != ON ]] || need "Prometheus, for its promtool" prometheus has_program promtool
   [[ ${TROUPE_SSHD-} != ON ]] || need "OpenSSH's server" openssh-server has_admin_program sshd
 }
 

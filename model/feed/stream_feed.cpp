@@ -2,6 +2,7 @@
 
 #include "model/feed/rows.hpp"
 #include "model/runtime.hpp"
+#include "model/timed_exchange.hpp"
 
 #include <ATen/ATen.h>
 
@@ -27,6 +28,7 @@ public:
 
 private:
   const std::function<void(bool)>& tell_;
+  timed_as loading_{activity::data};
 };
 
 } // namespace
@@ -74,8 +76,7 @@ bool stream_feed::gather(int64_t step, communicator& world, const std::stop_toke
     counts[world.rank()] = taken_count_;
     running = ended_ ? 0 : 1;
     const auto shared = lent.add(table.to(device_));
-    world.start_all_reduce(shared);
-    world.wait();
+    timed_exchange(world, device_, [&] { world.start_all_reduce(shared); });
     table.copy_(shared);
     lent.clear();
 

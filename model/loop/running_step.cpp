@@ -22,6 +22,7 @@ index_range running_step::share() const {
 at::Tensor running_step::samples() const {
   if (!plan_.order)
     throw std::logic_error("step.samples() needs the number of samples; call loop.use_samples");
+  const timed_as loading(activity::data);
   std::vector<int64_t> indices;
   plan_.order->select(place_.number, share(), indices);
   return at::tensor(indices, at::kLong);

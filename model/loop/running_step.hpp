@@ -3,6 +3,7 @@
 #include "model/loop/loop_plan.hpp"
 #include "model/loop/step_exchange.hpp"
 #include "net/comm/blocking_collectives.hpp"
+#include "net/step_meter.hpp"
 
 namespace troupe {
 
@@ -21,13 +22,21 @@ public:
   int rank() const override { return peers_.rank(); }
   int size() const override { return peers_.size(); }
   void all_reduce(const at::Tensor& tensor, reduce_op how) override {
+    const timed_as peers(activity::waiting);
     peers_.all_reduce(tensor, how);
   }
-  void broadcast(const at::Tensor& tensor, int root) override { peers_.broadcast(tensor, root); }
+  void broadcast(const at::Tensor& tensor, int root) override {
+    const timed_as peers(activity::waiting);
+    peers_.broadcast(tensor, root);
+  }
   std::vector<at::Tensor> all_gather(const at::Tensor& tensor) override {
+    const timed_as peers(activity::waiting);
     return peers_.all_gather(tensor);
   }
-  void barrier() override { peers_.barrier(); }
+  void barrier() override {
+    const timed_as peers(activity::waiting);
+    peers_.barrier();
+  }
 
   int64_t number() const override { return place_.number; }
   std::stop_token stop() const override { return place_.stop; }

@@ -1,6 +1,7 @@
 #include "model/loop/step_exchange.hpp"
 
 #include "model/summation.hpp"
+#include "model/timed_exchange.hpp"
 
 #include <ATen/ATen.h>
 
@@ -41,8 +42,7 @@ bool step_exchange::average_gradients(communicator& world,
   }
   tail.push_back(weight);
   flat.slice(0, size).copy_(at::from_blob(tail.data(), {std::ssize(tail)}, at::kDouble));
-  world.start_all_reduce(flat);
-  world.wait();
+  timed_exchange(world, device_, [&] { world.start_all_reduce(flat); });
   lent_.clear();
 
   const auto report =
@@ -74,7 +74,6 @@ step_tally step_exchange::close(communicator& world, const at::Tensor& loss, ste
                                          counts ? own.weight : 0, static_cast<double>(own.samples),
                                          own.finite ? 0.0 : 1.0};
   const auto shared = lent_.add(at::tensor(at::ArrayRef(numbers), at::kDouble).to(device_));
-  world.start_all_reduce(shared);
 
   at::Tensor packed;
   if (!buffers.empty() && world.size() > 1) {
@@ -83,9 +82,12 @@ step_tally step_exchange::close(communicator& world, const at::Tensor& loss, ste
     for (const auto& buffer : buffers)
       pieces.push_back(buffer.contiguous().view({buffer.numel()}).view(at::kByte));
     packed = lent_.add(at::cat(pieces));
-    world.start_broadcast(packed, 0);
   }
-  world.wait();
+  timed_exchange(world, device_, [&] {
+    world.start_all_reduce(shared);
+    if (packed.defined())
+      world.start_broadcast(packed, 0);
+  });
   lent_.clear();
   if (packed.defined() && world.rank() != 0) {
     int64_t begin = 0;

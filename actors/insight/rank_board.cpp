@@ -1,0 +1,130 @@
+#include "actors/insight/rank_board.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace troupe {
+namespace {
+
+/// A rank is slow if its own work takes this many times the median's, and the difference is this
+/// share of its step, in this many comparisons in a row.
+constexpr double least_slowdown = 1.3;
+constexpr double least_share_of_step = 0.1;
+constexpr int strikes_to_flag = 5;
+
+double own_seconds(const rank_vitals& vitals) {
+  return vitals.data_seconds.value() + vitals.compute_seconds.value();
+}
+
+bool is_unheard(const member_status& member) {
+  return member.vitals.activity == "unheard" || member.state == "silent";
+}
+
+bool is_busy(const member_status& member) {
+  const auto& doing = member.vitals.activity;
+  return doing == "data" || doing == "compute" || doing == "saving";
+}
+
+const char* predicate_for(const member_status& member) {
+  return is_unheard(member)                   ? "does not answer"
+         : member.vitals.activity == "data"   ? "is still loading its data"
+         : member.vitals.activity == "saving" ? "is copying the state for a checkpoint"
+                                              : "is still computing";
+}
+
+} // namespace
+
+void rank_board::expect(worker_id worker) {
+  entries_[worker].heard[0] = ++reports_;
+}
+
+void rank_board::take(worker_id worker, const rank_vitals& vitals) {
+  auto& own = entries_[worker];
+  own.vitals = vitals;
+  own.heard = {++reports_, own.heard[0], own.heard[1]};
+}
+
+void rank_board::compare() {
+  std::vector<double> times;
+  for (const auto& [worker, each] : entries_)
+    if (own_seconds(each.vitals) > 0)
+      times.push_back(own_seconds(each.vitals));
+  if (times.empty())
+    return;
+  // The lower median, so that of two ranks one can be slow.
+  const auto median = times.begin() + (std::ssize(times) - 1) / 2;
+  std::ranges::nth_element(times, median);
+  for (auto& [worker, each] : entries_) {
+    const double own = own_seconds(each.vitals);
+    if (own <= 0 || std::exchange(each.compared_step, each.vitals.step) == each.vitals.step)
+      continue;
+    const double step = own + each.vitals.waiting_seconds.value();
+    if (own >= least_slowdown * *median && own - *median >= least_share_of_step * step) {
+      each.strikes = std::min(each.strikes + 1, strikes_to_flag);
+      if (each.strikes == strikes_to_flag)
+        each.slowdown = own / *median;
+    } else {
+      // One good second does not clear a rank that is flagged.
+      each.strikes = each.slowdown > 0 ? std::max(each.strikes - 2, 0) : 0;
+      if (each.strikes == 0)
+        each.slowdown = 0;
+    }
+  }
+}
+
+void rank_board::describe(std::vector<member_status>& members) const {
+  // Unheard is who has not reported while another did three times, however often that is.
+  int64_t overdue_before = 0;
+  for (const auto& [worker, each] : entries_)
+    overdue_before = std::max(overdue_before, each.heard.back());
+  for (auto& member : members) {
+    const auto found = entries_.find(member.worker);
+    if (found == entries_.end())
+      continue;
+    member.vitals = found->second.vitals;
+    member.vitals.slowdown = real::of(found->second.slowdown);
+    if (found->second.heard[0] < overdue_before)
+      member.vitals.activity = "unheard";
+  }
+}
+
+std::vector<const member_status*> ranks_holding_up(const job_status& job) {
+  std::vector<const member_status*> unheard;
+  std::vector<const member_status*> busy;
+  size_t ranked = 0;
+  for (const auto& member : job.members) {
+    if (member.rank < 0)
+      continue;
+    ++ranked;
+    if (is_unheard(member))
+      unheard.push_back(&member);
+    else if (is_busy(member))
+      busy.push_back(&member);
+  }
+  if (job.history.stalled_seconds.value() <= 0 || busy.size() == ranked)
+    return {};
+  unheard.insert(unheard.end(), busy.begin(), busy.end());
+  return unheard;
+}
+
+std::string stall_reason(const job_status& job) {
+  if (const auto late = ranks_holding_up(job); !late.empty())
+    return fmt::format("rank {} on node {} {}{}, and the other ranks wait", late[0]->rank,
+                       late[0]->node, predicate_for(*late[0]),
+                       late.size() > 1 ? fmt::format(" ({} ranks are late)", late.size()) : "");
+  if (job.members.empty())
+    return {};
+  const auto& first = job.members.front();
+  if (is_busy(first))
+    return fmt::format("rank 0{} {}", job.world_size > 1 ? ", like every other," : "",
+                       predicate_for(first));
+  if (first.vitals.activity == "waiting")
+    return "every rank waits for the others, which points at the network between them";
+  return job.progress.step == job.progress.total_steps && job.progress.step > 0
+             ? "the model is being written"
+             : "";
+}
+
+} // namespace troupe

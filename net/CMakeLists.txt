@@ -7,8 +7,13 @@ troupe_library(troupe_process
 troupe_library(troupe_net
   SOURCES endpoint.cpp frame_link.cpp gate.cpp gate_link.cpp home.cpp host_probe.cpp
           supervisor_record.cpp tcp.cpp tls.cpp
-  LINK troupe_posix Boost::headers OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
+          world/board.cpp world/board_link.cpp world/board_service.cpp world/board_signals.cpp
+  LINK troupe_config troupe_posix Boost::headers OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TROUPE_WORKER)
   add_subdirectory(comm)
+  troupe_library(troupe_world
+    SOURCES world/device_turn.cpp world/member.cpp world/member_life.cpp world/operation.cpp
+            world/wire.cpp world/wire_collectives.cpp world/world.cpp
+    LINK troupe_comm troupe_net)
 endif()

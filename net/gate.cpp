@@ -114,9 +114,11 @@ struct gate::impl {
       drop_a_stranger();
     try {
       add_link(std::move(wire), tls_role::server, steady_clock::now() + handshake_time,
-               [this](tls_result /*result*/, unique_fd plain) {
-                 if (plain)
-                   admit(std::move(plain));
+               [this, id = next_id](tls_result /*result*/, unique_fd plain) {
+                 if (!plain)
+                   return;
+                 if (const auto& take = links.at(id)->by_side_door() ? admit_at_side : admit)
+                   take(std::move(plain));
                });
     } catch (const std::runtime_error&) {
       return false;
@@ -138,7 +140,8 @@ struct gate::impl {
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> work{io.get_executor()};
   watched_fd listener{io};
   boost::asio::steady_timer pause{io};
-  std::function<void(unique_fd)> admit;
+  admission admit;
+  admission admit_at_side;
   uint64_t next_id = 0;
   std::map<uint64_t, std::shared_ptr<gate_link>> links;
   std::map<uint64_t, gate_link*> strangers; ///< Accepted and still in their handshake.
@@ -168,7 +171,7 @@ gate::~gate() {
   impl_->thread.join();
 }
 
-endpoint gate::listen(const endpoint& where, std::function<void(unique_fd)> admit) {
+endpoint gate::listen(const endpoint& where, admission admit, admission admit_at_side) {
   auto socket = tcp_listen(where);
   const auto port = local_endpoint(socket.get()).port;
   impl_->call([&] {
@@ -176,6 +179,7 @@ endpoint gate::listen(const endpoint& where, std::function<void(unique_fd)> admi
     impl_->listener.assign(socket.get());
     socket.release();
     impl_->admit = std::move(admit);
+    impl_->admit_at_side = std::move(admit_at_side);
     impl_->accept_next();
   });
   return {where.host, port};
@@ -184,11 +188,11 @@ endpoint gate::listen(const endpoint& where, std::function<void(unique_fd)> admi
 void gate::stop_listening() {
   impl_->call([this] {
     impl_->close_port();
-    impl_->admit = nullptr;
+    impl_->admit = impl_->admit_at_side = nullptr;
   });
 }
 
-gate::connection gate::connect(const endpoint& where, std::chrono::milliseconds timeout) {
+gate::connection gate::connect(const endpoint& where, std::chrono::milliseconds timeout, door by) {
   const auto deadline = steady_clock::now() + timeout;
   auto wire = tcp_connect(where, deadline);
   auto local_address = local_endpoint(wire.get()).host;
@@ -196,7 +200,7 @@ gate::connection gate::connect(const endpoint& where, std::chrono::milliseconds 
   const auto greeting = std::make_shared<std::promise<std::pair<tls_result, unique_fd>>>();
   auto greeted = greeting->get_future();
   impl_->call([&] {
-    impl_->add_link(std::move(wire), tls_role::client, deadline,
+    impl_->add_link(std::move(wire), by == door::side ? tls_role::side_client : tls_role::client, deadline,
                     [greeting](tls_result result, unique_fd plain) {
                       greeting->set_value({result, std::move(plain)});
                     });

@@ -42,6 +42,11 @@ public:
     push_back ///< The plain end fills up.
   };
 
+  /// A port can offer two services, and whoever connects picks one.
+  enum class door { front, side };
+
+  using admission = std::function<void(unique_fd)>;
+
   explicit gate(const cluster_key& key, when_behind policy = when_behind::close);
 
   /// Passes on what was already written, for a second at most, then closes everything.
@@ -49,13 +54,13 @@ public:
 
   /// Opens a port and returns it. `admit` runs on the gate's thread and must not block.
   /// Throws `input_error` if the address is in use or not this host's.
-  endpoint listen(const endpoint& where, std::function<void(unique_fd)> admit);
+  endpoint listen(const endpoint& where, admission admit, admission admit_at_side = {});
 
   /// Closes the port. When this returns, `admit` is not running and never will again.
   void stop_listening();
 
   /// Blocks until the peer has proved that it has the key. Throws `gate_error`.
-  connection connect(const endpoint& where, std::chrono::milliseconds timeout);
+  connection connect(const endpoint& where, std::chrono::milliseconds timeout, door by = door::front);
 
 private:
   struct impl;

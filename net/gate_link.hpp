@@ -37,6 +37,7 @@ public:
 
   /// Whether the peer's first message was made with the key.
   bool showed_key() const { return tls_.uses_key(); }
+  bool by_side_door() const { return tls_.by_side_door(); }
 
   /// Sends what was written to the plain end so far, and closes by `deadline`.
   void finish(std::chrono::steady_clock::time_point deadline);

@@ -11,7 +11,10 @@ namespace troupe {
 namespace {
 
 /// The key's public name, which also is the version of the gate's protocol.
-constexpr char key_identity[] = "troupe-1";
+constexpr std::string_view key_identity = "troupe-1";
+
+/// The same key, when it is offered at the side door. Such a session has its own address as data.
+constexpr std::string_view side_identity = "troupe-1-side";
 
 unsigned copy_secret(SSL* session, unsigned char* into, unsigned room) {
   if (room < SHA256_DIGEST_LENGTH)
@@ -22,15 +25,18 @@ unsigned copy_secret(SSL* session, unsigned char* into, unsigned room) {
 
 unsigned offer_key(SSL* session, const char* /*hint*/, char* identity, unsigned identity_room,
                    unsigned char* secret, unsigned secret_room) {
-  if (identity_room < sizeof key_identity)
+  const auto name = SSL_get_app_data(session) != nullptr ? side_identity : key_identity;
+  if (identity_room <= name.size())
     return 0;
-  std::ranges::copy(key_identity, identity);
+  *std::ranges::copy(name, identity).out = '\0';
   return copy_secret(session, secret, secret_room);
 }
 
 unsigned find_key(SSL* session, const char* identity, unsigned char* secret, unsigned room) {
-  const bool ours = identity != nullptr && std::strcmp(identity, key_identity) == 0;
-  return ours ? copy_secret(session, secret, room) : 0;
+  if (identity == nullptr || (identity != key_identity && identity != side_identity))
+    return 0;
+  SSL_set_app_data(session, identity == side_identity ? session : nullptr);
+  return copy_secret(session, secret, room);
 }
 
 void require_tls(bool worked) {
@@ -70,6 +76,8 @@ tls_session::tls_session(const tls_context& context, int socket, tls_role role)
     // No authority is trusted, so a server that answers with a certificate is refused.
     SSL_set_verify(session_.get(), SSL_VERIFY_PEER, nullptr);
     SSL_set_connect_state(session_.get());
+    if (role == tls_role::side_client)
+      SSL_set_app_data(session_.get(), session_.get());
   }
 }
 
@@ -82,6 +90,10 @@ tls_result tls_session::handshake() {
 
 bool tls_session::uses_key() const {
   return SSL_session_reused(session_.get()) == 1;
+}
+
+bool tls_session::by_side_door() const {
+  return SSL_get_app_data(session_.get()) != nullptr;
 }
 
 tls_result tls_session::read(std::span<char> into, size_t& count) {

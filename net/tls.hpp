@@ -25,7 +25,8 @@ private:
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
 };
 
-enum class tls_role { client, server };
+/// A `side_client` asks for the second service of a port.
+enum class tls_role { client, side_client, server };
 
 /// How a call on a session ended.
 enum class tls_result {
@@ -47,6 +48,9 @@ public:
 
   /// Whether the handshake, finished or not, is based on the key.
   bool uses_key() const;
+
+  /// Whether its client is a `side_client`.
+  bool by_side_door() const;
 
   tls_result read(std::span<char> into, size_t& count);
 

@@ -4,6 +4,17 @@
 
 namespace troupe {
 
+/// What the communicators for CPUs have in common.
+class host_communicator : public communicator {
+public:
+  using communicator::communicator;
+
+private:
+  std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
+    return make_communicator(options);
+  }
+};
+
 /// For CPU workers of one node.
 std::shared_ptr<communicator> make_shared_memory_communicator(const communicator_options& options);
 

@@ -53,12 +53,13 @@ void communicator::throw_unless_healthy() const {
 void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
   invariant(!connected_, "a communicator connects once");
   connected_ = true;
+  keys_ = keys;
   attempt([&] { do_connect(keys); });
   throw_unless_healthy();
 }
 
 void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
-  invariant(connected_ || size_ == 1, "connect comes before any operation");
+  invariant(connected_ || size() == 1, "connect comes before any operation");
   require_dense(tensor);
   require_reducible(tensor.scalar_type());
   invariant(how != reduction::fixed_point_sum ||
@@ -68,12 +69,35 @@ void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
 }
 
 void communicator::start_broadcast(const at::Tensor& tensor, int root) {
-  invariant(connected_ || size_ == 1, "connect comes before any operation");
+  invariant(connected_ || size() == 1, "connect comes before any operation");
   require_dense(tensor);
-  if (root < 0 || root >= size_)
+  if (root < 0 || root >= size())
     throw std::invalid_argument("cannot broadcast from rank " + std::to_string(root) +
-                                " in a world of " + std::to_string(size_));
+                                " in a world of " + std::to_string(size()));
   attempt([&] { do_broadcast(tensor, root); });
+}
+
+void communicator::start_transfers(std::span<const tensor_transfer> transfers) {
+  invariant(connected_, "connect comes before any operation");
+  for (const auto& each : transfers)
+    require_dense(*each.tensor);
+  attempt([&] { do_transfers(transfers); });
+}
+
+communicator& communicator::branch(const std::string& name, int rank, int size, bool on_one_node) {
+  auto options = options_;
+  options.rank = rank;
+  options.size = size;
+  if (on_one_node && options.kind == backend::gloo)
+    options.kind = backend::shared_memory;
+  const auto made = make_branch(options);
+  {
+    const std::lock_guard lock(branching_);
+    throw_unless_healthy();
+    branches_.push_back(made);
+  }
+  made->connect(std::make_shared<prefixed_keys>(keys_, name));
+  return *made;
 }
 
 void communicator::wait() {
@@ -81,9 +105,26 @@ void communicator::wait() {
   throw_unless_healthy();
 }
 
+void communicator::fence() {
+  const std::lock_guard lock(branching_);
+  fenced_.store(true);
+  for (const auto& each : branches_)
+    each->fence();
+}
+
+// No branch is added after the fence.
 void communicator::abort() {
   fence();
+  for (const auto& each : branches_)
+    each->abort();
   do_abort();
+}
+
+void communicator::close() {
+  abort();
+  for (const auto& each : branches_)
+    each->close();
+  do_close();
 }
 
 } // namespace troupe

@@ -7,7 +7,10 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <mutex>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace at {
 class Tensor; // NOLINT(readability-identifier-naming)
@@ -38,6 +41,13 @@ struct communicator_options {
   bool spare_cores = false;          ///< Whether waiting may spin.
 };
 
+/// A contiguous tensor on its way to or from a peer.
+struct tensor_transfer {
+  int peer = 0;
+  bool sends = false;
+  const at::Tensor* tensor = nullptr;
+};
+
 /// Collectives among the members of one generation.
 ///
 /// One thread, the owner, makes every call but `fence` and `abort`. The life of a communicator is
@@ -50,12 +60,11 @@ struct communicator_options {
 /// start an operation, on any thread, while the owner is blocked in backward.
 class communicator {
 public:
-  explicit communicator(const communicator_options& options)
-      : rank_(options.rank), size_(options.size) {}
+  explicit communicator(communicator_options options) : options_(std::move(options)) {}
   virtual ~communicator() = default;
 
-  int rank() const { return rank_; }
-  int size() const { return size_; }
+  int rank() const { return options_.rank; }
+  int size() const { return options_.size; }
 
   /// Returns when all members are connected. Throws as `wait` does.
   void connect(const std::shared_ptr<rendezvous>& keys);
@@ -65,6 +74,14 @@ public:
 
   /// Starts to copy `root`'s `tensor` into that of every other member.
   void start_broadcast(const at::Tensor& tensor, int root);
+
+  /// Starts sends and receives that go on together, and that only their peers have to match.
+  /// NCCL alone has this: `host_channels` does the same on CPUs.
+  void start_transfers(std::span<const tensor_transfer> transfers);
+
+  /// Connects some of the members among themselves, under a `name` of their own. The branch is
+  /// fenced, aborted and closed with this communicator. Throws as `wait` does.
+  communicator& branch(const std::string& name, int rank, int size, bool on_one_node);
 
   /// Returns only if all started operations have really finished and there is no fence after that.
   /// Throws `interrupted`, at the latest on `abort`, or `communication_error`.
@@ -77,29 +94,37 @@ public:
   virtual int unreached_rank() const { return -1; }
 
   /// From now on no operation succeeds. Any thread; never blocks.
-  void fence() { fenced_.store(true); }
+  void fence();
   bool fenced() const { return fenced_.load(); }
 
   /// Ends every wait. Only after every member is fenced or evicted. Any thread; never blocks.
   void abort();
 
   /// After `abort`: returns when nothing touches the tensors any more, and frees the resources.
-  virtual void close() = 0;
+  void close();
 
 protected:
   virtual void do_connect(const std::shared_ptr<rendezvous>& keys) = 0;
   virtual void do_all_reduce(const at::Tensor& tensor, reduction how) = 0;
   virtual void do_broadcast(const at::Tensor& tensor, int root) = 0;
+  // Inline, as every virtual function here: the CUDA module does not link this class's code.
+  virtual void do_transfers(std::span<const tensor_transfer> /*transfers*/) {
+    throw std::logic_error("only NCCL's communicator has transfers");
+  }
   virtual void do_wait() = 0;
   virtual void do_abort() = 0;
+  virtual void do_close() = 0;
+  virtual std::shared_ptr<communicator> make_branch(const communicator_options& options) const = 0;
 
 private:
   template <class Call>
   void attempt(const Call& call);
   void throw_unless_healthy() const;
 
-  int rank_;
-  int size_;
+  communicator_options options_;
+  std::shared_ptr<rendezvous> keys_;
+  std::vector<std::shared_ptr<communicator>> branches_;
+  std::mutex branching_; ///< Held to add a branch, and by other threads to use them.
   bool connected_ = false;
   std::exception_ptr failure_;
   std::atomic<bool> fenced_ = false;

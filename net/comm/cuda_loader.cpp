@@ -35,10 +35,10 @@ const cuda_module* open_module(const std::filesystem::path& file) {
   if (library == nullptr)
     refuse_gpus("the CUDA module does not load (" + std::string(::dlerror()) +
                 "); install the CUDA libraries that libtorch depends on and build again");
-  void* entry = ::dlsym(library, "troupe_cuda_module_1");
+  void* entry = ::dlsym(library, "troupe_cuda_module_2");
   if (entry == nullptr)
     refuse_gpus(file.string() + " is not the CUDA module of this version of troupe; build again");
-  return reinterpret_cast<decltype(&troupe_cuda_module_1)>(entry)();
+  return reinterpret_cast<decltype(&troupe_cuda_module_2)>(entry)();
 }
 
 } // namespace

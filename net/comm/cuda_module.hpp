@@ -16,4 +16,4 @@ struct cuda_module {
 
 /// The module's one entry point. Its number changes with the layout of `cuda_module` or
 /// `communicator`, so that a module from another build is refused.
-extern "C" const troupe::cuda_module* troupe_cuda_module_1();
+extern "C" const troupe::cuda_module* troupe_cuda_module_2();

@@ -5,12 +5,11 @@ namespace troupe {
 namespace {
 
 /// A world of one, where every result is already in place.
-class lone_communicator final : public communicator {
+class lone_communicator final : public host_communicator {
 public:
-  using communicator::communicator;
+  using host_communicator::host_communicator;
 
   bool overlaps() const override { return false; }
-  void close() override {}
 
 private:
   void do_connect(const std::shared_ptr<rendezvous>&) override {}
@@ -18,6 +17,7 @@ private:
   void do_broadcast(const at::Tensor&, int) override {}
   void do_wait() override {}
   void do_abort() override {}
+  void do_close() override {}
 };
 
 } // namespace

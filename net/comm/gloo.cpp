@@ -4,10 +4,8 @@
 #include <ATen/core/Tensor.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
-#include <pthread.h>
 #include <thread>
 
 namespace troupe {
@@ -22,12 +20,7 @@ public:
 
   /// The thread's whole life.
   void serve(const std::weak_ptr<rendezvous>& keys) {
-    // Gloo writes to sockets without MSG_NOSIGNAL. Its own thread inherits this mask.
-    sigset_t broken_pipe;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    ::pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
-
+    const broken_pipe_guard guard;
     try {
       mesh_.connect(keys);
       update([&] { connected_ = true; });
@@ -111,21 +104,16 @@ private:
   bool aborted_ = false;
 };
 
-class gloo_communicator final : public communicator {
+class gloo_communicator final : public host_communicator {
 public:
   explicit gloo_communicator(const communicator_options& options)
-      : communicator(options), engine_(std::make_shared<gloo_engine>(options)) {}
+      : host_communicator(options), engine_(std::make_shared<gloo_engine>(options)) {}
 
   // Unlike NCCL's, a torn-down connection gives its peers an error and never junk.
   ~gloo_communicator() override { engine_->abort(); }
 
   bool overlaps() const override { return true; }
   int unreached_rank() const override { return engine_->unreached_rank(); }
-
-  void close() override {
-    abort();
-    engine_->release();
-  }
 
 private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override {
@@ -140,6 +128,7 @@ private:
   }
   void do_wait() override { engine_->wait(); }
   void do_abort() override { engine_->abort(); }
+  void do_close() override { engine_->release(); }
 
   std::shared_ptr<gloo_engine> engine_;
 };

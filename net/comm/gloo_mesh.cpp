@@ -1,12 +1,15 @@
 #include "net/comm/gloo_mesh.hpp"
 
 #include <ATen/ops/from_blob.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include <climits>
 #include <cstdlib>
 #include <deque>
+#include <list>
 #include <mutex>
+#include <set>
 
 namespace troupe {
 namespace {
@@ -114,6 +117,18 @@ c10::intrusive_ptr<c10d::Backend> open_group(const communicator_options& options
 
 } // namespace
 
+broken_pipe_guard::broken_pipe_guard() {
+  sigemptyset(&pipe_);
+  sigaddset(&pipe_, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &pipe_, &before_);
+}
+
+broken_pipe_guard::~broken_pipe_guard() {
+  const timespec at_once{};
+  ::sigtimedwait(&pipe_, nullptr, &at_once);
+  ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+}
+
 struct gloo_mesh::state {
   struct transfer {
     int peer;
@@ -127,6 +142,28 @@ struct gloo_mesh::state {
       throw interrupted();
   }
 
+  using batch = std::vector<transfer>;
+
+  c10::intrusive_ptr<c10d::Work> post(int tag, const byte_transfer& wanted) const {
+    auto tensors = as_tensors(wanted.bytes);
+    return with_peer(wanted.peer, [&] {
+      return wanted.sends ? group->send(tensors, wanted.peer, tag)
+                          : group->recv(tensors, wanted.peer, tag);
+    });
+  }
+
+  bool doomed(const batch& some) const {
+    return stopped ||
+           std::ranges::any_of(some, [&](auto& each) { return cut_off.contains(each.peer); });
+  }
+
+  void wake_doomed() const {
+    for (const auto& some : batches)
+      if (doomed(some))
+        for (const auto& each : some)
+          each.work->abort();
+  }
+
   communicator_options options;
   c10::intrusive_ptr<c10d::Backend> group;
   std::vector<int> connected;
@@ -134,6 +171,8 @@ struct gloo_mesh::state {
   std::atomic<int> unreached = -1;
   std::mutex mutex; ///< Held to change what follows, and by `interrupt` to read it.
   std::deque<transfer> transfers;
+  std::list<batch> batches;
+  std::set<int> cut_off;
   bool stopped = false;
 };
 
@@ -173,17 +212,13 @@ int gloo_mesh::unreached() const {
 }
 
 void gloo_mesh::send(int peer, int tag, byte_span bytes) {
-  if (bytes.empty())
-    return;
-  auto tensors = as_tensors(bytes);
-  state_->add(peer, with_peer(peer, [&] { return state_->group->send(tensors, peer, tag); }));
+  if (!bytes.empty())
+    state_->add(peer, state_->post(tag, {peer, true, bytes}));
 }
 
 void gloo_mesh::receive(int peer, int tag, byte_span bytes) {
-  if (bytes.empty())
-    return;
-  auto tensors = as_tensors(bytes);
-  state_->add(peer, with_peer(peer, [&] { return state_->group->recv(tensors, peer, tag); }));
+  if (!bytes.empty())
+    state_->add(peer, state_->post(tag, {peer, false, bytes}));
 }
 
 void gloo_mesh::finish(size_t count) {
@@ -197,9 +232,45 @@ void gloo_mesh::finish(size_t count) {
   }
 }
 
+void gloo_mesh::exchange(int tag, std::span<const byte_transfer> transfers) {
+  auto& self = *state_;
+  std::list<state::batch> own(1); // Freed after unlocking.
+  const auto batch = own.begin();
+  for (const auto& each : transfers)
+    if (!each.bytes.empty())
+      batch->push_back({each.peer, self.post(tag, each)});
+
+  std::unique_lock lock(self.mutex);
+  bool done = !self.doomed(*batch);
+  self.batches.splice(self.batches.end(), own);
+  lock.unlock();
+  {
+    const auto take_back = c10::make_scope_exit([&] {
+      lock.lock();
+      own.splice(own.end(), self.batches, batch);
+    });
+    for (const auto& each : *batch)
+      done = done && with_peer(each.peer, [&] { return each.work->wait(transfer_timeout); });
+  }
+  if (done)
+    return;
+  // A dropped transfer would block its connection, which is still of use unless its peer is cut.
+  for (const auto& each : *batch)
+    if (!self.stopped && !self.cut_off.contains(each.peer))
+      self.transfers.push_back(each);
+  throw interrupted();
+}
+
+void gloo_mesh::cut(int peer) {
+  const std::lock_guard lock(state_->mutex);
+  state_->cut_off.insert(peer);
+  state_->wake_doomed();
+}
+
 void gloo_mesh::interrupt() {
   const std::lock_guard lock(state_->mutex);
   state_->stopped = true;
+  state_->wake_doomed();
   for (const auto& transfer : state_->transfers)
     transfer.work->abort();
 }

@@ -1,11 +1,24 @@
 #pragma once
 
-#include "net/comm/chunks.hpp"
-#include "net/comm/communicator.hpp"
+#include "net/comm/host_channels.hpp"
 
+#include <csignal>
 #include <memory>
 
 namespace troupe {
+
+/// Keeps SIGPIPE from this thread and from those that it starts: Gloo writes without MSG_NOSIGNAL.
+class broken_pipe_guard {
+public:
+  broken_pipe_guard();
+  broken_pipe_guard(const broken_pipe_guard&) = delete;
+  broken_pipe_guard& operator=(const broken_pipe_guard&) = delete;
+  ~broken_pipe_guard();
+
+private:
+  sigset_t pipe_{};
+  sigset_t before_{};
+};
 
 /// Gloo's connections from one member to all the others, as sends and receives of bytes.
 ///
@@ -13,7 +26,7 @@ namespace troupe {
 /// does not wake a transfer that is half done. A single send or receive can always be woken, and it
 /// knows its peer.
 ///
-/// One thread makes every call but `interrupt`. It must have SIGPIPE blocked.
+/// Unless said otherwise one thread makes the calls. A caller must hold a `broken_pipe_guard`.
 class gloo_mesh {
 public:
   explicit gloo_mesh(const communicator_options& options);
@@ -33,7 +46,11 @@ public:
   /// Waits for the `count` oldest transfers, or for all.
   void finish(size_t count = SIZE_MAX);
 
-  /// Makes `finish` throw `interrupted`, now and later. Any thread.
+  /// Does `transfers` apart from all others. Any thread; see `host_channels` for this and `cut`.
+  void exchange(int tag, std::span<const byte_transfer> transfers);
+  void cut(int peer);
+
+  /// Makes `finish` and `exchange` throw `interrupted`, now and later. Any thread.
   void interrupt();
 
   /// Drops unfinished transfers; their bytes are not touched after this.

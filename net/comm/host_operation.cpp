@@ -3,7 +3,6 @@
 #include <ATen/core/Tensor.h>
 
 namespace troupe {
-namespace {
 
 byte_span host_bytes(const at::Tensor& tensor) {
   if (!tensor.is_cpu())
@@ -11,8 +10,6 @@ byte_span host_bytes(const at::Tensor& tensor) {
                                 " cannot travel between CPU workers");
   return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
 }
-
-} // namespace
 
 host_operation host_operation::all_reduce(const at::Tensor& tensor, reduction how) {
   return {.data = host_bytes(tensor), .type = tensor.scalar_type(), .how = how};

@@ -9,6 +9,9 @@
 
 namespace troupe {
 
+/// The bytes of a contiguous tensor. Throws `std::invalid_argument` if it is on a GPU.
+byte_span host_bytes(const at::Tensor& tensor);
+
 /// A collective on a CPU tensor, as plain bytes.
 struct host_operation {
   /// Both throw `std::invalid_argument` if the tensor is on a GPU.

@@ -143,4 +143,16 @@ unique_fd share_memory(rendezvous& keys, int rank, int size, size_t bytes, int s
   return rank == 0 ? offer_memory(keys, size - 1, bytes, stop) : take_memory(keys, bytes, stop);
 }
 
+shared_mapping::shared_mapping(int memory, size_t bytes)
+    : base_(static_cast<std::byte*>(
+          ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0))),
+      bytes_(bytes) {
+  if (base_ == MAP_FAILED)
+    throw_errno("cannot map shared memory");
+}
+
+shared_mapping::~shared_mapping() {
+  ::munmap(base_, bytes_);
+}
+
 } // namespace troupe

@@ -12,4 +12,19 @@ namespace troupe {
 /// Throws `interrupted` once the descriptor `stop` is readable.
 unique_fd share_memory(rendezvous& keys, int rank, int size, size_t bytes, int stop);
 
+/// Such memory, mapped.
+class shared_mapping {
+public:
+  shared_mapping(int memory, size_t bytes);
+  shared_mapping(const shared_mapping&) = delete;
+  shared_mapping& operator=(const shared_mapping&) = delete;
+  ~shared_mapping();
+
+  std::byte* base() const { return base_; }
+
+private:
+  std::byte* base_;
+  size_t bytes_;
+};
+
 } // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 namespace troupe {
@@ -14,6 +15,22 @@ public:
 
   /// Waits until a member has put `key`. Throws `interrupted` once the generation is aborted.
   virtual std::string get(const std::string& key) = 0;
+};
+
+/// A share of the keys, for a second set of connections in one generation.
+class prefixed_keys final : public rendezvous {
+public:
+  prefixed_keys(std::shared_ptr<rendezvous> keys, const std::string& name)
+      : keys_(std::move(keys)), prefix_(name + "/") {}
+
+  void put(const std::string& key, const std::string& value) override {
+    keys_->put(prefix_ + key, value);
+  }
+  std::string get(const std::string& key) override { return keys_->get(prefix_ + key); }
+
+private:
+  std::shared_ptr<rendezvous> keys_;
+  std::string prefix_;
 };
 
 } // namespace troupe

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "net/comm/doorbell.hpp"
+#include "net/comm/memory_handover.hpp"
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -22,9 +25,6 @@ public:
 
   /// Maps `memory`, which starts out zeroed.
   shared_board(int memory, int rank, int size, bool spin);
-  shared_board(const shared_board&) = delete;
-  shared_board& operator=(const shared_board&) = delete;
-  ~shared_board();
 
   /// What this member will publish in the next `exchange`.
   std::byte* outbox() const { return box(rank_, round_ + 1); }
@@ -40,7 +40,6 @@ public:
   void interrupt();
 
 private:
-  struct doorbell;
   struct member_state;
 
   static size_t header_bytes(int size);
@@ -48,11 +47,8 @@ private:
   member_state& state(int member) const;
   std::byte* box(int member, uint64_t round) const;
   bool all_arrived() const;
-  bool spin_until_all_arrived() const;
-  void sleep_until_all_arrived();
-  void ring() const;
 
-  std::byte* base_;
+  shared_mapping memory_;
   int rank_;
   int size_;
   bool spin_;

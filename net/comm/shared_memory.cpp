@@ -13,21 +13,21 @@ namespace troupe {
 namespace {
 
 /// Does each operation at once, on the calling thread, through a `shared_board`.
-class shared_memory_communicator final : public communicator {
+class shared_memory_communicator final : public host_communicator {
 public:
   explicit shared_memory_communicator(const communicator_options& options)
-      : communicator(options), spin_(options.spare_cores), inputs_(options.size) {}
+      : host_communicator(options), spin_(options.spare_cores), inputs_(options.size) {}
 
   bool overlaps() const override { return false; }
 
-  void close() override {
+private:
+  void do_close() override {
     std::unique_ptr<shared_board> unmapped_after_unlocking;
     const std::lock_guard lock(mutex_);
     unmapped_after_unlocking = std::move(board_);
     stop_.reset();
   }
 
-private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override {
     publish(stop_, unique_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
     if (!stop_)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/ATen_fwd.h>
+#include <memory>
 #include <nccl.h>
 
 namespace troupe {
@@ -10,6 +11,9 @@ namespace troupe {
 class device_stream {
 public:
   virtual ~device_stream() = default;
+
+  /// A second stream on the same device.
+  virtual std::unique_ptr<device_stream> another() const = 0;
 
   /// Makes the device current on the calling thread. Any thread; never throws, since a
   /// broken device fails the next call anyway.

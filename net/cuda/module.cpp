@@ -19,6 +19,10 @@ public:
   explicit cuda_stream(int device)
       : device_(at::kCUDA, static_cast<c10::DeviceIndex>(std::max(device, 0))) {}
 
+  std::unique_ptr<device_stream> another() const override {
+    return std::make_unique<cuda_stream>(device_.index());
+  }
+
   void select_device() override {
     if (c10::cuda::SetDevice(device_.index()) != cudaSuccess)
       cudaGetLastError();
@@ -128,6 +132,6 @@ constexpr cuda_module module_functions{
 } // namespace
 } // namespace troupe
 
-const troupe::cuda_module* troupe_cuda_module_1() {
+const troupe::cuda_module* troupe_cuda_module_2() {
   return &troupe::module_functions;
 }

@@ -41,16 +41,18 @@ public:
 
   bool overlaps() const override { return true; }
 
-  void close() override {
-    fence();
-    do_abort();
+private:
+  void do_close() override {
     if (aborter_.joinable())
       aborter_.join();
     stream_->close();
     in_flight_.clear();
   }
 
-private:
+  std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
+    return make_nccl_communicator(options, stream_->another());
+  }
+
   struct operand {
     at::Tensor given;
     at::Tensor on_device;
@@ -80,15 +82,42 @@ private:
     });
   }
 
+  void do_transfers(std::span<const tensor_transfer> transfers) override {
+    stream_->select_device();
+    std::vector<std::pair<tensor_transfer, void*>> placed;
+    for (const auto& each : transfers)
+      if (each.tensor->numel() > 0)
+        placed.emplace_back(each, hold(*each.tensor, !each.sends));
+    if (placed.empty())
+      return;
+    auto* stream = stream_->after_current_stream();
+    nccl_.launch("send and receive", [&](ncclComm_t comm) {
+      // The end of a group reports what has failed inside it.
+      ncclGroupStart();
+      for (const auto& [each, data] : placed) {
+        if (each.sends)
+          ncclSend(data, each.tensor->nbytes(), ncclUint8, each.peer, comm, stream);
+        else
+          ncclRecv(data, each.tensor->nbytes(), ncclUint8, each.peer, comm, stream);
+      }
+      return ncclGroupEnd();
+    });
+  }
+
   // Holding the tensor keeps libtorch's allocator, which knows nothing of this stream, from
   // handing its memory out again.
+  void* hold(const at::Tensor& tensor, bool written) {
+    const auto placed = stream_->on_device(tensor);
+    in_flight_.push_back({written ? tensor : placed, placed});
+    return placed.data_ptr();
+  }
+
   template <class Call>
   void start(const char* what, const at::Tensor& tensor, const Call& call) {
     if (tensor.numel() == 0)
       return;
     stream_->select_device();
-    in_flight_.push_back({tensor, stream_->on_device(tensor)});
-    void* data = in_flight_.back().on_device.data_ptr();
+    void* data = hold(tensor, true);
     auto* stream = stream_->after_current_stream();
     nccl_.launch(what, [&](ncclComm_t comm) { return call(data, comm, stream); });
   }

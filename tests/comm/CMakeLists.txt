@@ -2,16 +2,16 @@ if(NOT TROUPE_WORKER)
   return()
 endif()
 
-add_executable(comm_rank rank_main.cpp scenarios.cpp)
-target_link_libraries(comm_rank PRIVATE troupe_comm)
+add_executable(comm_rank rank_main.cpp scenarios.cpp world_scenarios.cpp)
+target_link_libraries(comm_rank PRIVATE troupe_world)
 
 troupe_test(comm_lifecycle_test SOURCES lifecycle_test.cpp LINK troupe_comm)
 target_compile_definitions(comm_lifecycle_test
   PRIVATE TROUPE_LIBTORCH_CUDA="${TORCH_ROOT}/lib/libtorch_cuda.so")
 
 # Run as it is, the suite tests shared memory.
-troupe_test(comm_conformance_test SOURCES conformance_test.cpp process_world.cpp
-  LINK troupe_test_support)
+troupe_test(comm_conformance_test SOURCES conformance_test.cpp process_world.cpp worlds_test.cpp
+  LINK troupe_net troupe_test_support)
 add_dependencies(comm_conformance_test comm_rank)
 set(other_back_ends gloo nccl)
 

@@ -16,11 +16,6 @@ using boost::unit_test::precondition;
 
 namespace {
 
-std::string back_end() {
-  const auto& suite = boost::unit_test::framework::master_test_suite();
-  return suite.argc > 1 ? suite.argv[1] : "shared-memory";
-}
-
 bool is_gloo(boost::unit_test::test_unit_id) {
   return back_end() == "gloo";
 }

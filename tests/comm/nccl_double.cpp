@@ -1,12 +1,13 @@
 #include "tests/comm/nccl_double.hpp"
 
 #include "net/comm/back_ends.hpp"
+#include "net/comm/host_channels.hpp"
+#include "net/comm/host_operation.hpp"
 #include "net/cuda/nccl_communicator.hpp"
 #include "tests/comm/folder_rendezvous.hpp"
 
 #include <ATen/ops/from_blob.h>
 
-#include <cstring>
 #include <functional>
 #include <future>
 #include <map>
@@ -54,6 +55,9 @@ bool ended(const std::shared_future<void>& task) {
 // The two types that NCCL's and CUDA's headers leave opaque.
 // NOLINTBEGIN(readability-identifier-naming)
 struct CUstream_st final : device_stream {
+  std::unique_ptr<device_stream> another() const override {
+    return std::make_unique<CUstream_st>();
+  }
   void select_device() override { device_selected = true; }
   at::Tensor on_device(const at::Tensor& tensor) override { return tensor; }
   cudaStream_t after_current_stream() override {
@@ -87,6 +91,7 @@ struct ncclComm {
   std::filesystem::path folder;
   std::shared_ptr<folder_rendezvous> keys;
   std::shared_ptr<communicator> wire;
+  std::unique_ptr<host_channels> pairs;
   std::shared_future<void> joining;
   std::function<void()> deferred_launch;
   int polls_left = 0;
@@ -131,7 +136,31 @@ bool reach_peers(ncclComm& comm, const std::function<void()>& exchange) {
   }
 }
 
-ncclResult_t launch(ncclComm_t handle, cudaStream_t stream, const at::Tensor& tensor,
+bool alone_on_device(ncclComm_t handle) {
+  const std::lock_guard lock(registry_mutex);
+  return !the_switches.one_rank_a_process || std::ranges::all_of(registry, [&](const auto& other) {
+    return other.first == handle || other.second->kernels == 0;
+  });
+}
+
+/// The sends and receives since `ncclGroupStart`.
+struct open_group {
+  ncclComm_t comm = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<byte_transfer> transfers;
+};
+
+thread_local std::optional<open_group> group;
+
+ncclResult_t add_to_group(const byte_transfer& transfer, ncclComm_t handle, cudaStream_t stream) {
+  rule(group.has_value(), "the double sends and receives in a group");
+  group->comm = handle;
+  group->stream = stream;
+  group->transfers.push_back(transfer);
+  return ncclSuccess;
+}
+
+ncclResult_t launch(ncclComm_t handle, cudaStream_t stream, const std::vector<byte_span>& outputs,
                     const std::function<void(communicator&)>& start) {
   const visit call(handle);
   if (!call.comm)
@@ -139,6 +168,7 @@ ncclResult_t launch(ncclComm_t handle, cudaStream_t stream, const at::Tensor& te
   rule(std::exchange(handle->ready, false), "a call waits until the last one has succeeded");
   rule(device_selected, "the device is current");
   rule(std::exchange(stream->follows_inputs, false), "a kernel waits for its inputs");
+  rule(alone_on_device(handle), "no kernel runs beside another communicator's");
   const auto kernel = [=] {
     ++the_counters.kernels_started;
     spin_while([&] {
@@ -148,7 +178,8 @@ ncclResult_t launch(ncclComm_t handle, cudaStream_t stream, const at::Tensor& te
           start(*handle->wire);
           handle->wire->wait();
         })) {
-      std::memset(tensor.data_ptr(), junk, tensor.nbytes());
+      for (const auto output : outputs)
+        std::ranges::fill(output, std::byte{junk});
       ++the_counters.junk_results;
     }
     --handle->kernels;
@@ -202,9 +233,13 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId i
   comm->folder = std::filesystem::temp_directory_path() / id.internal;
   comm->keys = std::make_shared<folder_rendezvous>(comm->folder);
   comm->wire = make_communicator({.rank = rank, .size = size});
+  comm->pairs = make_shared_rings({.rank = rank, .size = size});
   comm->polls_left = the_switches.polls_in_progress;
   comm->joining = std::async(std::launch::async, [raw = comm.get()] {
-    raw->joined = reach_peers(*raw, [&] { raw->wire->connect(raw->keys); });
+    raw->joined = reach_peers(*raw, [&] {
+      raw->pairs->connect(std::make_shared<prefixed_keys>(raw->keys, "pairs"));
+      raw->wire->connect(raw->keys);
+    });
   });
   ++the_counters.live_communicators;
   const std::lock_guard lock(registry_mutex);
@@ -235,7 +270,7 @@ ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDa
                            ncclRedOp_t how, ncclComm_t handle, cudaStream_t stream) {
   rule(input == output && (how == ncclSum || how == ncclMax), "the double sums or maxes in place");
   const auto tensor = view_of(output, count, type);
-  return launch(handle, stream, tensor, [=](communicator& wire) {
+  return launch(handle, stream, {host_bytes(tensor)}, [=](communicator& wire) {
     wire.start_all_reduce(tensor, how == ncclSum ? reduction::sum : reduction::max);
   });
 }
@@ -244,8 +279,35 @@ ncclResult_t ncclBroadcast(const void* input, void* output, size_t count, ncclDa
                            int root, ncclComm_t handle, cudaStream_t stream) {
   rule(input == output, "the double broadcasts in place");
   const auto tensor = view_of(output, count, type);
-  return launch(handle, stream, tensor,
+  return launch(handle, stream, {host_bytes(tensor)},
                 [=](communicator& wire) { wire.start_broadcast(tensor, root); });
+}
+
+ncclResult_t ncclGroupStart() {
+  group.emplace();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t handle, cudaStream_t stream) {
+  return add_to_group({peer, true, host_bytes(view_of(const_cast<void*>(input), count, type))}, handle,
+                      stream);
+}
+
+ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer, ncclComm_t handle,
+                      cudaStream_t stream) {
+  return add_to_group({peer, false, host_bytes(view_of(output, count, type))}, handle, stream);
+}
+
+ncclResult_t ncclGroupEnd() {
+  const auto whole = *std::exchange(group, {});
+  std::vector<byte_span> outputs;
+  for (const auto& each : whole.transfers)
+    if (!each.sends)
+      outputs.push_back(each.bytes);
+  return launch(whole.comm, whole.stream, outputs, [=](communicator&) {
+    whole.comm->pairs->exchange(channel::collectives, whole.transfers);
+  });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
@@ -258,8 +320,10 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   handle->aborted = true;
   handle->keys->abort();
   handle->wire->abort();
+  handle->pairs->interrupt();
   spin_while([&] { return handle->kernels > 0 || !ended(handle->joining); });
   handle->wire->close();
+  handle->pairs->close();
   std::error_code raced_with_a_peer;
   std::filesystem::remove_all(handle->folder, raced_with_a_peer);
   --the_counters.live_communicators;

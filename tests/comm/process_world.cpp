@@ -2,6 +2,8 @@
 
 #include "tests/support/processes.hpp"
 
+#include <boost/test/unit_test.hpp>
+
 #include <csignal>
 #include <sstream>
 
@@ -30,6 +32,8 @@ std::optional<std::string> rest_of_line(const std::string& text, const std::stri
   return rest.substr(rest.starts_with(' ') ? 1 : 0);
 }
 
+} // namespace
+
 std::string await_line(child_process& process, const std::string& start) {
   std::optional<std::string> rest;
   wait_until(
@@ -45,7 +49,10 @@ std::string await_line(child_process& process, const std::string& start) {
   return *rest;
 }
 
-} // namespace
+std::string back_end() {
+  const auto& suite = boost::unit_test::framework::master_test_suite();
+  return suite.argc > 1 ? suite.argv[1] : "shared-memory";
+}
 
 child_process& rank_pool::at(int rank) {
   auto& process = processes_[rank];
@@ -58,6 +65,7 @@ child_process& rank_pool::at(int rank) {
                 {"NCCL_IB_DISABLE", "1"},
                 {"GLOO_SOCKET_IFNAME", rank == 1 ? "lo" : ""},
                 {"OMP_NUM_THREADS", "1"},
+                {"TROUPE_HOME", home()},
                 {"TMPDIR", scratch_.path()}}});
   return *process;
 }

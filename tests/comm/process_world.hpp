@@ -15,6 +15,9 @@ struct census {
   long resident_kb = 0;
 };
 
+/// Waits for a line that has `start`, and returns the rest of it.
+std::string await_line(child_process& process, const std::string& start);
+
 /// Processes of comm_rank that stay from one generation to the next, as workers do.
 class rank_pool {
 public:
@@ -33,11 +36,17 @@ public:
 
   census census_of(int rank);
 
+  /// Where they look for the cluster key.
+  std::filesystem::path home() const { return scratch_.path() / "home"; }
+
 private:
   std::string back_end_;
   temp_dir scratch_;
   std::map<int, std::unique_ptr<child_process>> processes_;
 };
+
+/// The back end that the suite was asked to test.
+std::string back_end();
 
 /// One generation on a pool, with the test in the supervisor's place.
 class generation {

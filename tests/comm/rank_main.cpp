@@ -3,11 +3,14 @@
 //
 // Orders: "begin GENERATION RANK SIZE SCENARIO FOLDER", "fence", "abort".
 // Reports: "ready", "unusable WHY", and "<GENERATION> WHAT" as a generation goes on.
+//
+// The order "worlds SCENARIO PROCESS SUPERVISOR" has it play a part among named worlds instead.
 
 #include "config/errors.hpp"
 #include "net/comm/cuda_loader.hpp"
 #include "tests/comm/folder_rendezvous.hpp"
 #include "tests/comm/scenarios.hpp"
+#include "tests/comm/world_scenarios.hpp"
 #ifdef TROUPE_NCCL_DOUBLE
 #include "tests/comm/nccl_double.hpp"
 #endif
@@ -37,6 +40,33 @@ std::shared_ptr<communicator> make_for(const std::string& back_end, communicator
       return make_communicator(options);
     }
   throw std::invalid_argument("no back end is named " + back_end);
+}
+
+std::string state_of_the_rules() {
+  std::string state = "cleanly";
+#ifdef TROUPE_NCCL_DOUBLE
+  for (const auto& rule : nccl_double::take_violations())
+    state = "against the rule that " + rule;
+#endif
+  return state;
+}
+
+void play_among_worlds(const std::string& back_end) {
+  world_stage on{.report = say};
+  std::string scenario;
+  std::string supervisor;
+  std::cin >> scenario >> on.process >> supervisor;
+  on.options = {.backend = back_end.starts_with("nccl") ? "nccl" : back_end,
+                .supervisor = parse_endpoint(supervisor),
+                .device = back_end == "nccl" ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU),
+                .spare_cores = on.process == 0,
+                .make_nccl = [=](const auto& options) { return make_for(back_end, options); }};
+  try {
+    play(scenario, on);
+    say("<" + scenario + "> played " + state_of_the_rules());
+  } catch (const std::exception& error) {
+    say("<" + scenario + "> played wrongly: " + error.what());
+  }
 }
 
 class membership {
@@ -87,12 +117,7 @@ private:
     comm_->close();
     if (on_gpu_)
       drain_device(0);
-    std::string state = "cleanly";
-#ifdef TROUPE_NCCL_DOUBLE
-    for (const auto& rule : nccl_double::take_violations())
-      state = "against the rule that " + rule;
-#endif
-    report("closed " + state);
+    report("closed " + state_of_the_rules());
   }
 
   bool on_gpu_;
@@ -114,6 +139,9 @@ int serve(const std::string& back_end) {
     say(std::string("unusable ") + error.what());
     return 2;
   }
+#ifdef TROUPE_NCCL_DOUBLE
+  nccl_double::control().one_rank_a_process = true;
+#endif
   say("ready");
   std::unique_ptr<membership> current;
   for (std::string order; std::cin >> order;) {
@@ -123,6 +151,8 @@ int serve(const std::string& back_end) {
       current->fence();
     else if (order == "abort")
       current->abort();
+    else if (order == "worlds")
+      play_among_worlds(back_end);
   }
   return 0;
 }

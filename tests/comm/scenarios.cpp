@@ -10,12 +10,13 @@
 #include <map>
 
 namespace troupe::testing {
-namespace {
 
 void expect(bool holds, const std::string& what) {
   if (!holds)
     throw std::logic_error(what);
 }
+
+namespace {
 
 at::Tensor placed(const stage& on, const at::Tensor& tensor) {
   return on.on_gpu ? tensor.cuda() : tensor.clone();

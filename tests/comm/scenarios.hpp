@@ -15,6 +15,9 @@ struct stage {
   std::function<void(const std::string&)> report;
 };
 
+/// Throws `std::logic_error` with `what` unless `holds`.
+void expect(bool holds, const std::string& what);
+
 /// Plays this rank's part in the scenario `name`. Throws `std::logic_error` on a wrong result.
 void play(const std::string& name, const stage& on);
 

@@ -6,8 +6,10 @@
 #include "config/values.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <iterator>
+#include <numeric>
 #include <sstream>
 
 namespace troupe {
@@ -71,6 +73,32 @@ std::vector<std::string> as_words(const setting& given) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
+std::vector<tower_setting> as_towers(const setting& given) {
+  auto pairs = given;
+  std::ranges::replace(pairs.value, '=', ' ');
+  const auto words = as_words(pairs);
+  const auto refuse = [&] {
+    refuse_value(given, "two or more towers, each once and with its number of workers, as in "
+                        "\"image=2, text=1\"");
+  };
+  if (words.size() % 2 != 0 || words.size() == 2)
+    refuse();
+  std::vector<tower_setting> towers;
+  int total = 0;
+  for (size_t word = 0; word < words.size(); word += 2) {
+    const auto& [name, count] = std::tie(words[word], words[word + 1]);
+    auto& tower = towers.emplace_back(tower_setting{name, 0});
+    const auto* end = count.data() + count.size();
+    if (std::from_chars(count.data(), end, tower.workers).ptr != end || tower.workers < 1 ||
+        std::ranges::count(towers, name, &tower_setting::name) > 1)
+      refuse();
+    if (tower.workers > max_workers - total)
+      refuse_value(given, "for at most " + std::to_string(max_workers) + " workers");
+    total += tower.workers;
+  }
+  return towers;
+}
+
 /// `words` are in the order of the enumerators.
 template <class Enum>
 Enum as_enum(const setting& given, const std::vector<std::string>& words) {
@@ -90,6 +118,8 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.program", [&](in s) { job.program = as_path(s); }},
       {"job.workers", [&](in s) { job.workers = as_count_or_auto(s, max_workers); }},
       {"job.min-workers", [&](in s) { job.min_workers = as_count(s, max_workers); }},
+      {"job.tensor-parallel", [&](in s) { job.tensor_parallel = as_count(s, max_workers); }},
+      {"job.towers", [&](in s) { job.towers = as_towers(s); }},
       {"job.cpus", [&](in s) { job.cpus = as_milli(s); }},
       {"job.gpus", [&](in s) { job.gpus = as_gpus(s); }},
       {"job.device", [&](in s) { job.device = as_enum<device_kind>(s, {"auto", "cpu", "cuda"}); }},
@@ -184,6 +214,11 @@ bool wants_table(const job_settings& job) {
          !data.label_column.empty() || !data.skip_columns.empty() || !data.train_labels.empty();
 }
 
+int least_full_size(const job_settings& job) {
+  const auto weights = part_weights(job);
+  return std::reduce(weights.begin(), weights.end());
+}
+
 /// Each contradiction needs a value other than the default, so the blamed key is there.
 void refuse_contradictions(const job_settings& job, const setting_list& settings) {
   const auto blame = [&](const char* key, const std::string& expected) {
@@ -197,9 +232,39 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
     blame("job.init-skip", "empty without job.init");
   if (job.optimizer.min_lr > job.optimizer.lr)
     blame("optimizer.min-lr", "at most optimizer.lr");
+  if (job.workers && *job.workers % job.tensor_parallel != 0)
+    blame("job.workers",
+          "a multiple of job.tensor-parallel (" + std::to_string(job.tensor_parallel) + ")");
+  if (job.towers.empty())
+    return;
+  if (job.tensor_parallel > 1)
+    blame("job.tensor-parallel", "1 with job.towers");
+  if (job.exact)
+    blame("job.exact", "false with job.towers");
+  if (job.micro_batch)
+    blame("job.micro-batch", "left out with job.towers, whose loss takes the whole batch");
+  if (job.workers && *job.workers < least_full_size(job))
+    blame("job.workers",
+          "at least the " + std::to_string(least_full_size(job)) + " that job.towers asks for");
 }
 
 } // namespace
+
+std::vector<int> part_weights(const job_settings& job) {
+  std::vector<int> weights(job.tensor_parallel > 1 ? static_cast<size_t>(job.tensor_parallel) : 0, 1);
+  for (const auto& tower : job.towers)
+    weights.push_back(tower.workers);
+  return weights;
+}
+
+int starting_size(const job_settings& job, int automatic) {
+  if (job.workers)
+    return *job.workers;
+  if (!job.towers.empty())
+    return std::max(least_full_size(job), job.min_workers);
+  const int width = job.tensor_parallel;
+  return std::max(automatic / width, (job.min_workers - 1) / width + 1) * width;
+}
 
 job_settings parse_job(const setting_list& settings) {
   job_settings job;

@@ -55,6 +55,12 @@ struct data_settings {
   label_kind label_type = label_kind::automatic;
 };
 
+/// One item of `job.towers`.
+struct tower_setting {
+  std::string name;
+  int workers = 1;
+};
+
 /// Everything that a job file says.
 struct job_settings {
   std::string model; ///< A name that the worker program has registered, or a TorchScript file.
@@ -66,6 +72,9 @@ struct job_settings {
   /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
   std::optional<int> workers;
   int min_workers = 1;       ///< Under this number the job pauses.
+  int tensor_parallel = 1; ///< The workers among which each replica's layers are split.
+  /// The model's towers, if they have workers of their own. More or fewer keep the proportions.
+  std::vector<tower_setting> towers;
   milli cpus = 0;            ///< Reserved by each worker.
   std::optional<milli> gpus; ///< Reserved by each worker; by default one, if the cluster has any.
   device_kind device = device_kind::automatic;
@@ -102,6 +111,12 @@ struct job_settings {
   optimizer_settings optimizer;
   data_settings data;
 };
+
+/// For each part of a split model, its share of the workers. Empty if the model is whole.
+std::vector<int> part_weights(const job_settings& job);
+
+/// The size at which a job starts on a cluster that has room for `automatic` workers.
+int starting_size(const job_settings& job, int automatic);
 
 /// Checks and converts settings, without looking at any file. Throws `input_error`.
 job_settings parse_job(const setting_list& settings);

@@ -33,7 +33,10 @@ if(TROUPE_WORKER)
   troupe_library(troupe_model
     SOURCES batch_loader.cpp identity.cpp optimizer.cpp reducer.cpp registry.cpp runtime.cpp
             saved_state.cpp state_sync.cpp summation.cpp tensor_file.cpp trainer.cpp
-            training_state.cpp
+            training_core.cpp training_state.cpp
+            parallel/split_linear.cpp parallel/split_module.cpp parallel/split_state.cpp
+            parallel/split_trainer.cpp parallel/stand_in_weight.cpp parallel/tensor_cuts.cpp
+            parallel/towers.cpp
             feed/fixed_feed.cpp feed/rows.cpp feed/stream_feed.cpp job_files.cpp job_length.cpp
             learner.cpp progress.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
@@ -48,6 +51,7 @@ if(TROUPE_WORKER)
     LINK troupe_model)
 
   troupe_library(troupe_builtin_models
-    SOURCES builtin/cnn.cpp builtin/gpt.cpp builtin/mlp.cpp builtin/standardizer.cpp builtin_models.cpp
+    SOURCES builtin/cnn.cpp builtin/gpt.cpp builtin/mlp.cpp builtin/standardizer.cpp
+            builtin/two_tower.cpp builtin_models.cpp
     LINK troupe_model)
 endif()

@@ -3,6 +3,7 @@
 #include "model/builtin/cnn.hpp"
 #include "model/builtin/gpt.hpp"
 #include "model/builtin/mlp.hpp"
+#include "model/builtin/two_tower.hpp"
 
 #include <mutex>
 
@@ -14,6 +15,7 @@ void register_builtin_models() {
     register_model("mlp", make_mlp);
     register_model("cnn", make_cnn);
     register_model("gpt", make_gpt);
+    register_model("two-tower", make_two_tower);
   });
 }
 

@@ -1,15 +1,15 @@
 #include "model/learner.hpp"
 
 #include "model/loop/loop_plan.hpp"
-#include "model/trainer.hpp"
+#include "model/parallel/split_trainer.hpp"
 
 namespace troupe {
 
 void with_learner(const trainer_options& options, const std::function<void(learner&)>& use) {
   if (with_loop(options, use))
     return;
-  trainer built(options);
-  use(built);
+  use(*(part_weights(options.job).empty() ? std::make_unique<trainer>(options)
+                                          : std::make_unique<split_trainer>(options)));
 }
 
 } // namespace troupe

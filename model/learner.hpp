@@ -2,6 +2,7 @@
 
 #include "config/job_settings.hpp"
 #include "net/comm/communicator.hpp"
+#include "net/mesh_seat.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -33,6 +34,7 @@ struct sync_plan {
   int64_t step = 0;     ///< The source's step.
   bool transfer = true; ///< False when every member holds that step, so nothing is sent.
   int threads = 1;      ///< This member's compute threads.
+  mesh_seat mesh; ///< If the model is split.
 };
 
 /// A committed step. Every member gets the same one.
@@ -83,6 +85,9 @@ public:
 
   /// Drains the device, and undoes whatever an unfinished step has changed.
   virtual void park() = 0;
+
+  /// All members call this before rank 0 exports anything, since they may each hold a part.
+  virtual void collect(communicator& /*world*/) {}
 
   /// The bytes of `model.safetensors`.
   virtual std::string export_model() const = 0;

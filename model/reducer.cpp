@@ -83,14 +83,15 @@ std::vector<reducer::bucket> reducer::cut_buckets(const std::vector<at::Tensor>&
   size_t next = 0;
   for (size_t group = 0; group < flat.size(); ++group) {
     const auto& sums = flat[group];
+    const bool own = state_.groups()[group].of_part;
     int64_t begin = 0;
     for (const auto first = next; next < slots.size() && slots[next].group == group; ++next) {
       if (next > first && (slots[next].begin - begin) * sums.element_size() >= bucket_bytes) {
-        buckets.push_back({sums.slice(0, begin, slots[next].begin), next, how});
+        buckets.push_back({sums.slice(0, begin, slots[next].begin), next, how, own});
         begin = slots[next].begin;
       }
     }
-    buckets.push_back({sums.slice(0, begin), next, how});
+    buckets.push_back({sums.slice(0, begin), next, how, own});
   }
   return buckets;
 }
@@ -104,12 +105,16 @@ void reducer::clear() {
       terms.zero_();
 }
 
-void reducer::begin(communicator& world, bool lone_terms) {
+void reducer::begin(communicator& world, bool lone_terms, part_role role) {
   world_ = &world;
+  role_ = role;
+  muted_loss_ = role.muted ? losses_.new_zeros({}) : at::Tensor();
+  // Two NCCL communicators that are busy at once can deadlock, and split layers use another.
+  overlaps_ = world.overlaps() && role.twins == nullptr;
   // A world of one leaves a tensor as it is, and so would not round it.
   const auto& plan = term_plan_ && lone_terms && world.size() > 1 ? *term_plan_ : sum_plan_;
   sends_terms_ = &plan != &sum_plan_;
-  buckets_ = world.overlaps() ? &plan.small : &plan.whole;
+  buckets_ = overlaps_ ? &plan.small : &plan.whole;
   started_buckets_ = 0;
   failure_ = nullptr;
   for (auto& entry : inlets_)
@@ -119,7 +124,7 @@ void reducer::begin(communicator& world, bool lone_terms) {
 
 void reducer::backward(const at::Tensor& loss, const contribution& part) {
   part_ = part;
-  shard_loss_ = losses_[part.shard];
+  shard_loss_ = role_.muted ? muted_loss_ : losses_[part.shard];
   shard_loss_.add_(loss.detach().reshape({}), part.weight);
   if (!loss.requires_grad())
     return;
@@ -151,13 +156,15 @@ void reducer::take(size_t slot, const at::Tensor& gradient) {
                              "must not share a parameter");
   if (world_->fenced())
     throw interrupted();
+  if (role_.muted && !state_.groups()[state_.slots()[slot].group].of_part)
+    return;
   const bool first = !std::exchange(entry.filled, true);
   invariant(first || !sends_terms_, "a lone term has no second");
   if (sends_terms_)
     stage_term(gradient, part_.weight, entry.gradient, shard_loss_);
   else
     summation_->add(gradient, part_.weight, first, entry.sum, shard_loss_);
-  if (!part_.last || !world_->overlaps())
+  if (!part_.last || !overlaps_)
     return;
   // Buckets leave in one order on all ranks, so one that holds an unused parameter keeps back the
   // rest. The last has the tail, which is not known until the pass is over.
@@ -174,12 +181,17 @@ void reducer::start_bucket() {
   for (auto slot = first; slot < next.end_slot; ++slot)
     if (!inlets_[slot].filled)
       (sends_terms_ ? inlets_[slot].gradient : inlets_[slot].sum).zero_();
-  world_->start_all_reduce(next.sums, next.how);
+  (next.of_part ? role_.twins : world_)->start_all_reduce(next.sums, next.how);
 }
 
 void reducer::start_rest() {
   std::ranges::transform(inlets_, used_here_.data_ptr<uint8_t>(), &inlet::filled);
   used_.copy_(used_here_, /*non_blocking=*/true);
+  if (role_.twins != nullptr) {
+    while ((*buckets_)[started_buckets_].of_part)
+      start_bucket();
+    role_.twins->wait();
+  }
   while (started_buckets_ < buckets_->size())
     start_bucket();
 }
@@ -198,7 +210,11 @@ const reduced_step& reducer::result() {
   const auto* squares = used + used_.numel();
   result_.loss = std::accumulate(losses, used, 0.0);
   std::transform(used, squares, result_.used.begin(), [](double ranks) { return ranks > 0; });
-  result_.gradient_norm = std::sqrt(std::accumulate(squares, losses + report.numel(), 0.0));
+  const auto* common =
+      squares + (measures_norm_ ? std::ranges::count_if(state_.groups(), &parameter_group::of_part) : 0);
+  result_.gradient_norm = std::sqrt(std::accumulate(common, losses + report.numel(), 0.0));
+  const double zero_or_nan = role_.muted ? 0 * muted_loss_.item<double>() : 0;
+  result_.part_squares = std::accumulate(squares, common, zero_or_nan);
   return result_;
 }
 

@@ -16,6 +16,16 @@ struct reduced_step {
   double loss = 0;
   double gradient_norm = 0; ///< In exact mode, measured only if the job clips.
   std::vector<bool> used;   ///< For each slot, whether any rank had a gradient for it.
+  /// Of a split model, the squared norm of this part's gradient, which `gradient_norm` leaves out.
+  /// Only twins get the same bits.
+  double part_squares = 0;
+};
+
+/// How a member of a split model takes part in a step.
+struct part_role {
+  communicator* twins = nullptr; ///< Sums the groups of its part.
+  /// Whether another part brings the same loss, and the same gradients of the common groups.
+  bool muted = false;
 };
 
 /// One micro-batch's place in a step.
@@ -37,12 +47,12 @@ public:
   void clear();
 
   /// Forgets the last step. `lone_terms` promises that no rank calls `backward` more than once.
-  void begin(communicator& world, bool lone_terms);
+  void begin(communicator& world, bool lone_terms, part_role role = {});
 
   /// Adds a micro-batch's mean `loss` and its gradient.
   void backward(const at::Tensor& loss, const contribution& part);
 
-  /// Starts to reduce all that `backward` has not.
+  /// Starts to reduce all that `backward` has not. It waits for the twins, if there are any.
   void start_rest();
 
   /// Waits for the device, once.
@@ -67,6 +77,7 @@ private:
     at::Tensor sums;
     size_t end_slot = 0;
     reduction how = reduction::sum;
+    bool of_part = false;
   };
 
   struct bucket_plan {
@@ -98,6 +109,9 @@ private:
   reduced_step result_;
 
   communicator* world_ = nullptr;
+  part_role role_;
+  at::Tensor muted_loss_; ///< Counts only if it is not finite.
+  bool overlaps_ = false;
   const std::vector<bucket>* buckets_ = nullptr;
   bool sends_terms_ = false;
   size_t started_buckets_ = 0;

@@ -2,6 +2,7 @@
 
 #include "config/errors.hpp"
 #include "config/text.hpp"
+#include "model/parallel/towers.hpp"
 #include "model/runtime.hpp"
 #include "model/script/script_model.hpp"
 
@@ -77,6 +78,8 @@ model build_model(job_settings& job, model_data data, const std::stop_token& sto
   job.script.clear();
   auto built = factory(context);
   options.refuse_unread(job.model);
+  if (built.module && !built.towers.empty())
+    join_towers(built);
   if (!built.module || !built.forward)
     throw input_error("the factory of the model \"" + printable(job.model) +
                       "\" must return both a module and a forward function");

@@ -66,11 +66,15 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
 }
 
 std::string save_state(const training_state& state, const std::string& identity,
-                       const std::string& recipe_text) {
+                       const std::string& recipe_text, const tensor_map& whole) {
   auto metadata = state_metadata(state.counters, identity);
   metadata[recipe::metadata_key] = recipe_text;
   auto updates = state.counters.updates;
-  return write_tensors(saved_tensors(state, updates), metadata);
+  auto tensors = saved_tensors(state, updates);
+  for (auto& [name, tensor] : tensors)
+    if (const auto found = whole.find(name); found != whole.end())
+      tensor = found->second;
+  return write_tensors(std::move(tensors), metadata);
 }
 
 void load_state(std::string_view file, const std::string& identity, int64_t last_step,

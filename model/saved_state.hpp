@@ -2,6 +2,7 @@
 
 #include "model/safetensors.hpp"
 #include "model/training_state.hpp"
+#include "troupe/source.hpp"
 
 #include <string>
 #include <string_view>
@@ -18,9 +19,10 @@ text_map state_metadata(const progress& counters, const std::string& identity);
 progress read_progress(text_map metadata, const std::string& identity, int64_t last_step);
 
 /// `state` as the bytes of a safetensors file, with a version, `identity` and the model's recipe.
-/// Training waits for this, so the checksum is left to whoever stores it.
+/// Training waits for this, so the checksum is left to whoever stores it. `whole` has tensors to save
+/// in place of those in `state.contents()`.
 std::string save_state(const training_state& state, const std::string& identity,
-                       const std::string& recipe_text);
+                       const std::string& recipe_text, const tensor_map& whole = {});
 
 /// Replaces `state` with what `save_state` wrote. Throws `input_error`, having changed nothing,
 /// if that is damaged, has another identity, or lies beyond `last_step`.

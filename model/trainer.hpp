@@ -6,8 +6,10 @@
 
 namespace troupe {
 
+struct training_core;
+
 /// Trains a registered model: it owns the model, the optimizer and the data.
-class trainer final : public learner {
+class trainer : public learner {
 public:
   /// Maps and checks the data, and builds the model from the seed. Throws `input_error`.
   explicit trainer(const trainer_options& options);
@@ -26,9 +28,11 @@ public:
   std::string export_state() const override;
   void import_state(std::string_view bytes) override;
 
+protected:
+  training_core& core() const { return *core_; }
+
 private:
-  struct impl;
-  std::unique_ptr<impl> impl_;
+  std::unique_ptr<training_core> core_;
 };
 
 } // namespace troupe

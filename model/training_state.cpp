@@ -30,12 +30,21 @@ std::vector<std::string> names_of_moments(const optimizer_settings& optimizer) {
 
 } // namespace
 
+std::vector<named_tensor> state_dict_of(const torch::nn::Module& module) {
+  std::vector<named_tensor> all;
+  for (const auto& tensors : {module.named_parameters(), module.named_buffers()})
+    for (const auto& item : tensors)
+      if (item.value().defined())
+        all.push_back({item.key(), item.value()});
+  return all;
+}
+
 training_state::training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
-                               at::Device device)
+                               at::Device device, const std::set<std::string>& of_part)
     : moment_names_(names_of_moments(optimizer)) {
   const at::NoGradGuard no_grad;
   enroll(module);
-  assign_slots();
+  assign_slots(of_part);
   allocate(device);
   for (auto* bindings : {&parameters_, &buffers_}) {
     for (auto& bound : *bindings) {
@@ -72,24 +81,27 @@ void training_state::enroll(const torch::nn::Module& module) {
     add(item.key(), item.value(), false);
 }
 
-void training_state::assign_slots() {
-  // The widest type comes last, since the last group's exchange also carries the loss.
-  for (const auto type : {at::kBFloat16, at::kHalf, at::kFloat, at::kDouble}) {
-    int64_t size = 0;
-    const auto first = slots_.size();
-    for (const auto& bound : std::views::reverse(parameters_)) {
-      if (!bound.trainable || bound.tensor.scalar_type() != type)
-        continue;
-      const auto end = size + padded_bytes(bound.tensor) / bound.tensor.element_size();
-      slots_.push_back({bound.name, bound.tensor, groups_.size(), size, end});
-      size = end;
+void training_state::assign_slots(const std::set<std::string>& of_part) {
+  // The last group's exchange also carries the loss, so it is common to all and of the widest type.
+  for (const bool own : {true, false}) {
+    for (const auto type : {at::kBFloat16, at::kHalf, at::kFloat, at::kDouble}) {
+      int64_t size = 0;
+      const auto first = slots_.size();
+      for (const auto& bound : std::views::reverse(parameters_)) {
+        if (!bound.trainable || bound.tensor.scalar_type() != type ||
+            of_part.contains(bound.name) != own)
+          continue;
+        const auto end = size + padded_bytes(bound.tensor) / bound.tensor.element_size();
+        slots_.push_back({bound.name, bound.tensor, groups_.size(), size, end});
+        size = end;
+      }
+      if (slots_.size() > first)
+        groups_.push_back({.type = type, .size = size, .of_part = own});
     }
-    if (slots_.size() > first)
-      groups_.push_back({.type = type, .size = size});
   }
   if (groups_.empty())
     throw input_error("the model has nothing to train; register a parameter that needs a gradient");
-  if (c10::elementSize(groups_.back().type) < sizeof(float))
+  if (groups_.back().of_part || c10::elementSize(groups_.back().type) < sizeof(float))
     groups_.push_back({.type = at::kFloat});
 }
 

@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct named_tensor {
   std::string name;
   at::Tensor tensor;
 };
+
+/// The module's parameters and buffers as PyTorch names them, a tied one under each of its names.
+std::vector<named_tensor> state_dict_of(const torch::nn::Module& module);
 
 /// Where a trainable parameter lies in the flat tensors of its group.
 struct parameter_slot {
@@ -37,6 +41,7 @@ struct parameter_slot {
 struct parameter_group {
   at::ScalarType type = at::kFloat;
   int64_t size = 0;
+  bool of_part = false; ///< Whether only the twins in one part of a split model have them.
   at::Tensor values;
   std::vector<at::Tensor> moments; ///< The optimizer's, laid out as `values` is.
 };
@@ -46,8 +51,9 @@ struct parameter_group {
 class training_state {
 public:
   /// Moves the module's parameters and buffers into a block on `device`. Throws `input_error`.
+  /// `of_part` names those that differ between the parts of a split model.
   training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
-                 at::Device device);
+                 at::Device device, const std::set<std::string>& of_part = {});
 
   /// Every tensor, as bytes.
   const at::Tensor& block() const { return block_; }
@@ -87,7 +93,7 @@ private:
   };
 
   void enroll(const torch::nn::Module& module);
-  void assign_slots();
+  void assign_slots(const std::set<std::string>& of_part);
   void allocate(at::Device device);
 
   std::vector<std::string> moment_names_;

@@ -43,9 +43,10 @@ void event_log::adopted(const std::string& supervisor) {
 
 void event_log::ranked(const job_status& now, const std::string& reason, int64_t step) {
   auto workers = json::array();
-  for (const auto& each : now.members)
-    if (each.rank >= 0)
-      workers.push_back({{"worker", each.worker},
+  for (const auto& each : now.members) {
+    if (each.rank < 0)
+      continue;
+    workers.push_back({{"worker", each.worker},
                          {"pid", each.pid},
                          {"node", each.node},
                          {"rank", each.rank},
@@ -53,6 +54,9 @@ void event_log::ranked(const job_status& now, const std::string& reason, int64_t
                          {"local_rank", each.local_rank},
                          {"local_world_size", each.local_world_size},
                          {"gpus", each.gpus}});
+    if (each.part >= 0)
+      workers.back()["part"] = each.part;
+  }
   emit({"ranked",
         {{"generation", now.generation},
          {"reason", reason},

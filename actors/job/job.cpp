@@ -18,7 +18,9 @@ membership start_membership(const job_setup& setup) {
            .step_timeout = settings.step_timeout,
            .prepare_timeout = settings.prepare_timeout,
            .holder_timeout = settings.holder_timeout,
-           .cancel_grace = settings.cancel_grace},
+           .cancel_grace = settings.cancel_grace,
+           .parts = part_weights(settings),
+           .replica_size = settings.tensor_parallel},
           setup.record.membership,
           checkpoint_shelf::has_any(setup.record.out)};
 }

@@ -27,6 +27,9 @@ struct membership_rules {
   duration cancel_grace = std::chrono::seconds(5);
   /// How long ready newcomers wait for slower ones, so that one regroup admits them all.
   duration gather_patience = std::chrono::seconds(20);
+  /// For each part of a split model, its share of the workers. Empty if the model is whole.
+  std::vector<int> parts;
+  int replica_size = 1; ///< The job is scaled in multiples of it.
 };
 
 /// Decides who trains together. Pure: its owner tells it what happened, calls `settle`, stores
@@ -100,11 +103,13 @@ private:
     int pid = 0;
     seat place;
     int64_t step = no_step;
+    int part = no_part;
     failure_budget::ticket ticket;
     bool leaving = false;
     bool silent = false;
     bool unconfirmed = false; ///< It has reconnected, and not yet said what it is doing.
     bool has_trained = false;
+    bool finished = false; ///< In this generation.
 
     worker_id id() const { return terms.worker; }
     bool active() const { return is < standing::released; }
@@ -125,6 +130,7 @@ private:
   void seated_report(member& from, const member_report& report);
   void unseated_report(member& from, const member_report& report);
   bool admit(member& who, const member_report& report);
+  void resize(int workers);
 
   // membership_staffing.cpp
   void tend_unseated();
@@ -149,12 +155,26 @@ private:
   // membership_forming.cpp
   void choose_next_generation();
   void wind_up();
+  int64_t top_step() const;
   bool secure_leaving_state();
   bool checkpoint_secured(int64_t step);
   void tend_checkpoint();
   bool state_at_hand();
   void form(const std::vector<worker_id>& workers, bool train);
   void seat_members(const std::vector<worker_id>& workers);
+
+  // membership_parts.cpp
+  using member_test = std::function<bool(const member&)>;
+  bool split() const { return !rules_.parts.empty(); }
+  bool parts_want_saving() const { return split() && checkpoint_wanted_ && saver_ == 0; }
+  /// Whether the holders that pass `test` have all of the state between them.
+  bool hold_state(const member_test& test) const;
+  bool parts_heard() const;
+  void release_orphaned_parts();
+  void secure_leaving_parts();
+  void gather_for_checkpoint();
+  bool takes_last_checkpoint() const;
+  void seat_parts(std::vector<form_order>& orders);
 
   // membership_status.cpp
   std::string waiting_reason() const;
@@ -165,7 +185,7 @@ private:
   std::vector<worker_id> select(Test test) const {
     std::vector<worker_id> ids;
     for (const auto& [id, each] : members_)
-      if (test(each))
+      if (std::invoke(test, each))
         ids.push_back(id);
     return ids;
   }
@@ -219,6 +239,10 @@ private:
   worker_id loader_ = 0;
   duration transfer_since_{}; ///< When the saver or the loader got its order.
   bool state_lost_ = false;
+  // A split model is saved by a generation, as it forms.
+  bool saver_exported_ = false;
+  int64_t formed_at_step_ = 0;
+  int last_saves_ = 0; ///< Such generations since the job began to stop.
 
   std::optional<verdict> end_;
   bool checkpoint_before_end_ = false;

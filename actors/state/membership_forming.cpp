@@ -8,6 +8,7 @@
 namespace troupe {
 
 void membership::choose_next_generation() {
+  release_orphaned_parts();
   if (end_)
     return wind_up();
   // A silent holder that could be done without has been evicted by now.
@@ -28,10 +29,15 @@ void membership::choose_next_generation() {
     form(ready, true);
 }
 
-void membership::wind_up() {
+int64_t membership::top_step() const {
   int64_t top = no_step;
   for (const auto& [id, each] : members_)
     top = std::max(top, each.holder() ? each.step : no_step);
+  return top;
+}
+
+void membership::wind_up() {
+  const auto top = top_step();
   if (checkpoint_before_end_) {
     if (!checkpoint_secured(top))
       return;
@@ -56,6 +62,10 @@ bool membership::secure_leaving_state() {
   const auto leavers = select([](const member& each) { return each.holder() && each.leaving; });
   if (leavers.empty())
     return true;
+  if (split()) {
+    secure_leaving_parts();
+    return false;
+  }
   const auto step_of = [this](worker_id id) { return members_.at(id).step; };
   const auto best = std::ranges::max(leavers, {}, step_of);
   auto heirs = select([](const member& each) {
@@ -77,7 +87,9 @@ bool membership::secure_leaving_state() {
 
 /// Asks for a checkpoint of `step`, and returns true once there is no point in waiting longer.
 bool membership::checkpoint_secured(int64_t step) {
-  if (checkpoint_step_ >= step || checkpoint_failed_)
+  // A split model that is in one piece has just been read from a checkpoint.
+  const bool on_disk = split() && count([](const member& each) { return each.holder() && each.part != no_part; }) == 0;
+  if (checkpoint_step_ >= step || checkpoint_failed_ || on_disk)
     return true;
   checkpoint_wanted_ = true;
   return false;
@@ -88,7 +100,7 @@ void membership::tend_checkpoint() {
     saver_ = 0;
   else if (now_ - transfer_since_ >= rules_.step_timeout)
     saved(no_step);
-  if (!checkpoint_wanted_ || saver_ != 0)
+  if (!checkpoint_wanted_ || saver_ != 0 || split())
     return;
   const auto holders = select([](const member& each) { return each.holder() && !each.silent; });
   if (holders.empty())
@@ -173,7 +185,7 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   effect::form plan{regroup_.reason, {}};
   for (const auto id : ranks_) {
     auto& who = members_.at(id);
-    who.unconfirmed = false;
+    who.unconfirmed = who.finished = false;
     plan.orders.push_back({.job = rules_.job,
                            .generation = generation_,
                            .place = who.place,
@@ -184,6 +196,8 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
                            .transfer = !level,
                            .train = train});
   }
+  if (split())
+    seat_parts(plan.orders);
   effects_.emplace_back(std::move(plan));
 }
 

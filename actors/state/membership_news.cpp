@@ -12,6 +12,7 @@ membership::membership(const membership_rules& rules, const membership_record& f
                        bool has_checkpoint)
     : rules_(rules), wanted_(from.wanted), generation_(from.generation),
       has_checkpoint_(has_checkpoint) {
+  rules_.min_workers = std::max(rules_.min_workers, static_cast<int>(rules_.parts.size()));
   if (from.stopping)
     end_ = from.end;
   for (const auto& entry : from.members) {
@@ -78,6 +79,8 @@ void membership::online(worker_id worker, int pid) {
   who->unconfirmed = true;
   if (who->is == standing::seated && phase_ >= phase::fencing)
     send(*who, phase_ == phase::fencing ? order_kind::fence : order_kind::abort);
+  if (worker == saver_ && split())
+    saver_ = 0; // Alone it cannot do so again.
   if (worker == saver_)
     send(*who, order_kind::save);
   if (worker == loader_)
@@ -151,6 +154,7 @@ void membership::unseated_report(member& from, const member_report& report) {
     return;
   if (from.is == standing::preparing && !admit(from, report))
     return;
+  from.part = report.part;
   if (report.step > from.step) { // It has loaded a checkpoint.
     from.step = checkpoint_step_ = report.step;
     loader_ = 0;
@@ -175,16 +179,19 @@ void membership::seated_report(member& from, const member_report& report) {
           report.bad_input && phase_ == phase::forming});
   if (std::exchange(fingerprint_, report.has) != report.has)
     identity_.clear();
-  if (current || was_unconfirmed)
+  if (current || was_unconfirmed) {
     from.step = report.step;
+    from.part = report.part;
+  }
   if (!current)
     return;
+  saver_exported_ = saver_exported_ || (trains && from.id() == saver_);
 
   if (report.at == stage::parked)
     progressed(report.step);
   // One that crossed the fence on its way is old news, and would stop the hiring for good.
   if (report.at == stage::finished && (phase_ == phase::forming || phase_ == phase::training))
-    finishing_ = true;
+    finishing_ = from.finished = true;
   if (report.at == stage::broken) {
     regroup_.problem = report.problem;
     end_generation(describe(from) + " lost contact with a peer");
@@ -232,9 +239,20 @@ void membership::no_checkpoint() {
 }
 
 void membership::scale(int workers) {
+  if (workers % rules_.replica_size != 0)
+    throw input_error(fmt::format(
+        "job {} cannot have {} workers: that is not a multiple of its job.tensor-parallel, {}",
+        rules_.job, workers, rules_.replica_size));
+  resize(workers);
+}
+
+void membership::resize(int workers) {
   if (workers < 1 || workers > max_workers)
     throw input_error(
         fmt::format("a job has 1 to {} workers, not {}; `cancel` stops it", max_workers, workers));
+  if (std::cmp_less(workers, rules_.parts.size()))
+    throw input_error(fmt::format("job {} cannot go down to {}: its model is split into {} parts",
+                                  rules_.job, workers, rules_.parts.size()));
   if (workers < rules_.min_workers)
     throw input_error(fmt::format("job {} cannot go down to {}: its job.min-workers is {}",
                                   rules_.job, workers, rules_.min_workers));
@@ -254,7 +272,7 @@ void membership::drain(int rank) {
   if (wanted_ == 1)
     throw input_error(
         fmt::format("rank {} is the only worker of job {}; `cancel` stops it", rank, rules_.job));
-  scale(wanted_ - 1);
+  resize(wanted_ - 1);
   must_leave(who->id());
 }
 

@@ -34,11 +34,17 @@ void membership::run_phase() {
       for (auto& [id, each] : members_)
         if (each.is == standing::seated)
           set_standing(each, standing::ready);
+      if (split() && !saver_exported_)
+        saver_ = 0;
+      // A failure during training says nothing about the checkpoint that may be needed now.
+      checkpoint_failed_ = checkpoint_failed_ && !trains_;
       judge_generation();
     }
     break;
   case phase::between:
     choose_next_generation();
+    if (phase_ == phase::between)
+      gather_for_checkpoint();
     break;
   case phase::ended:
     break;
@@ -46,7 +52,7 @@ void membership::run_phase() {
 }
 
 void membership::watch_generation() {
-  if (end_)
+  if (end_ && !takes_last_checkpoint())
     return end_generation(end_->reason);
   if (phase_ == phase::forming && awaited_.empty()) {
     if (!trains_)
@@ -60,6 +66,7 @@ void membership::watch_generation() {
   }
 
   bool all_heard = true;
+  bool all_finished = true;
   for (const auto id : ranks_) {
     const auto& who = members_.at(id);
     if (who.silent && may_evict(who))
@@ -67,8 +74,9 @@ void membership::watch_generation() {
     if (who.leaving && trains_ && !unheard_since_)
       return end_generation(describe(who) + " is leaving");
     all_heard = all_heard && !who.silent;
+    all_finished = all_finished && who.finished;
   }
-  if (finishing_ || !all_heard)
+  if (all_finished || !all_heard)
     return;
   if (now_ - phase_since_ >= rules_.step_timeout) {
     regroup_.stalled_in = phase_ == phase::forming
@@ -78,8 +86,11 @@ void membership::watch_generation() {
         fmt::format("nothing moved for {} (job.step-timeout)", spell(rules_.step_timeout));
     return end_generation(regroup_.problem);
   }
-  if (phase_ != phase::training)
+  if (phase_ != phase::training || finishing_)
     return;
+  // Waiting for a step first keeps frequent checkpoints from stopping all progress.
+  if (parts_want_saving() && step_ > formed_at_step_)
+    return end_generation("a checkpoint is being taken");
   const int ready = count([](const member& each) {
     return each.is == standing::ready && each.staying() && !each.silent;
   });
@@ -151,9 +162,9 @@ void membership::judge_generation() {
       ++fruitless_ < most_fruitless_generations)
     return;
   fruitless_ = 0;
-  const bool one_holder = count(&member::holder) == 1;
-  const auto suspects = select([&](const member& each) {
-    return each.is == standing::ready && each.place.rank >= 0 && !(one_holder && each.holder());
+  const auto suspects = select([&](const member& who) {
+    return who.is == standing::ready && who.place.rank >= 0 &&
+           (!who.holder() || hold_state([&](const member& each) { return &each != &who; }));
   });
   if (suspects.empty())
     return stop({job_state::failed, "three generations in a row failed: " + regroup_.problem});
@@ -164,8 +175,7 @@ void membership::judge_generation() {
   accusations_.clear();
   // A node's workers share its links, and finding them out one by one would stall the job for long.
   const auto node = members_.at(worst).terms.node;
-  const bool whole_node =
-      count([&](const member& each) { return each.holder() && each.terms.node != node; }) > 0;
+  const bool whole_node = hold_state([&](const member& each) { return each.terms.node != node; });
   for (const auto id : suspects)
     if (auto& who = members_.at(id); id == worst || (whole_node && who.terms.node == node))
       evict(who, "could not be reached by its peers: " + regroup_.problem, whole_node);

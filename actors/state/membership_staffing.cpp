@@ -72,17 +72,23 @@ void membership::trim_surplus() {
     return;
   auto staying = select([](const member& each) { return each.staying(); });
   std::map<std::string, int> load;
+  std::map<int, int> twins;
+  const auto tally = [&](worker_id id, int change) {
+    load[members_.at(id).terms.node] += change;
+    twins[members_.at(id).part] += change;
+  };
   for (const auto id : staying)
-    ++load[members_.at(id).terms.node];
-  // Newcomers go before holders, and the nodes stay even.
+    tally(id, 1);
+  // Newcomers go before holders, and the parts and the nodes stay even.
   const auto dispensable = [&](worker_id id) {
     const auto& who = members_.at(id);
-    return std::tuple(!who.holder(), who.is != standing::seated, who.silent, load[who.terms.node],
+    const double crowd = who.part == no_part ? 0 : (twins[who.part] - 1.0) / rules_.parts[static_cast<size_t>(who.part)];
+    return std::tuple(!who.holder(), crowd, who.is != standing::seated, who.silent, load[who.terms.node],
                       who.place.rank, id);
   };
   for (; surplus > 0; --surplus) {
     const auto chosen = std::ranges::max_element(staying, {}, dispensable);
-    --load[members_.at(*chosen).terms.node];
+    tally(*chosen, -1);
     must_leave(*chosen);
     staying.erase(chosen);
   }
@@ -169,10 +175,11 @@ bool membership::may_evict(const member& who) const {
 
 bool membership::holder_answers() const {
   const bool regrouping = phase_ == phase::fencing || phase_ == phase::parking;
-  return std::ranges::any_of(members_, [&](const auto& entry) {
-    const auto& each = entry.second;
-    return each.holder() && !each.silent && !(regrouping && awaited_.contains(each.id()));
-  });
+  const auto answers = [&](const member& each) {
+    return !each.silent && !(regrouping && awaited_.contains(each.id()));
+  };
+  // Once a part is lost, the others are not worth waiting for.
+  return hold_state(answers) || !hold_state(&member::holder);
 }
 
 } // namespace troupe

@@ -18,7 +18,7 @@ bool membership::is_current(worker_id worker, int64_t generation) const {
 }
 
 bool membership::can_save() const {
-  return !end_ && count([](const member& each) { return each.holder() && !each.silent; }) > 0;
+  return !end_ && (split() ? parts_heard() : hold_state([](const member& each) { return !each.silent; }));
 }
 
 job_state membership::state() const {
@@ -67,8 +67,8 @@ std::string membership::waiting_reason() const {
   const int ready =
       count([](const member& each) { return each.is == standing::ready && each.staying(); });
   if (ready < rules_.min_workers && !ranks_.empty())
-    return fmt::format("workers ready: {}, needed: {} (job.min-workers){}", ready,
-                       rules_.min_workers, lack);
+    return fmt::format("workers ready: {}, needed: {} ({}){}", ready, rules_.min_workers,
+                       std::cmp_equal(rules_.min_workers, rules_.parts.size()) ? "one for each part of the model" : "job.min-workers", lack);
   return fmt::format("{} of {} workers are ready{}", ready, wanted_, lack);
 }
 
@@ -100,7 +100,8 @@ member_status membership::status_of(const member& who) const {
           .node_rank = who.place.node_rank,
           .local_rank = who.place.local_rank,
           .local_world_size = who.place.local_world_size,
-          .gpus = who.terms.gpus};
+          .gpus = who.terms.gpus,
+          .part = who.part};
 }
 
 job_status membership::status() const {

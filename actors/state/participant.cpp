@@ -43,6 +43,7 @@ participant::duty participant::on(const form_order& given) {
     return duty::none;
   state_.generation = given.generation;
   state_.at = stage::forming;
+  state_.part = given.mesh.part;
   state_.identity.clear();
   state_.problem.clear();
   state_.suspect = -1;

@@ -3,6 +3,7 @@
 #include "actors/state/ranking.hpp"
 #include "actors/state/status.hpp"
 #include "net/backend.hpp"
+#include "net/mesh_seat.hpp"
 
 #include <cstdint>
 #include <string>
@@ -50,6 +51,7 @@ struct member_report {
   bool bad_input = false; ///< Whether that was an `input_error`.
   fingerprint has;        ///< Once it is prepared.
   std::string identity;   ///< What `has.model_and_data` sums up, until its first generation.
+  int part = no_part;     ///< Of a split model: the one that it was given, for good.
 };
 
 enum class order_kind { prepare, fence, abort, load, save, release };
@@ -73,6 +75,7 @@ struct form_order {
   bool transfer = true;    ///< False if all members hold that step.
   bool train = true;       ///< False if it only hands over the state of a worker that is leaving.
   int64_t logged_step = 0; ///< As in `order`.
+  mesh_seat mesh;          ///< For a job whose model is split.
 };
 
 } // namespace troupe

@@ -70,6 +70,7 @@ struct member_status {
   int local_world_size = 0;
   std::vector<int> gpus; ///< The worker's own.
   rank_vitals vitals;
+  int part = -1; ///< Of a split model: its tensor rank, or its tower's place in `job.towers`.
 };
 
 /// How far a job has come.

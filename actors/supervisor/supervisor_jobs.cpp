@@ -20,8 +20,7 @@ job_found supervisor::submit(const submission& message) {
     const auto settings = parse_job(message.settings);
     // With no node yet there is nothing to check against, and the job waits for one.
     const auto needs = pool_.has_open_node() ? pool_.demand_of(settings) : demand{};
-    const int size = settings.workers ? *settings.workers
-                                      : std::max(pool_.automatic_size(needs), settings.min_workers);
+    const int size = starting_size(settings, settings.workers ? 0 : pool_.automatic_size(needs));
     const auto folder =
         std::make_shared<run_folder>(message.out, message.new_folder ? run_folder::mode::new_folder
                                                   : message.resume   ? run_folder::mode::resume

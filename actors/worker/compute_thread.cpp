@@ -163,7 +163,9 @@ void compute_thread::run_generation(const generation& members) {
   guarded(aborted, [&] {
     journal_.begin(order, learner_->total_steps(), job_.log_every);
     members.world->connect(members.keys);
-    learner_->sync(*members.world, {order.source, order.step, order.transfer, members.threads});
+    learner_->sync(*members.world, {order.source, order.step, order.transfer, members.threads, order.mesh});
+    if (order.mesh.save)
+      export_together(members);
     tell_.synced(order.step);
     if (order.train) {
       run_steps(members);
@@ -195,9 +197,9 @@ void compute_thread::run_steps(const generation& members) {
     if (journal_.note(result) && leads)
       tell_.first_step();
     sound = !result.skipped;
-    if (leads && sound && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
+    if (sound && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
         result.step < total)
-      export_checkpoint();
+      export_together(members);
   }
 }
 
@@ -205,6 +207,7 @@ void compute_thread::finish(const generation& members) {
   const timed_as scoring(activity::compute);
   const auto result = learner_->evaluate(*members.world, members.aborted.get_token(),
                                          [this] { journal_.note_activity(); });
+  learner_->collect(*members.world);
   journal_.note_finish();
   tell_.finished(result ? score{true, real::of(result->loss), result->accuracy.has_value(),
                                 real::of(result->accuracy.value_or(0))}
@@ -215,6 +218,12 @@ void compute_thread::finish(const generation& members) {
   export_checkpoint();
   tell_.exported(file_kind::model, held_step(),
                  std::make_shared<const std::string>(learner_->export_model()));
+}
+
+void compute_thread::export_together(const generation& members) {
+  learner_->collect(*members.world);
+  if (members.order.place.rank == 0)
+    export_checkpoint();
 }
 
 void compute_thread::export_checkpoint() {

@@ -65,6 +65,8 @@ private:
   void run_generation(const generation& members);
   void run_steps(const generation& members);
   void finish(const generation& members);
+  /// All members call it at one step, and rank 0 exports a checkpoint.
+  void export_together(const generation& members);
   void export_checkpoint();
   int64_t held_step() const;
 

@@ -3,6 +3,7 @@
 #include "troupe/errors.hpp"
 #include "troupe/model_options.hpp"
 #include "troupe/source.hpp"
+#include "troupe/split.hpp"
 
 #include <ATen/core/Tensor.h>
 
@@ -12,10 +13,6 @@
 #include <stop_token>
 #include <string>
 #include <vector>
-
-namespace torch::nn {
-class Module; // NOLINT(readability-identifier-naming): libtorch's name.
-}
 
 namespace troupe {
 
@@ -39,6 +36,13 @@ struct model_output {
   at::Tensor logits; ///< [samples, classes], from a classifier.
 };
 
+/// A child of a model's module that works without the others, and so can have workers of its own.
+struct tower {
+  std::string name; ///< Under which the child is registered.
+  /// Real numbers, with one row for each sample.
+  std::function<at::Tensor(const batch&)> encode;
+};
+
 /// Something to train.
 struct model {
   /// Owns the parameters and buffers. Build it on the CPU; the trainer moves it.
@@ -49,6 +53,10 @@ struct model {
   source test; ///< Scored after the last step. It cannot be a stream.
   /// Outputs for "inputs" alone, with one row for each sample. The `predict` command needs it.
   std::function<at::Tensor(const at::Tensor& inputs)> predict;
+  split_plan split{};          ///< The layers that `job.tensor-parallel` splits.
+  std::vector<tower> towers{}; ///< With `join`, they take the place of `forward`.
+  /// The loss from what each tower has made of a batch. Of that it is given only the "targets".
+  std::function<model_output(const tensor_map& encoded, const batch&)> join{};
 };
 
 /// What a model is built from.

@@ -16,15 +16,6 @@
 namespace troupe {
 namespace {
 
-std::vector<named_tensor> state_dict_of(const torch::nn::Module& module) {
-  std::vector<named_tensor> all;
-  for (const auto& tensors : {module.named_parameters(), module.named_buffers()})
-    for (const auto& item : tensors)
-      if (item.value().defined())
-        all.push_back({item.key(), item.value()});
-  return all;
-}
-
 /// Builds the model as its job did, from the job's own data.
 void build_from_job(trained_model& trained, const errand& order) {
   auto job = parse_job(order.job);

@@ -153,6 +153,11 @@ model make_gpt(const model_context& context) {
     add_token_windows(built, context, sizes.context, sizes.vocabulary);
   const auto network = std::make_shared<gpt_network>(sizes);
   built.module = network;
+  const auto head = sizes.width / sizes.heads;
+  built.split = {{"*.attention.output", split_by::row, head},
+                 {"*.attention.*", split_by::column, head},
+                 {"*.feed_forward.up", split_by::column},
+                 {"*.feed_forward.down", split_by::row}};
   built.predict = [=](const at::Tensor& tokens) { return network->forward(tokens); };
   built.forward = [=](const batch& samples) -> model_output {
     return {.loss = next_token_loss(network->forward(samples.inputs), samples.targets)};

@@ -68,7 +68,9 @@ model make_mlp(const model_context& context) {
     return fc2->forward(activations);                            // [samples, classes or 1]
   };
 
-  model built{.module = module, .classes = classes};
+  model built{.module = module,
+              .classes = classes,
+              .split = {{"fc1", split_by::column}, {"fc2", split_by::row}}};
   if (classes > 0) {
     built.forward = [=](const batch& samples) -> model_output {
       const auto logits = outputs_for(samples.inputs, samples.training);

@@ -37,6 +37,8 @@ void refuse_trainer_settings(const job_settings& job) {
   const auto& given = job.optimizer;
   const std::initializer_list<std::pair<const char*, bool>> changes = {
       {"job.exact", job.exact},
+      {"job.tensor-parallel", job.tensor_parallel > 1},
+      {"job.towers", !job.towers.empty()},
       {"job.micro-batch", job.micro_batch.has_value()},
       {"optimizer.name", given.name != plain.name},
       {"optimizer.weight-decay", given.weight_decay.has_value()},

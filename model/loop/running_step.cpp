@@ -9,7 +9,7 @@ namespace troupe {
 
 running_step::running_step(const loop_plan& plan, step_exchange& exchange, communicator& world,
                            place where)
-    : plan_(plan), exchange_(exchange), world_(world), peers_(world, plan.device),
+    : timed_collectives(world, plan.device), plan_(plan), exchange_(exchange), world_(world),
       place_(std::move(where)) {
   if (plan_.order)
     count_samples(share().size());
@@ -65,7 +65,7 @@ std::optional<evaluation> running_step::share_score() {
   const auto own = score_.value_or(evaluation());
   std::array<double, 4> numbers = {score_ ? 1.0 : 0.0, own.loss, own.accuracy ? 1.0 : 0.0,
                                    own.accuracy.value_or(0)};
-  peers_.broadcast(at::from_blob(numbers.data(), {std::ssize(numbers)}, at::kDouble), 0);
+  broadcast(at::from_blob(numbers.data(), {std::ssize(numbers)}, at::kDouble), 0);
   if (numbers[0] == 0)
     return std::nullopt;
   return evaluation{numbers[1], numbers[2] == 0 ? std::nullopt : std::optional(numbers[3])};

@@ -2,14 +2,13 @@
 
 #include "model/loop/loop_plan.hpp"
 #include "model/loop/step_exchange.hpp"
-#include "net/comm/blocking_collectives.hpp"
-#include "net/step_meter.hpp"
+#include "model/timed_collectives.hpp"
 
 namespace troupe {
 
 /// What a loop's body and hooks are given. If it is interrupted, it must live until its
 /// communicator is closed.
-class running_step final : public step {
+class running_step final : public timed_collectives<step> {
 public:
   struct place {
     int64_t number = 0;
@@ -18,25 +17,6 @@ public:
   };
 
   running_step(const loop_plan& plan, step_exchange& exchange, communicator& world, place where);
-
-  int rank() const override { return peers_.rank(); }
-  int size() const override { return peers_.size(); }
-  void all_reduce(const at::Tensor& tensor, reduce_op how) override {
-    const timed_as peers(activity::waiting);
-    peers_.all_reduce(tensor, how);
-  }
-  void broadcast(const at::Tensor& tensor, int root) override {
-    const timed_as peers(activity::waiting);
-    peers_.broadcast(tensor, root);
-  }
-  std::vector<at::Tensor> all_gather(const at::Tensor& tensor) override {
-    const timed_as peers(activity::waiting);
-    return peers_.all_gather(tensor);
-  }
-  void barrier() override {
-    const timed_as peers(activity::waiting);
-    peers_.barrier();
-  }
 
   int64_t number() const override { return place_.number; }
   std::stop_token stop() const override { return place_.stop; }
@@ -62,7 +42,6 @@ private:
   const loop_plan& plan_;
   step_exchange& exchange_;
   communicator& world_;
-  blocking_collectives peers_;
   place place_;
   step_tally tally_{.weight = 1};
   std::optional<evaluation> score_;

@@ -2,7 +2,7 @@
 // of samples, the plain loop that trains the same job in one process; or given "duel", steps and
 // a batch, the same for that loop.
 #include "actors/worker_main.hpp"
-#include "net/comm/communicator.hpp"
+#include "net/comm/back_ends.hpp"
 #include "tests/model/plain_loop.hpp"
 #include "tests/model/toy_loops.hpp"
 #include "tests/model/toy_models.hpp"
@@ -114,20 +114,20 @@ void misbehave_in_duel() {
 }
 
 /// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not.
-class stubborn_communicator final : public communicator {
+class stubborn_communicator final : public host_communicator {
 public:
   stubborn_communicator(const communicator_options& options, std::shared_ptr<communicator> inner)
-      : communicator(options), inner_(std::move(inner)) {}
+      : host_communicator(options), inner_(std::move(inner)) {}
 
   bool overlaps() const override { return inner_->overlaps(); }
 
-  void close() override {
+private:
+  void do_close() override {
     if (fires("hang-in-abort-" + std::to_string(rank())))
       std::this_thread::sleep_for(24h);
     inner_->close();
   }
 
-private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
     inner_->start_all_reduce(tensor, how);

@@ -100,6 +100,53 @@ model make_normed(const model_context& context) {
   });
 }
 
+/// Has layers to split, of a width that divides unevenly, and batch norm and dropout beside them.
+model make_splittable(const model_context& context) {
+  const sandwich net;
+  auto up = net.add("up", 7);
+  torch::nn::Linear down = net.module->register_module("down", torch::nn::Linear(7, toy_width));
+  auto sometimes = net.add("sometimes");
+  torch::nn::BatchNorm1d norm = net.module->register_module("norm", torch::nn::BatchNorm1d(toy_width));
+  const bool noisy = context.options.boolean("noisy", false);
+  auto built = net.around([=](at::Tensor hidden, const batch& samples) mutable {
+    const auto drop = [&](const at::Tensor& all) { return at::dropout(all, 0.25, noisy); };
+    if (samples.step % 3 == 1)
+      hidden = hidden + sometimes(hidden);
+    hidden = drop(down(drop(up(hidden).tanh())));
+    return noisy ? norm(hidden.repeat({2, 1})).narrow(0, 0, hidden.size(0)) : hidden;
+  });
+  built.split = {{"up", split_by::column},
+                 {"down", split_by::row},
+                 {.layers = "sometimes", .gathered = true}};
+  return built;
+}
+
+/// Two towers of unlike widths. Both use one common layer, and their join has another.
+model make_paired(const model_context& /*context*/) {
+  const sandwich net;
+  auto left = net.add("left", 3);
+  auto right = net.add("right", 5);
+  torch::nn::Linear head = net.module->register_module("head", torch::nn::Linear(8, toy_classes));
+  const auto through = [first = net.fc1](torch::nn::Linear own) {
+    return [=](const batch& samples) mutable {
+      model_output unused;
+      if (current_probe)
+        current_probe(samples, *own, unused);
+      return own(first.ptr()->forward(samples.inputs.flatten(1)).tanh());
+    };
+  };
+  const auto join = [=](const tensor_map& encoded, const batch& samples) mutable -> model_output {
+    const auto both = at::cat({encoded.at("left"), encoded.at("right")}, 1);
+    // The mean makes each sample's loss depend on all the others.
+    const auto logits = head((both - both.mean(0)).tanh());
+    return {at::cross_entropy_loss(logits, samples.targets), logits};
+  };
+  return {.module = net.module,
+          .classes = toy_classes,
+          .towers = {{"left", through(left)}, {"right", through(right)}},
+          .join = join};
+}
+
 model make_untrainable(const model_context& context) {
   auto built = make_routed(context);
   for (const auto& parameter : built.module->parameters())
@@ -129,6 +176,8 @@ void register_toy_models() {
     register_model("routed", make_routed);
     register_model("mixed", make_mixed);
     register_model("normed", make_normed);
+    register_model("splittable", make_splittable);
+    register_model("paired", make_paired);
     register_model("untrainable", make_untrainable);
     register_model("aliased", make_aliased);
     register_model("halved", make_halved);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/comm/back_ends.hpp"
 #include "tests/comm/thread_world.hpp"
 
 #include <ATen/ATen.h>
@@ -11,13 +12,13 @@ namespace troupe::testing {
 
 /// Reports each operation of a real communicator. Like an aborted NCCL, it leaves junk in the
 /// tensors of the operations that did not succeed.
-class watched_communicator final : public communicator {
+class watched_communicator final : public host_communicator {
 public:
   /// Called by a rank's thread with "all_reduce", "broadcast", or after a wait "finished".
   using watcher = std::function<void(std::string_view moment)>;
 
   watched_communicator(const communicator_options& options, watcher watch)
-      : communicator(options), inner_(make_communicator(options)), watch_(std::move(watch)) {}
+      : host_communicator(options), inner_(make_communicator(options)), watch_(std::move(watch)) {}
 
   static thread_world::factory factory(const watcher& watch) {
     return [watch](const communicator_options& options) {
@@ -27,13 +28,13 @@ public:
 
   bool overlaps() const override { return inner_->overlaps(); }
 
-  void close() override {
+private:
+  void do_close() override {
     inner_->close();
     for (const auto& tensor : std::exchange(unfinished_, {}))
       tensor.view({-1}).view(at::kByte).fill_(0xff);
   }
 
-private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
 
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {

@@ -33,6 +33,19 @@ BOOST_AUTO_TEST_CASE(the_shipped_job_starts_to_learn_the_bible) {
   BOOST_TEST(score_of("out", "loss") < 3.5); // It starts at 5.5.
 }
 
+BOOST_AUTO_TEST_CASE(split_layers_learn_what_whole_ones_do) {
+  folder.write("text", repeated("abac de\n", 200));
+  // Three heads do not divide between two workers.
+  const arguments small = {"job.steps=20", "model.heads=3", "model.width=24"};
+  auto split = small;
+  split.insert(split.end(), {"job.workers=4", "job.tensor-parallel=2"});
+  train("gpt.ini", "whole", small);
+  train("gpt.ini", "split", split);
+  BOOST_TEST(std::abs(score_of("split", "loss") - score_of("whole", "loss")) < 1e-3);
+  BOOST_TEST(must_run({"generate", "split", "--prompt=aba", "--length=8", "--temperature=0"}) ==
+             must_run({"generate", "whole", "--prompt=aba", "--length=8", "--temperature=0"}));
+}
+
 BOOST_AUTO_TEST_CASE(generate_goes_on_with_a_text_that_was_learnt) {
   // After an a comes b or c, so it takes attention.
   const std::string line = "abac é\x1b\n";

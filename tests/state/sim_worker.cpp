@@ -47,7 +47,7 @@ bool sim_worker::break_link() {
 
 void sim_worker::compute(sim_world& world) {
   if (std::exchange(save_wanted_, false) && step != no_step)
-    outbox.emplace_back(sim_checkpoint{step, junk});
+    outbox.emplace_back(sim_checkpoint{step, junk || world.split});
   if (in_generation_ && !stopped_)
     collective(world);
   switch (at()) {
@@ -62,6 +62,7 @@ void sim_worker::compute(sim_world& world) {
   case stage::releasing:
     step = no_step;
     junk = false;
+    part_ = no_part;
     state_.released();
     break;
   default:
@@ -77,6 +78,10 @@ void sim_worker::collective(sim_world& world) {
     ++entered;
     if (round_ == 0 && plan_.place.rank == plan_.source)
       shared.source_is_junk = junk;
+    if (round_ == 0)
+      shared.twin_holds[{plan_.mesh.part, plan_.mesh.twin}] = step != no_step;
+    else
+      prepared_step_ = step + 1;
     return;
   }
   if (!shared.poisoned && std::ranges::min(shared.entered) <= round_)
@@ -86,12 +91,30 @@ void sim_worker::collective(sim_world& world) {
     commit(shared, world);
 }
 
-void sim_worker::commit(const sim_generation& shared, const sim_world& world) {
+bool sim_worker::part_can_sync(const sim_generation& shared) const {
+  const auto& mesh = plan_.mesh;
+  if (part_ != no_part && (mesh.from_whole || mesh.part != part_))
+    return false;
+  if (mesh.from_whole || step == plan_.step)
+    return true;
+  if (step != no_step)
+    return step + 1 == plan_.step && prepared_step_ == plan_.step;
+  const auto source = shared.twin_holds.find({mesh.part, mesh.source_twin});
+  return source != shared.twin_holds.end() && source->second;
+}
+
+void sim_worker::commit(const sim_generation& shared, sim_world& world) {
   const bool leads = plan_.place.rank == 0;
   junk = junk || shared.poisoned;
   if (round_++ == 0) {
     junk = junk || shared.source_is_junk || (!plan_.transfer && step != plan_.step);
+    junk = junk || (world.split && !part_can_sync(shared));
+    world.steps_caught_up += world.split && step != no_step && step < plan_.step ? 1 : 0;
     step = plan_.step;
+    part_ = plan_.mesh.part;
+    prepared_step_ = no_step;
+    if (leads && plan_.mesh.save)
+      outbox.emplace_back(sim_checkpoint{step, junk});
     state_.synced(step);
     report();
   } else if (++step; leads) {

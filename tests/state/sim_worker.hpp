@@ -17,6 +17,7 @@ struct sim_generation {
   std::vector<int64_t> entered; ///< For each rank, the rounds that it has entered.
   bool poisoned = false;        ///< A member has aborted, so the others can get junk, as on NCCL.
   bool source_is_junk = false;
+  std::map<std::pair<int, int>, bool> twin_holds; ///< By part and twin.
 };
 
 /// The news that a worker sends beside its reports.
@@ -41,7 +42,9 @@ struct sim_world {
   std::mt19937 random;
   planted_bug bug = planted_bug::none;
   int64_t total_steps = 0;
+  bool split = false; ///< Whether the model is in parts.
   int64_t checkpoint_step = no_step;
+  int64_t steps_caught_up = 0; ///< Those that a part applied only in the next generation.
   std::map<int64_t, sim_generation> generations;
 };
 
@@ -67,12 +70,15 @@ public:
 private:
   void obey(participant::duty duty, sim_world& world);
   void collective(sim_world& world);
-  void commit(const sim_generation& shared, const sim_world& world);
+  void commit(const sim_generation& shared, sim_world& world);
+  bool part_can_sync(const sim_generation& shared) const;
   void report() { outbox.emplace_back(state_.report()); }
 
   participant state_;
   form_order plan_;
   int64_t round_ = 0;
+  int64_t prepared_step_ = no_step; ///< It could apply this one without its peers.
+  int part_ = no_part;              ///< That which its tensors are.
   bool in_generation_ = false;
   bool stopped_ = false; ///< It will do no more in this generation.
   bool fenced_ = false;

@@ -29,6 +29,9 @@ simulation::simulation(uint32_t seed, planted_bug bug, sim_tally& tally, bool tr
             .holder_timeout = 20s,
             .cancel_grace = 1s,
             .gather_patience = 1s};
+  world_.split = seed % 2 == 0;
+  if (world_.split)
+    rules_.parts = {1, 1 + world_.pick(2)};
   for (const auto* name : {"a", "b", "c"})
     pool_.add_node({.name = name, .address = "127.0.0.1"});
   stored_.wanted = 2 + world_.pick(4);
@@ -47,6 +50,7 @@ void simulation::run() {
           "a job that is not cancelled completes, but: " + job_->status().reason);
   require(pool_.workers_of(1).empty(), "an ended job has given back all its workers");
   note(name_of(job_->state()));
+  tally_["step caught up"] += world_.steps_caught_up;
 }
 
 void simulation::tick() {
@@ -175,19 +179,29 @@ void simulation::carry_out(const effect::send& what) {
   if (to == processes_.end())
     return;
   const bool releases = what.given.kind == order_kind::release;
-  if (!std::exchange(to->second.released, releases) && releases && !job_->stopping()) {
-    const auto step = to->second.worker.step;
-    require(step <= world_.checkpoint_step ||
-                std::ranges::any_of(processes_,
-                                    [&](const auto& each) {
-                                      return job_->has_member(each.first) &&
-                                             each.second.worker.step >= step;
-                                    }) ||
-                !to->second.told_of_state,
-            "a worker that leaves takes no step with it");
-  }
+  if (!std::exchange(to->second.released, releases) && releases && !job_->stopping())
+    check_release(to->second);
   if (to->second.connected)
     to->second.inbox.emplace_back(what.given);
+}
+
+void simulation::check_release(const process& leaver) {
+  const auto step = leaver.told_of_state ? leaver.worker.step : no_step;
+  if (world_.split) {
+    // Whether the other parts were enough shows when the next generation forms.
+    released_step_ = std::max(released_step_, step);
+    return;
+  }
+  const auto keeps_it = [&](const auto& each) {
+    return job_->has_member(each.first) && each.second.worker.step >= step;
+  };
+  require(step <= world_.checkpoint_step || std::ranges::any_of(processes_, keeps_it),
+          "a worker that leaves takes no step with it");
+}
+
+void simulation::carry_out(const effect::resumed&) {
+  released_step_ = no_step;
+  last_trained_in_ = last_generation_;
 }
 
 void simulation::carry_out(const effect::form& what) {
@@ -197,6 +211,10 @@ void simulation::carry_out(const effect::form& what) {
                    what.reason));
   require(first.generation > std::exchange(last_generation_, first.generation),
           "generation numbers only grow");
+  require(first.step >= released_step_ || last_loss_in_ >= last_trained_in_,
+          "parts that leave take no step with them");
+  if (first.mesh.save)
+    note("parts collected");
   world_.generations[first.generation].entered.resize(what.orders.size());
 
   std::set<worker_id> seen;
@@ -239,11 +257,12 @@ void simulation::carry_out(const effect::kill& what) {
     return !evicted_.contains(each.first) && each.second.worker.step != no_step;
   });
   // No freeze or partition here lasts as long as the holder timeout.
-  require(!sound_holder || others || !target.told_of_state || target.released,
+  require(world_.split || !sound_holder || others || !target.told_of_state || target.released,
           "the last holder is not evicted for silence");
 }
 
 void simulation::carry_out(const effect::lost& what) {
+  last_loss_in_ = last_generation_;
   note("lost: " + what.cause.substr(0, what.cause.find(':')), std::to_string(what.who.worker));
 }
 

@@ -66,11 +66,12 @@ private:
   void carry_out(const effect::give_back& what);
   void carry_out(const effect::kill& what);
   void carry_out(const effect::lost& what);
-  void carry_out(const effect::resumed&) {}
+  void carry_out(const effect::resumed&) ;
   void carry_out(const effect::paused&) { note("pause"); }
   void carry_out(const effect::fell_back&) { note("fall back"); }
   void carry_out(const effect::ended&) { ended_ = true; }
 
+  void check_release(const process& leaver);
   bool reachable(const process& each) const;
   void require(bool holds, const std::string& statement) const;
   void note(const std::string& what, const std::string& detail = "");
@@ -95,6 +96,9 @@ private:
 
   std::set<worker_id> evicted_;
   int64_t last_generation_ = 0;
+  int64_t released_step_ = no_step; ///< The most that a released part has held since training.
+  int64_t last_loss_in_ = -1;       ///< A generation.
+  int64_t last_trained_in_ = 0;
   bool cancelled_ = false;
   bool ended_ = false;
 };

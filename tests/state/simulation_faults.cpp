@@ -32,7 +32,7 @@ void simulation::inject_fault() {
       note("command refused");
     }
   };
-  const int kind = world_.pick(job_ ? 13 : 7);
+  const int kind = world_.pick(job_ ? 14 : 7);
   if (kind <= 1)
     strike("kill", [&] { target->alive = false; });
   else if (kind == 2)
@@ -58,6 +58,8 @@ void simulation::inject_fault() {
     strike("supervisor crash", [&] { crash_supervisor(); });
   else if (kind == 11)
     strike("supervisor freeze", [&] { supervisor_frozen_until_ = until; });
+  else if (kind == 13 && job_->request_checkpoint())
+    note("checkpoint asked for");
   else if (kind == 12 && world_.chance(0.1))
     strike("cancel", [&] {
       cancelled_ = true;

@@ -42,7 +42,7 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
     return;
   }
   int failures = 0;
-  for (uint32_t seed = 1; seed <= from_environment("SIM_SEEDS", 5000) && failures < 10; ++seed) {
+  for (uint32_t seed = 1; seed <= from_environment("SIM_SEEDS", 6000) && failures < 10; ++seed) {
     try {
       simulation(seed, planted_bug::none, tally).run();
     } catch (const std::exception& caught) {
@@ -53,7 +53,7 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
   for (const auto* what :
        {"kill", "freeze", "partition", "lost messages", "broken link", "hang", "scale", "drain",
         "node leaves", "supervisor crash", "supervisor freeze", "cancelled", "completed", "pause",
-        "hand-over", "fall back", "lost: fell silent", "lost: hung"})
+        "hand-over", "fall back", "lost: fell silent", "lost: hung", "checkpoint asked for", "parts collected", "step caught up"})
     BOOST_TEST(tally[what] >= 20, what << " happened only " << tally[what] << " times");
 }
 

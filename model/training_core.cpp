@@ -1,0 +1,306 @@
+#include "model/training_core.hpp"
+
+#include "config/errors.hpp"
+#include "model/data/data_summary.hpp"
+#include "model/evaluation_mode.hpp"
+#include "model/feed/rows.hpp"
+#include "model/identity.hpp"
+#include "model/job_files.hpp"
+#include "model/job_length.hpp"
+#include "model/optimizer.hpp"
+#include "model/recipe.hpp"
+#include "model/registry.hpp"
+#include "model/runtime.hpp"
+#include "model/saved_state.hpp"
+#include "model/schedule.hpp"
+#include "net/comm/cuda_loader.hpp"
+#include "net/step_meter.hpp"
+
+#include <ATen/ATen.h>
+#include <c10/core/DeviceGuard.h>
+#include <torch/nn/module.h>
+
+#include <cmath>
+
+namespace troupe {
+namespace {
+
+int64_t divide_up(int64_t amount, int64_t divisor) {
+  return (amount - 1) / divisor + 1;
+}
+
+bool is_given(const source& samples) {
+  return !std::holds_alternative<std::monostate>(samples);
+}
+
+int64_t micro_batch_of(const job_settings& job, int full_size) {
+  const int replicas = job.towers.empty() ? std::max(full_size / job.tensor_parallel, 1) : 1;
+  return job.micro_batch.value_or(divide_up(job.batch, job.exact ? job.shards : replicas));
+}
+
+model build_for(job_settings& job, const std::optional<data_set>& files,
+                const std::stop_token& stop) {
+  auto built = build_model(job, facts_of(files), stop);
+  if (is_given(built.train))
+    return built;
+  if (!files)
+    throw input_error("the job has no training data; set data.train");
+  if (built.classes > 0)
+    check_classes(*files, built.classes);
+  check_scales(*files);
+  return built;
+}
+
+at::ScalarType first_real_type(const training_state& state) {
+  const auto is_real = [](const named_tensor& item) { return item.tensor.is_floating_point(); };
+  return std::ranges::find_if(state.state_dict(), is_real)->tensor.scalar_type();
+}
+
+bool has_batch_norm(const training_state& state) {
+  return std::ranges::any_of(state.state_dict(), [](const named_tensor& item) {
+    return item.name.ends_with("running_var");
+  });
+}
+
+} // namespace
+
+void work_scope::throw_if_ended() const {
+  if (world.fenced() || stop.stop_requested())
+    throw interrupted();
+}
+
+training_core::training_core(const trainer_options& options, at::Device home)
+    : job(options.job), warn(options.warn), device(device_at(options.device)),
+      files(open_files(job, options.decoded)), micro_batch(micro_batch_of(job, options.full_size)),
+      built(build_for(job, files, options.stop)),
+      state(std::make_unique<training_state>(*built.module, job.optimizer, home)),
+      identity(describe_identity(job, files, built, *state)),
+      needs_pairs(micro_batch > 1 && has_batch_norm(*state)) {
+  const batch_format format{device, first_real_type(*state), built.classes > 0};
+  if (const auto* own = std::get_if<stream_source>(&built.train))
+    stream.emplace(*own, options, device);
+  else if (is_given(built.train))
+    fixed.emplace(built.train, "train", job);
+  else
+    fixed.emplace(source_of(files->train, format), "train", job);
+  if (is_given(built.test))
+    held_out.emplace(built.test, "test", job);
+  else if (files && files->test)
+    held_out.emplace(source_of(*files->test, format), "test", job);
+  total_steps = job_length(job, {fixed ? fixed->steps_per_epoch() : 0, stream.has_value()});
+}
+
+void training_core::tune(const sync_plan& plan) const {
+  tune_for_training(job.exact ? job.threads.value_or(1) : plan.threads,
+                    job.exact && !device.is_cpu());
+}
+
+int64_t training_core::batch_size() const {
+  return stream ? stream->batch_size() : fixed->batch_size(state->counters.step);
+}
+
+std::optional<int64_t> training_core::held_step() const {
+  return holds ? std::optional(state->counters.step) : std::nullopt;
+}
+
+index_range training_core::piece_of(index_range whole, int64_t index, int64_t parts) const {
+  parts = needs_pairs ? std::clamp<int64_t>(whole.size() / 2, 1, parts) : parts;
+  return index < parts ? whole.part(index, parts) : index_range{whole.end, whole.end};
+}
+
+batch training_core::load(index_range range, bool training, const work_scope& scope) {
+  scope.throw_if_ended();
+  const timed_as loading(activity::data);
+  const auto fetch = [&] {
+    if (!training)
+      return held_out->in_order(range);
+    return stream ? stream->rows(range) : fixed->for_step(state->counters.step, range);
+  };
+  batch input{.step = state->counters.step,
+              .rank = scope.world.rank(),
+              .training = training,
+              .stop = scope.stop,
+              .tensors = call_user(scope.stop, fetch)};
+  for (auto& [name, tensor] : input.tensors) {
+    if (tensor.device() != device)
+      tensor = tensor.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
+    if (name == "inputs" || name == "targets")
+      (name == "inputs" ? input.inputs : input.targets) = tensor;
+  }
+  return input;
+}
+
+// Tying the numbers to the samples' place, not to a rank, is what makes dropout exact.
+uint64_t training_core::seed_for(index_range range, bool training) const {
+  const auto begin = static_cast<uint64_t>(range.begin);
+  return training ? mix_seed({job.seed, static_cast<uint64_t>(state->counters.step), begin})
+                  : mix_seed({job.seed, begin});
+}
+
+void training_core::run_user(uint64_t seed, const work_scope& scope,
+                             const std::function<void()>& code) {
+  call_user(scope.stop, [&] {
+    const random_stream numbers(seed, device);
+    code();
+  });
+  scope.throw_if_ended();
+  if (files)
+    check_unchanged(*files); // The model may have read `model_context::files`.
+  state->audit();
+}
+
+void training_core::require_loss(const model_output& output) {
+  if (!output.loss.defined() || output.loss.numel() != 1 || !output.loss.is_floating_point())
+    throw std::runtime_error("the model's loss must be one real number, the mean over its batch");
+}
+
+model_output training_core::forward(const batch& input, index_range range,
+                                    const work_scope& scope) {
+  model_output output;
+  run_user(seed_for(range, input.training), scope, [&] { output = built.forward(input); });
+  require_loss(output);
+  return output;
+}
+
+/// Adds the gradient of the samples at `positions` of the global batch, in even micro-batches.
+void training_core::learn(index_range positions, contribution share, const work_scope& scope) {
+  const bool first_step = state->counters.step == 0;
+  const auto parts = positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
+  for (int64_t part = 0; part < parts; ++part) {
+    const auto range = piece_of(positions, part, parts);
+    if (range.size() == 0)
+      break;
+    std::optional<evaluation_mode> alone;
+    if (needs_pairs && range.size() == 1)
+      alone.emplace(built.module);
+    const auto [loss, logits] = forward(load(range, true, scope), range, scope);
+    if (first_step && !loss.requires_grad())
+      warn("the first step's loss depends on no parameter that needs a gradient, so it trains "
+           "nothing");
+    if (first_step && built.classes > 0 && held_out && !logits.defined() && built.towers.empty())
+      warn("the model has classes but returned no logits; scoring the held-out data will need "
+           "them");
+    const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
+    sums->backward(loss, {weight, share.shard, share.last && range.end == positions.end});
+  }
+}
+
+void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
+  if (stream)
+    return learn(stream->own_positions(), {}, scope);
+  const index_range whole = {0, batch_size()};
+  if (!job.exact)
+    return learn(piece_of(whole, sharer.index, sharer.count), {}, scope);
+  // Every shard starts from the same buffers. Going backwards leaves shard 0's on the first sharer.
+  const auto mine = index_range{0, job.shards}.part(sharer.index, sharer.count);
+  for (auto shard = mine.end - 1; shard >= mine.begin; --shard) {
+    const bool last = shard == mine.begin;
+    learn(piece_of(whole, shard, job.shards), {.shard = static_cast<int>(shard), .last = last},
+          scope);
+    if (!last)
+      state->restore_buffers();
+  }
+}
+
+step_result training_core::commit(const reduced_step& reduced) {
+  const bool finite = std::isfinite(reduced.loss) && std::isfinite(reduced.gradient_norm);
+  auto& counters = state->counters;
+  if (finite)
+    apply_update(*state, sums->gradients(), reduced, job.optimizer,
+                 learning_rate(job.optimizer, counters.step, total_steps));
+  else
+    state->restore_buffers();
+  const auto result = counters.count(reduced.loss, batch_size(), finite);
+  unfinished = false;
+  counters.require_sound(job, total_steps);
+  return result;
+}
+
+scored_pass training_core::pass_held_out(index_range range, const work_scope& scope) {
+  const auto input = load(range, false, scope);
+  return {forward(input, range, scope), input.targets};
+}
+
+/// Sets `score` to the summed loss and the right answers of a pass.
+void training_core::grade(const scored_pass& pass, int64_t samples, const at::Tensor& score) const {
+  const auto& [loss, logits] = pass.output;
+  score[0].add_(loss.reshape({}), samples);
+  if (built.classes == 0)
+    return;
+  if (!logits.defined() || logits.sizes() != at::IntArrayRef{samples, built.classes})
+    throw std::runtime_error(
+        c10::str("the model's logits must have the shape [samples, ", built.classes, "]"));
+  if (!pass.targets.defined() || pass.targets.numel() != samples)
+    throw std::runtime_error("a classifier's test source must give \"targets\", one label for "
+                             "each sample; or leave the model's classes at 0");
+  score[1].add_(logits.argmax(1).eq(pass.targets.reshape({-1})).sum());
+}
+
+std::optional<evaluation> training_core::evaluate(const scoring& how, const work_scope& scope) {
+  if (!held_out)
+    return std::nullopt;
+  const c10::DeviceGuard on_device(device);
+  const at::NoGradGuard no_grad;
+  const evaluation_mode mode(built.module);
+  open();
+  // Each batch has a row that only one rank fills, so the totals do not depend on who did what.
+  const index_range whole = {0, held_out->size()};
+  const auto batches = divide_up(whole.size(), micro_batch);
+  const auto scores = lent.add(at::zeros({batches, 2}, at::device(device).dtype(at::kDouble)));
+  const auto [first, stride] = how.sharer;
+  for (int64_t index = first < stride ? first : batches; index < batches; index += stride) {
+    const auto range = whole.part(index, batches);
+    const auto pass = how.pass(range);
+    state->restore_buffers();
+    if (how.counts)
+      grade(pass, range.size(), scores[index]);
+    if (how.alive)
+      how.alive();
+  }
+  scope.world.start_all_reduce(scores);
+  scope.world.wait();
+  lent.clear();
+  unfinished = false;
+
+  const auto means = scores.cpu().cumsum(0)[-1].div(whole.size());
+  evaluation result{.loss = means[0].item<double>()};
+  if (built.classes > 0)
+    result.accuracy = means[1].item<double>();
+  return result;
+}
+
+void training_core::open() {
+  invariant(holds, "only a holder trains or evaluates");
+  require_parked();
+  state->save_buffers();
+  unfinished = true;
+}
+
+void training_core::park() {
+  const c10::DeviceGuard on_device(device);
+  if (!device.is_cpu())
+    drain_device(device.index());
+  if (std::exchange(unfinished, false)) {
+    state->restore_buffers();
+    sums->clear();
+  }
+  lent.clear();
+}
+
+void training_core::require_parked() const {
+  invariant(!unfinished, "park follows an unfinished step");
+}
+
+std::string training_core::export_state(const tensor_map& whole) const {
+  require_parked();
+  invariant(holds, "only a holder has a state to save");
+  return save_state(*state, identity, to_text(recipe_of(job, files)), whole);
+}
+
+void training_core::import_state(std::string_view bytes) {
+  require_parked();
+  load_state(bytes, identity, total_steps, *state);
+  holds = true;
+}
+
+} // namespace troupe

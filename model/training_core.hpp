@@ -1,0 +1,109 @@
+#pragma once
+
+#include "model/feed/fixed_feed.hpp"
+#include "model/feed/stream_feed.hpp"
+#include "model/reducer.hpp"
+#include "model/state_sync.hpp"
+#include "troupe/model.hpp"
+
+namespace troupe {
+
+/// One of `count` workers, or replicas, that share out a batch.
+struct batch_sharer {
+  int index = 0;
+  int count = 1;
+};
+
+/// A forward pass and the labels that it is scored against.
+struct scored_pass {
+  model_output output;
+  at::Tensor targets;
+};
+
+/// What ends work early: the fence of its generation, or a stop.
+struct work_scope {
+  communicator& world;
+  std::stop_token stop;
+
+  void throw_if_ended() const;
+};
+
+/// A registered model with its data and state, and the work on them that is the same whether or not
+/// the model is split.
+struct training_core {
+  /// Builds the state on `home`. Throws `input_error`.
+  training_core(const trainer_options& options, at::Device home);
+
+  /// Sets this thread up for the steps of a generation.
+  void tune(const sync_plan& plan) const;
+
+  int64_t batch_size() const;
+  std::optional<int64_t> held_step() const;
+
+  /// One of `parts` pieces of `whole`, or of fewer if a sample would be left alone.
+  index_range piece_of(index_range whole, int64_t index, int64_t parts) const;
+
+  /// Takes the samples at `range` of this step's batch, or of the held-out data, to the device.
+  batch load(index_range range, bool training, const work_scope& scope);
+
+  /// The seed for the random numbers of a pass over those samples.
+  uint64_t seed_for(index_range range, bool training) const;
+
+  /// Runs the model's code, with random numbers that follow from `seed`.
+  void run_user(uint64_t seed, const work_scope& scope, const std::function<void()>& code);
+
+  /// Throws unless a forward pass has given a loss.
+  static void require_loss(const model_output& output);
+
+  /// Adds the gradient of one sharer's part of the step. The first that has samples ends with the
+  /// buffers that all will take.
+  void learn_share(batch_sharer sharer, const work_scope& scope);
+
+  /// Applies a step whose exchange is over. It waits for no other member.
+  step_result commit(const reduced_step& reduced);
+
+  /// The plain forward pass over held-out samples.
+  scored_pass pass_held_out(index_range range, const work_scope& scope);
+
+  struct scoring {
+    batch_sharer sharer;
+    bool counts = true; ///< False if another member has the same results.
+    std::function<scored_pass(index_range)> pass;
+    std::function<void()> alive;
+  };
+  std::optional<evaluation> evaluate(const scoring& how, const work_scope& scope);
+
+  /// Starts something that `park` may have to undo.
+  void open();
+  void park();
+  void require_parked() const;
+
+  /// `whole` has tensors to save in place of those in `state->contents()`.
+  std::string export_state(const tensor_map& whole = {}) const;
+  void import_state(std::string_view bytes);
+
+  job_settings job;
+  std::function<void(const std::string&)> warn;
+  at::Device device;
+  std::optional<data_set> files;
+  int64_t micro_batch; ///< The most samples in one forward pass.
+  model built;
+  std::unique_ptr<training_state> state;
+  std::unique_ptr<reducer> sums; ///< Made by the owner, once `state` is where it stays.
+  std::string identity;
+  bool needs_pairs; ///< Batch norm fails on one sample, unless the job was laid out for that.
+  std::optional<fixed_feed> fixed; ///< The training samples, unless they come from the next.
+  std::optional<stream_feed> stream;
+  std::optional<fixed_feed> held_out;
+  int64_t total_steps = 0;
+  bool holds = false;
+  bool unfinished = false;
+  lent_tensors lent;
+
+private:
+  model_output forward(const batch& input, index_range range, const work_scope& scope);
+  void learn(index_range positions, contribution share, const work_scope& scope);
+  void grade(const scored_pass& pass, int64_t samples, const at::Tensor& score) const;
+};
+
+} // namespace troupe

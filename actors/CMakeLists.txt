@@ -1,7 +1,8 @@
 troupe_library(troupe_state
   SOURCES
-    state/membership_forming.cpp state/membership_news.cpp state/membership_regroup.cpp
-    state/membership_staffing.cpp state/membership_status.cpp
+    state/membership_forming.cpp state/membership_news.cpp state/membership_parts.cpp
+    state/membership_regroup.cpp state/membership_staffing.cpp state/membership_status.cpp
+    state/mesh_layout.cpp
     state/output_store.cpp state/participant.cpp state/pool.cpp state/pool_groups.cpp
     state/ranking.cpp state/script_layout.cpp
   LINK troupe_config)
@@ -61,11 +62,13 @@ if(TROUPE_WORKER)
     SOURCES group/executor.cpp group/future.cpp group/pending_call.cpp group/process_group.cpp
             group/process_world.cpp group/remote_worker.cpp group/roster.cpp
             group/roster_news.cpp group/worker_group.cpp
+            graph/graph.cpp graph/graph_run.cpp graph/plan.cpp
     LINK troupe_driver troupe_calls)
   troupe_library(troupe_calls
-    SOURCES calls/call_runner.cpp calls/call_server.cpp calls/joined_world.cpp calls/packing.cpp
-            calls/procedures.cpp worker_main.cpp
-    LINK troupe_worker_actor troupe_comm troupe_model)
+    SOURCES calls/call_runner.cpp calls/call_server.cpp calls/graph_part.cpp
+            calls/joined_world.cpp calls/named_worlds.cpp calls/packing.cpp calls/procedures.cpp
+            worker_main.cpp
+    LINK troupe_worker_actor troupe_world troupe_model)
 
   # What a worker program links.
   add_library(troupe_worker INTERFACE)

@@ -4,6 +4,7 @@
 #include "actors/worker/program_id.hpp"
 
 #include <ATen/Parallel.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
 
 #include <cstdio>
@@ -26,12 +27,12 @@ call_runner::call_runner(const compute_thread& compute) : compute_(compute) {
   own_runner = this;
 }
 
-call_runner::outcome call_runner::run(const frame& work,
+call_outcome call_runner::run(const frame& work,
                                       const std::shared_ptr<joined_world>& joining,
                                       const std::stop_token& stop) {
   stop_ = stop;
   began_ = false;
-  outcome failure{signal_kind::threw};
+  call_outcome failure{signal_kind::threw};
   try {
     return {signal_kind::returned, perform(work, joining)};
   } catch (const communication_error& error) {
@@ -47,6 +48,42 @@ call_runner::outcome call_runner::run(const frame& work,
   else if (world_)
     world_->give_up(c10::str("rank ", world_->rank(), " threw: ", *failure.bytes));
   return failure;
+}
+
+call_outcome call_runner::run(const frame& work, graph_part& part, const std::stop_token& stop) {
+  stop_ = stop;
+  const auto call = [this](const std::string& function, const loose_value& arguments) {
+    detail::unpacker in(arguments.bytes, arguments.tensors);
+    loose_value result;
+    detail::packer out(result.tensors);
+    find_procedure(class_name_, function)(in)(object_, out);
+    result.bytes = out.take();
+    return result;
+  };
+  try {
+    if (static_cast<signal_kind>(work.kind) == signal_kind::compile) {
+      for (const auto& step : part.program().steps)
+        find_procedure(class_name_, step.function);
+      part.connect();
+      return {};
+    }
+    graph_ = &part;
+    const auto afterwards = c10::make_scope_exit([this] { graph_ = nullptr; });
+    return part.execute(read_execution(work.bytes).second, call, stop);
+  } catch (const world_error& error) {
+    return {signal_kind::interrupted, share(error.what())};
+  } catch (const std::exception& error) {
+    return {signal_kind::threw, share(headline(error))};
+  }
+}
+
+collectives& call_runner::process_group() const {
+  if (graph_ != nullptr)
+    return graph_->partners();
+  if (!world_)
+    throw std::logic_error(
+        "this worker is in no process group; make a troupe::process_group first");
+  return *world_;
 }
 
 shared_bytes call_runner::perform(const frame& work, const std::shared_ptr<joined_world>& joining) {
@@ -113,11 +150,7 @@ std::stop_token this_worker::stop_token() {
 }
 
 collectives& this_worker::process_group() {
-  auto* world = running_worker().world();
-  if (world == nullptr)
-    throw std::logic_error(
-        "this worker is in no process group; make a troupe::process_group first");
-  return *world;
+  return running_worker().process_group();
 }
 
 } // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/calls/graph_part.hpp"
 #include "actors/calls/joined_world.hpp"
 #include "actors/worker/compute_thread.hpp"
 
@@ -8,21 +9,19 @@ namespace troupe {
 /// All that a group's worker holds between calls. It belongs to the compute thread.
 class call_runner {
 public:
-  struct outcome {
-    signal_kind kind = signal_kind::returned;
-    shared_bytes bytes;
-  };
-
   /// There is one in a process, and it is what `this_worker` asks.
   explicit call_runner(const compute_thread& compute);
 
   /// Does what a driver has queued. A `form` is for `joining`.
-  outcome run(const frame& work, const std::shared_ptr<joined_world>& joining,
+  call_outcome run(const frame& work, const std::shared_ptr<joined_world>& joining,
               const std::stop_token& stop);
+
+  /// The same for a `compile` or an `execute` of `part`.
+  call_outcome run(const frame& work, graph_part& part, const std::stop_token& stop);
 
   const assignment& assigned() const { return assigned_; }
   const std::stop_token& stop() const { return stop_; }
-  joined_world* world() const { return world_.get(); }
+  collectives& process_group() const;
   void require_cuda() const { compute_.require_cuda(); }
 
 private:
@@ -34,6 +33,7 @@ private:
   std::string class_name_;
   std::shared_ptr<void> object_;
   std::shared_ptr<joined_world> world_;
+  const graph_part* graph_ = nullptr; ///< While it executes.
   std::stop_token stop_;
   bool began_ = false; ///< Whether the current call has reached the user's code.
 };

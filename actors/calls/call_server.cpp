@@ -40,6 +40,11 @@ private:
       return queue(std::move(given));
     if (kind == signal_kind::cancel)
       return cancel(given.id);
+    if (kind == signal_kind::end_graph) {
+      if (const auto found = graphs_.extract(given.id))
+        found.mapped()->end(given.bytes);
+      return;
+    }
     const bool current = world_ && world_->number() == given.id;
     if (kind == signal_kind::fence) {
       if (current)
@@ -75,25 +80,40 @@ private:
       const std::scoped_lock lock(mutex_);
       unanswered_[given.id] = {};
     }
-    compute_.enqueue([this, work = std::make_shared<frame>(std::move(given)), joining = world_] {
-      run(*work, joining);
-    });
+    const auto part = graph_for(given);
+    compute_.enqueue([this, work = std::make_shared<frame>(std::move(given)), part,
+                      joining = part ? nullptr : world_] { run(*work, joining, part.get()); });
+  }
+
+  /// None unless `given` is work for a graph.
+  std::shared_ptr<graph_part> graph_for(const frame& given) {
+    const auto kind = static_cast<signal_kind>(given.kind);
+    if (kind == signal_kind::compile) {
+      const auto part = std::make_shared<graph_part>(unpacked<graph_program>(given.bytes));
+      return graphs_[part->program().graph] = part;
+    }
+    return kind == signal_kind::execute ? graphs_.at(read_execution(given.bytes).first) : nullptr;
   }
 
   /// On the compute thread.
-  void run(const frame& work, const std::shared_ptr<joined_world>& joining) {
+  void run(const frame& work, const std::shared_ptr<joined_world>& joining, graph_part* part) {
     if (work.id == 0) {
       runner_.run(work, joining, {});
       return;
     }
     std::unique_lock lock(mutex_);
-    if (!unanswered_.contains(work.id))
+    if (!unanswered_.contains(work.id)) {
+      lock.unlock();
+      // It was cancelled while it was queued, but the graph's other workers may wait for it.
+      if (std::stop_source cancelled; part != nullptr && cancelled.request_stop())
+        runner_.run(work, *part, cancelled.get_token());
       return;
+    }
     running_ = work.id;
     running_in_ = joining;
     const auto stop = unanswered_.at(work.id).get_token();
     lock.unlock();
-    auto outcome = runner_.run(work, joining, stop);
+    auto outcome = part != nullptr ? runner_.run(work, *part, stop) : runner_.run(work, joining, stop);
     lock.lock();
     unanswered_.erase(work.id);
     running_in_.reset();
@@ -126,6 +146,7 @@ private:
   gate gate_;
   std::shared_ptr<frame_link> driver_;
   std::shared_ptr<joined_world> world_; ///< The latest, until it is aborted.
+  std::map<uint64_t, std::shared_ptr<graph_part>> graphs_;
 
   std::mutex mutex_;
   std::map<uint64_t, std::stop_source> unanswered_;

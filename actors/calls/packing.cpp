@@ -29,6 +29,7 @@ const char* kind_in_words(char kind) {
   case 's':
     return "text";
   case 't':
+  case 'T':
     return "a tensor";
   default:
     return "a list, tuple or struct";
@@ -89,6 +90,10 @@ void packer::tensor(const at::Tensor& value) {
   if (value.layout() != at::kStrided || value.is_quantized() || value.is_nested() ||
       value.is_meta())
     throw std::invalid_argument("only dense tensors that hold data can be sent");
+  if (aside_ != nullptr) {
+    aside_->push_back(value.detach().clone(at::MemoryFormat::Contiguous));
+    return mark('T', 0);
+  }
   make_room(value.nbytes());
   const at::NoGradGuard no_grad;
   const auto here = value.resolve_conj().resolve_neg().cpu().contiguous();
@@ -166,6 +171,11 @@ void unpacker::list(size_t count) {
 void unpacker::tensor(at::Tensor& value) {
   if (nothing())
     return value.reset();
+  if (aside_ != nullptr && rest_.starts_with('T')) {
+    expect("T");
+    value = aside_->at(taken_++);
+    return;
+  }
   const auto type = static_cast<at::ScalarType>(expect("t"));
   std::vector<int64_t> shape;
   unpack(*this, shape);

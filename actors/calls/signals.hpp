@@ -18,8 +18,11 @@ enum class signal_kind : uint32_t {
   call,     ///< A `remote_call`.
   form,     ///< A `world_order`.
   leave,    ///< The number of a world.
+  compile,  ///< A `graph_program`.
+  execute,  ///< The number of a graph, and its packed input. The result is its outputs there.
   stop,     ///< Destroy the object, and exit.
   cancel,   ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
+  end_graph, ///< Not queued, and not answered. The id is the graph's number; the bytes say why.
   returned, ///< The result. The next four hold a message.
   threw,
   refused,     ///< No such function or wrong arguments, so nothing ran.
@@ -33,6 +36,12 @@ enum class signal_kind : uint32_t {
   fence,      ///< Why it ends.
   fenced,
   abort,
+};
+
+/// A worker's answer to a piece of work.
+struct call_outcome {
+  signal_kind kind = signal_kind::returned;
+  shared_bytes bytes;
 };
 
 struct assignment {

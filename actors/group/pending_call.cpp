@@ -15,8 +15,8 @@ std::string rank_in_words(const remote_worker& worker, int rank) {
 
 } // namespace
 
-worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when) {
-  return {fmt::format("{} is lost{}: it {}", rank_in_words(worker, rank), when, *worker.lost), rank,
+worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when, const std::string& role) {
+  return {fmt::format("{}{} is lost{}: it {}", rank_in_words(worker, rank), role, when, *worker.lost), rank,
           *worker.lost};
 }
 
@@ -98,7 +98,7 @@ void pending_call::throw_failure() const {
   if (failed == parts_.end())
     return;
   if (!failed->answer)
-    throw loss_of(*failed->worker, failed->rank, ", so " + what_ + " failed");
+    throw loss_of(*failed->worker, failed->rank, ", so " + what_ + " failed", failed->role);
   const auto who = rank_in_words(*failed->worker, failed->rank);
   if (failed->answer == signal_kind::cancelled)
     throw call_cancelled(fmt::format("{} was cancelled in {}", what_, who), failed->rank,

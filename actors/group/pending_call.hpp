@@ -17,6 +17,7 @@ public:
     std::optional<signal_kind> answer;
     bool ended = false;
     std::string bytes;
+    std::string role; ///< Follows the worker's name if it is lost, such as `, which runs "a",`.
   };
 
   /// Sends each part its request. `what` names the call in messages.
@@ -45,6 +46,10 @@ public:
   const std::vector<part>& parts() const { return parts_; }
   const std::string& what() const { return what_; }
 
+  // For the execution of a graph, which has one result, and whose workers wait for each other.
+  std::function<void(const pending_call&, const std::function<void(unpacker&)>& take)> read_whole;
+  std::function<void()> free_waiters;
+
 private:
   void end(size_t at);
 
@@ -58,6 +63,6 @@ private:
 };
 
 /// The error for a worker that is lost. `when` is such as ` during "train"`, or empty.
-worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when);
+worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when, const std::string& role = {});
 
 } // namespace troupe::detail

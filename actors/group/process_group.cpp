@@ -53,10 +53,7 @@ std::vector<detail::pending_call::part> form_orders(const detail::process_world&
                                                     const std::vector<seat>& seats,
                                                     std::chrono::milliseconds timeout) {
   const auto& members = world.members();
-  std::map<std::string, int> host_threads;
-  for (const auto& each : members)
-    host_threads[each->terms.address] +=
-        static_cast<int>(std::max<milli>(each->terms.cpus / 1000, 1));
+  const auto host_threads = detail::threads_by_address(members);
   std::vector<detail::pending_call::part> orders;
   for (const auto& place : seats) {
     const auto& worker = detail::at_rank(members, place.rank);

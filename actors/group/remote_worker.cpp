@@ -62,6 +62,13 @@ std::vector<std::pair<std::shared_ptr<remote_worker>, seat>> seated(const worker
   return all;
 }
 
+std::map<std::string, int> threads_by_address(const worker_list& workers) {
+  std::map<std::string, int> threads;
+  for (const auto& each : workers)
+    threads[each->terms.address] += static_cast<int>(std::max<milli>(each->terms.cpus / 1000, 1));
+  return threads;
+}
+
 worker_ranks ranks_of(const seat& place) {
   return {place.rank, place.world_size, place.node_rank, place.local_rank, place.local_world_size};
 }

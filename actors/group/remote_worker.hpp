@@ -25,6 +25,7 @@ public:
 
   lease terms;
   std::weak_ptr<roster> home;
+  std::shared_ptr<remote_worker> heir; ///< Its replacement, once that is set up.
   std::string cluster;
   worker_id seniority = 0; ///< Its id, or for a replacement that of the first in its place.
   int pid = 0;
@@ -45,6 +46,9 @@ using worker_list = std::vector<std::shared_ptr<remote_worker>>;
 /// The workers with their seats, in the order of the ranks. `seat::worker` is the worker's id.
 std::vector<std::pair<std::shared_ptr<remote_worker>, seat>> seated(const worker_list& workers,
                                                                     bool in_list_order);
+
+/// The compute threads that these workers have at each address.
+std::map<std::string, int> threads_by_address(const worker_list& workers);
 
 worker_ranks ranks_of(const seat& place);
 

@@ -121,6 +121,8 @@ void roster::grow(group_lock& lock, int count, const worker_list& replaced) {
     dismiss(lock, std::exchange(newcomers_, {}), 0ms, "was not needed");
     throw;
   }
+  for (const auto& old : replaced)
+    old->heir = *std::ranges::find(newcomers_, old->seniority, &remote_worker::seniority);
   newcomers_.clear();
   seat_members(next);
 }

@@ -3,6 +3,7 @@
 #include "actors/wire/interfaces.hpp"
 #include "config/cluster_settings.hpp"
 #include "net/gate.hpp"
+#include "net/world/board_service.hpp"
 
 #include <caf/actor_system_config.hpp>
 
@@ -25,7 +26,7 @@ public:
 
   caf::actor_system& system() { return system_; }
 
-  /// Opens the port, and returns it.
+  /// Opens the port, with the board of worlds behind its side door, and returns it.
   endpoint publish(const supervisor_actor& supervisor, const endpoint& where);
 
   /// Throws `gate_error` if it may work later, and `input_error` for another key or version.
@@ -37,6 +38,7 @@ private:
   };
 
   gate gate_; // It outlives the middleman, to pass on its last words.
+  board_service worlds_;
   configuration config_;
   caf::actor_system system_;
 };

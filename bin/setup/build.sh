@@ -56,7 +56,7 @@ compile() {
   elif wants worker; then
     targets+=(troupe_worker_program)
     if wants package; then targets+=(troupe); fi
-    if wants bench; then targets+=(idle_worker read_data draw_epoch group_driver); fi
+    if wants bench; then targets+=(idle_worker read_data draw_epoch {graph,group,world}_driver); fi
     if gpu_suits_libtorch && has_target troupe_cuda; then targets+=(troupe_cuda); fi
   fi
   [[ $("${ninja[@]}" -n "${targets[@]}" 2>&1) != *"no work to do"* ]] || return 0

@@ -119,7 +119,8 @@ std::vector<at::Device> gpus();
 /// Asks the running call to end, once it is cancelled.
 std::stop_token stop_token();
 
-/// The process group that it has joined, valid for this call. Throws `std::logic_error` if none.
+/// The process group that it has joined or, in a graph, the workers that make this call together.
+/// It is valid for this call. Throws `std::logic_error` if there is none.
 collectives& process_group();
 
 } // namespace this_worker

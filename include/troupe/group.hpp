@@ -9,6 +9,7 @@
 namespace troupe {
 
 namespace detail {
+class graph_run;
 class group_slot;
 class process_world;
 class remote_worker;
@@ -58,6 +59,7 @@ public:
   std::optional<std::string> lost() const;
 
 private:
+  friend class detail::graph_run;
   friend class process_group;
 
   std::shared_ptr<detail::remote_worker> worker_;

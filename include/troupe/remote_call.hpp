@@ -12,6 +12,7 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 // How arguments and results travel between a driver and its workers. These types can:
 //
@@ -35,6 +36,10 @@ public:
 /// Writes values, each behind a mark of its kind. Throws `std::length_error` past 2 GiB.
 class packer {
 public:
+  packer() = default;
+  /// Puts copies of the tensors in `aside`, on their devices, and not among the bytes.
+  explicit packer(std::vector<at::Tensor>& aside) : aside_(&aside) {}
+
   void nothing();
   void flag(bool value);
   void integer(int64_t value);
@@ -51,12 +56,15 @@ private:
   void mark(char kind, uint64_t number);
 
   std::string bytes_;
+  std::vector<at::Tensor>* aside_ = nullptr;
 };
 
 /// Reads what a `packer` wrote. Throws `type_mismatch`.
 class unpacker {
 public:
   explicit unpacker(std::string_view bytes) : rest_(bytes) {}
+  unpacker(std::string_view bytes, const std::vector<at::Tensor>& aside)
+      : rest_(bytes), aside_(&aside) {}
 
   /// Reads on only if nothing comes next.
   bool nothing();
@@ -74,6 +82,8 @@ private:
   std::string_view bytes(size_t count);
 
   std::string_view rest_;
+  const std::vector<at::Tensor>* aside_ = nullptr;
+  size_t taken_ = 0; ///< Of `aside_`.
 };
 
 template <class T>

@@ -7,6 +7,7 @@
 #include "troupe/errors.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"
+#include "troupe/graph.hpp"
 #include "troupe/group.hpp"
 #include "troupe/loop.hpp"
 #include "troupe/model.hpp"
@@ -14,3 +15,5 @@
 #include "troupe/program.hpp"
 #include "troupe/setting.hpp"
 #include "troupe/source.hpp"
+#include "troupe/split.hpp"
+#include "troupe/world.hpp"

@@ -1,4 +1,5 @@
 // The program of the tests' groups. Run by itself, it is a driver that holds a group until killed.
+#include "tests/groups/tensor_calls.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"
 #include "troupe/program.hpp"
@@ -154,6 +155,7 @@ int main() {
   register_waits();
   register_faults();
   register_collectives();
+  troupe::testing::register_tensor_calls();
   troupe::serve_if_worker();
 
   troupe::worker_group group(troupe::cluster(), {.workers = 2, .resources = {{"disk", 1}}});

@@ -8,7 +8,9 @@ add_executable(draw_epoch draw_epoch.cpp)
 target_link_libraries(draw_epoch PRIVATE troupe_data)
 
 if(TROUPE_WORKER)
-  add_executable(group_driver group_driver.cpp)
-  target_link_libraries(group_driver
-    PRIVATE troupe::troupe troupe_options nlohmann_json::nlohmann_json)
+  foreach(driver IN ITEMS graph_driver group_driver world_driver)
+    add_executable(${driver} ${driver}.cpp)
+    target_link_libraries(${driver}
+      PRIVATE troupe::troupe troupe_options troupe::torch nlohmann_json::nlohmann_json)
+  endforeach()
 endif()

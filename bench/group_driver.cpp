@@ -1,33 +1,21 @@
 // Times a group's start and an empty call, as bench/ray_driver.py does for Ray. Prints JSON.
+#include "bench/stopwatch.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"
 #include "troupe/program.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <iostream>
 
 namespace {
 
+using troupe::bench::median_seconds;
+using troupe::bench::seconds_of;
+
 constexpr int workers = 4;
 constexpr int warm_up_calls = 500;
 constexpr int timed_calls = 3000;
-
-double seconds_of(const auto& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median_call(const troupe::worker_group& group) {
-  std::vector<double> times(warm_up_calls + timed_calls);
-  for (auto& each : times)
-    each = seconds_of([&] { group.execute("nothing"); });
-  times.erase(times.begin(), times.begin() + warm_up_calls);
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
 
 nlohmann::json measure() {
   const troupe::cluster cluster({.cpus = workers, .gpus = std::vector<int>()});
@@ -38,7 +26,7 @@ nlohmann::json measure() {
     group.start();
     group.execute("nothing");
   });
-  seconds["call"] = median_call(group);
+  seconds["call"] = median_seconds(warm_up_calls, timed_calls, [&] { group.execute("nothing"); });
   group.shutdown();
 
   troupe::executor executor(

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from bench.contenders import private_home
 from bench.job import ROOT
@@ -16,12 +17,26 @@ START = Figure("Start of a group of 4 (s)", least_ratio=5)
 CONNECTED_START = Figure("Start of 4 with a Gloo process group (s)", least_ratio=5)
 
 
-def timed_by(driver: Sequence[object], log: Path, env: Mapping[str, str]) -> Sample:
+def printed_by(driver: Sequence[object], log: Path, env: Mapping[str, str], key: str) -> Any:
+    """The line of JSON that has `key`."""
     with running(driver, log, env) as process:
         found = process.wait_for(
-            "its figures", lambda: re.search(r'\{.*"connected_start".*\}', log.read_text())
+            "its figures", lambda: re.search(rf'\{{.*"{key}".*\}}(?=\n)', log.read_text())
         )
-    seconds = json.loads(found[0])
+    return json.loads(found[0])
+
+
+def ray_command(script: str, *arguments: object) -> tuple[list[object], dict[str, str]]:
+    env = {
+        "PYTHONPATH": str(ROOT / "build/venv/ray"),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    return [sys.executable, ROOT / "bench" / script, *arguments], env
+
+
+def timed_by(driver: Sequence[object], env: Mapping[str, str], log: Path) -> Sample:
+    seconds = printed_by(driver, log, env, "connected_start")
     return {
         CALL: 1e6 * seconds["call"],
         START: seconds["start"],
@@ -30,13 +45,8 @@ def timed_by(driver: Sequence[object], log: Path, env: Mapping[str, str]) -> Sam
 
 
 def troupe(folder: Path) -> Sample:
-    return timed_by([ROOT / "build/bin/group_driver"], folder / "troupe.log", private_home(folder))
+    return timed_by([ROOT / "build/bin/group_driver"], private_home(folder), folder / "troupe.log")
 
 
 def ray(folder: Path) -> Sample:
-    env = {
-        "PYTHONPATH": str(ROOT / "build/venv/ray"),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    return timed_by([sys.executable, ROOT / "bench/ray_driver.py", folder], folder / "ray.log", env)
+    return timed_by(*ray_command("ray_driver.py", folder), folder / "ray.log")

@@ -15,7 +15,6 @@ public:
   using communicator::communicator;
 
   bool overlaps() const override { return false; }
-  void close() override {}
 
 private:
   void do_connect(const std::shared_ptr<rendezvous>& /*keys*/) override {}
@@ -23,6 +22,10 @@ private:
   void do_broadcast(const at::Tensor& /*tensor*/, int /*root*/) override {}
   void do_wait() override {}
   void do_abort() override {}
+  void do_close() override {}
+  std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
+    return make_communicator(options);
+  }
 };
 
 class idle_learner final : public learner {
@@ -66,9 +69,15 @@ void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
     keys->get("id");
 }
 
+void communicator::fence() {
+  fenced_ = true;
+}
+
 void communicator::abort() {
   fence();
 }
+
+void communicator::close() {}
 
 std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
   return std::make_shared<no_communicator>(options);

@@ -3,10 +3,12 @@
 import os
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench.cluster import cluster
+from bench.cluster import Cluster, cluster
 from bench.contenders import troupe
 from bench.events import Event, Events
 from bench.job import ROOT, Job
@@ -27,17 +29,25 @@ def processor_seconds(pid: int) -> float:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
-def crowd_of(size: int, folder: Path) -> Sample:
-    folder.mkdir()
+@contextmanager
+def idle_crowd(size: int, folder: Path) -> Iterator[tuple[Cluster, Events]]:
+    """A job whose workers have all joined."""
     with cluster(folder) as nodes:
         options = ("--supervisor", nodes.address, "--set", f"job.program={IDLE_WORKER}")
         with troupe(Job(workers=size), folder, *options) as events:
-            whole = events.process.wait_for("all workers", partial(resumed, events, size, 0))
-            killed, used = time.time(), processor_seconds(nodes.supervisor_pid)
-            os.kill(events.pids(whole["generation"])[1], signal.SIGKILL)
-            after = events.process.wait_for("a regroup", partial(resumed, events, size - 1, killed))
-            used = processor_seconds(nodes.supervisor_pid) - used
-            memory = resident_mb(nodes.supervisor_pid)
+            events.process.wait_for("all workers", partial(resumed, events, size, 0))
+            yield nodes, events
+
+
+def crowd_of(size: int, folder: Path) -> Sample:
+    folder.mkdir()
+    with idle_crowd(size, folder) as (nodes, events):
+        victim = events.pids(events.all("resumed")[-1]["generation"])[1]
+        killed, used = time.time(), processor_seconds(nodes.supervisor_pid)
+        os.kill(victim, signal.SIGKILL)
+        after = events.process.wait_for("a regroup", partial(resumed, events, size - 1, killed))
+        used = processor_seconds(nodes.supervisor_pid) - used
+        memory = resident_mb(nodes.supervisor_pid)
     return {
         Figure(f"SIGKILL to a regroup of {size} workers (ms)", under=1000): 1000
         * (after["time"] - killed),

@@ -1,11 +1,13 @@
 // The real worker actor with a learner that does nothing, in place of libtorch. A thousand of them
-// fit on one machine, and put the load of a large cluster on the supervisor.
+// fit on one machine, and put the load of a large cluster on the supervisor. As the model
+// "counter", it makes empty steps at a pace that no real model reaches.
 #include "actors/worker/worker_process.hpp"
 #include "model/learner.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 namespace troupe {
 namespace {
@@ -30,7 +32,9 @@ private:
 
 class idle_learner final : public learner {
 public:
-  int64_t total_steps() const override { return 1; }
+  explicit idle_learner(bool counts) : counts_(counts) {}
+
+  int64_t total_steps() const override { return counts_ ? endless_steps : 1; }
   std::string identity() const override { return {}; }
   std::optional<int64_t> held_step() const override { return step_; }
   void sync(communicator& /*world*/, const sync_plan& plan) override { step_ = plan.step; }
@@ -44,6 +48,13 @@ public:
   }
 
   step_result step(communicator& /*world*/, const std::stop_token& stop) override {
+    if (counts_ && !stop.stop_requested()) {
+      const int64_t done = step_.value_or(0) + 1;
+      step_ = done;
+      if (done % 32 == 0)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      return {done, 1 / static_cast<double>(done), 1};
+    }
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any().wait(lock, stop, [] { return false; });
@@ -56,6 +67,7 @@ public:
   }
 
 private:
+  bool counts_;
   std::optional<int64_t> step_;
 };
 
@@ -85,8 +97,8 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
 
 void load_cuda(const std::filesystem::path& /*module*/) {}
 
-void with_learner(const trainer_options& /*options*/, const std::function<void(learner&)>& use) {
-  idle_learner idle;
+void with_learner(const trainer_options& options, const std::function<void(learner&)>& use) {
+  idle_learner idle(options.job.model == "counter");
   use(idle);
 }
 

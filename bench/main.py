@@ -12,7 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, groups, launch, tables, timing
+from bench import faults, groups, launch, observing, tables, timing
 from bench.contenders import CONTENDERS, Contender
 from bench.crowd import crowd
 from bench.large_file import large
@@ -41,6 +41,9 @@ MEASURES: dict[str, Trials] = {
     "exact": {"troupe": faults.exact},
     "checkpoint": {"troupe": faults.checkpoint},
     "crowd": {"troupe": crowd},
+    "watched": {"troupe": observing.watched},
+    "status": {"troupe": observing.status},
+    "flood": {"troupe": observing.flood},
     "csv": {"troupe": tables.csv},
     "large": {"troupe": large},
     "shuffle": {"troupe": shuffle},

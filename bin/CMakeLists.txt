@@ -1,8 +1,9 @@
 # What turns facts into text, and text into words. It needs no cluster, so it has unit tests.
 troupe_library(troupe_display
-  SOURCES display/layout.cpp display/narrator.cpp display/progress.cpp display/screen.cpp
-          display/status_report.cpp shell_words.cpp
-  LINK troupe_state nlohmann_json::nlohmann_json)
+  SOURCES display/diagnosis.cpp display/findings_report.cpp display/layout.cpp
+          display/loss_chart.cpp display/narrator.cpp display/progress.cpp display/screen.cpp
+          display/status_report.cpp display/watch_frame.cpp shell_words.cpp
+  LINK troupe_state troupe_insight nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")
 
 # Starting a cluster on other hosts, by ssh or from Slurm.
 troupe_library(troupe_cluster
@@ -11,15 +12,19 @@ troupe_library(troupe_cluster
   LINK troupe_display troupe_actors)
 target_compile_options(troupe_cluster PRIVATE $<$<CONFIG:Release>:-O1>)
 
-# The overview is a file of its own, because the troupe script prints it before anything is built.
-file(READ help.txt help_text)
-file(CONFIGURE OUTPUT help_text.inc CONTENT "R\"help(@help_text@)help\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS help.txt)
+# troupe_embed(FILE NAME): makes NAME.inc, which holds the file's text as a string literal.
+function(troupe_embed file name)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endfunction()
+
+# These are files of their own, because the troupe script prints them before anything is built.
+troupe_embed(help.txt help_text)
+troupe_embed(completion.sh completion_script)
 
 # `launch`. Its standby interpreters get their code as an argument, so none has to be installed.
-file(READ launch/standby.py standby_source)
-file(CONFIGURE OUTPUT standby_source.inc CONTENT "R\"python(@standby_source@)python\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS launch/standby.py)
+troupe_embed(launch/standby.py standby_source)
 troupe_library(troupe_launch
   SOURCES launch/attempt.cpp launch/back_ends.cpp launch/console_output.cpp launch/environment.cpp
           launch/flags.cpp launch/horovod_store.cpp launch/job_plan.cpp launch/meeting.cpp
@@ -34,10 +39,14 @@ troupe_library(troupe_commands
   SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
           job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
           commands/agent.cpp commands/apply.cpp commands/cancel.cpp commands/checkpoint.cpp
-          commands/cluster.cpp commands/console.cpp commands/launch.cpp commands/logs.cpp
+          commands/cluster.cpp commands/completion.cpp commands/console.cpp commands/doctor.cpp
+          commands/launch.cpp commands/logs.cpp
           commands/resize.cpp commands/run.cpp commands/status.cpp commands/supervisor.cpp
-          commands/table.cpp commands/wait.cpp
-  LINK troupe_launch troupe_recipe CLI11::CLI11)
+          commands/table.cpp commands/wait.cpp commands/watch.cpp
+          console/cluster_feed.cpp console/command_history.cpp console/completion.cpp
+          console/full_screen.cpp console/job_scout.cpp console/line_editor.cpp
+  LINK troupe_launch troupe_recipe CLI11::CLI11 "${EDIT_LIBRARY}")
+target_compile_options(troupe_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

@@ -18,19 +18,6 @@ constexpr std::string_view overview =
 #include "help_text.inc"
     ;
 
-bool is_option(const parameter& one) {
-  return one.name.starts_with("--");
-}
-
-std::vector<parameter> parameters_of(const command& chosen) {
-  auto all = chosen.parameters;
-  if (chosen.parse != nullptr)
-    return all;
-  all.push_back({"--supervisor", "HOST:PORT", "the cluster to talk to (or TROUPE_SUPERVISOR)"});
-  all.push_back({"--config-file", "FILE", "the cluster's settings"});
-  return all;
-}
-
 std::string synopsis(const command& chosen) {
   auto text = chosen.name;
   for (const auto& one : chosen.parameters)
@@ -61,18 +48,18 @@ std::string help_of(const command& chosen, const session& context) {
     rows.push_back({"  " + one.name + " " + one.value, one.help});
   auto usage = synopsis(chosen);
   usage.insert(chosen.parse != nullptr ? chosen.name.size() : usage.size(), " [OPTIONS]");
-  return "Usage: " + program + usage + "\n\n" + chosen.summary + "\n\n" + table(rows) +
-         "\nExample: " + program + chosen.example + "\n";
+  return "Usage: " + program + usage + "\n\n" + chosen.summary + "\n\n" +
+         table(rows, context.out.wrap_width()) + "\nExample: " + program + chosen.example + "\n";
 }
 
-std::string console_overview() {
+std::string console_overview(size_t width) {
   std::vector<std::vector<std::string>> rows;
   for (const auto& one : all_commands())
     if (one.in_console)
       rows.push_back({synopsis(one), one.summary});
   rows.push_back({"help COMMAND", "Shows a command's options and an example."});
   rows.push_back({"quit", "Leaves the console, as Ctrl-D does."});
-  return table(rows);
+  return table(rows, width);
 }
 
 const command& find_command(const std::string& name, bool in_console) {
@@ -172,12 +159,26 @@ int dispatch(session& context, const std::vector<std::string>& words) {
   } else if (words.size() > 1) {
     context.out.lines(help_of(find_command(words[1], in_console), context));
   } else {
-    context.out.lines(in_console ? console_overview() : overview_for(context));
+    context.out.lines(in_console ? console_overview(context.out.wrap_width())
+                                 : overview_for(context));
   }
   return exit_done;
 }
 
 } // namespace
+
+bool is_option(const parameter& one) {
+  return one.name.starts_with("--");
+}
+
+std::vector<parameter> parameters_of(const command& chosen) {
+  auto all = chosen.parameters;
+  if (chosen.parse != nullptr)
+    return all;
+  all.push_back({"--supervisor", "HOST:PORT", "the cluster to talk to (or TROUPE_SUPERVISOR)"});
+  all.push_back({"--config-file", "FILE", "the cluster's settings"});
+  return all;
+}
 
 std::string invocation::text(const std::string& name) const {
   return has(name) ? values_.at(name).back() : "";
@@ -196,6 +197,8 @@ int execute(session& context, const std::vector<std::string>& words) {
 }
 
 int exit_status_for(const std::exception& error) {
+  if (dynamic_cast<const call_stopped*>(&error) != nullptr)
+    return exit_cancelled;
   return dynamic_cast<const input_error*>(&error) != nullptr ? exit_bad_input : exit_failed;
 }
 

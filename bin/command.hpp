@@ -60,13 +60,18 @@ struct command {
   std::optional<invocation> (*parse)(const std::vector<std::string>& words) = nullptr;
 };
 
+bool is_option(const parameter& one);
+
+/// A command's own parameters, and those that all have.
+std::vector<parameter> parameters_of(const command& chosen);
+
 /// Every command, for the command line and the console alike.
 std::span<const command> all_commands();
 
 /// Parses and performs the words after `troupe`. It prints any error, and returns the exit status.
 int execute(session& context, const std::vector<std::string>& words);
 
-/// `exit_bad_input` for an `input_error`, else `exit_failed`.
+/// `exit_bad_input` for an `input_error`, `exit_cancelled` for `call_stopped`, else `exit_failed`.
 int exit_status_for(const std::exception& error);
 
 /// What `work` returns; or, if it throws, the status for that error, which it prints.

@@ -1,9 +1,11 @@
 #include "bin/connection.hpp"
 
+#include "config/errors.hpp"
+
 namespace troupe {
 
 connection::connection(const endpoint& supervisor, const cluster_settings& settings)
-    : address_(supervisor), client_(std::in_place, supervisor, settings) {}
+    : settings_(settings), address_(supervisor), client_(std::in_place, supervisor, settings) {}
 
 connection::connection(const cluster_settings& settings, screen& out, const std::stop_token& stop)
     // The job's events say all that this supervisor's notices would.
@@ -11,6 +13,8 @@ connection::connection(const cluster_settings& settings, screen& out, const std:
       address_(supervisor_->address()),
       agent_(std::in_place, address_, agent_options(), settings, out.notices()),
       client_(std::in_place, address_, settings) {
+  if (const auto& metrics = supervisor_->metrics_address(); !metrics.empty())
+    out.notice("metrics at http://" + metrics + "/metrics");
   agent_->wait_until_joined(stop);
 }
 
@@ -24,12 +28,18 @@ connection::~connection() {
   }
 }
 
-std::vector<job_id> connection::running_jobs() {
-  std::vector<job_id> running;
-  for (const auto& job : client_->status().jobs)
-    if (!has_ended(job.state))
-      running.push_back(job.id);
-  return running;
+std::shared_ptr<connection> connection::successor() {
+  if (is_hosted())
+    return nullptr;
+  auto next = std::make_shared<connection>(address_, settings_);
+  if (!client_->shares_state_with(*next->client_))
+    return next;
+  try {
+    running_jobs();
+    return nullptr;
+  } catch (const input_error&) {
+    return next; // The cluster has a new key.
+  }
 }
 
 bool connection::outlast_hosted_jobs(screen& out, const std::stop_token& stop) {

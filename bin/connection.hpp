@@ -22,13 +22,18 @@ public:
   const endpoint& address() const { return address_; }
   bool is_hosted() const { return supervisor_.has_value(); }
 
-  std::vector<job_id> running_jobs();
+  std::vector<job_id> running_jobs() { return client_->running_jobs(); }
+
+  /// After this one has failed: a connection to whichever supervisor has the address now, or none
+  /// if this one works again. Throws if there is no supervisor.
+  std::shared_ptr<connection> successor();
 
   /// Waits until a hosted cluster has no job running, since leaving would cancel it.
   /// Returns false on `stop`.
   bool outlast_hosted_jobs(screen& out, const std::stop_token& stop);
 
 private:
+  cluster_settings settings_;
   std::optional<hosted_supervisor> supervisor_;
   endpoint address_;
   std::optional<hosted_agent> agent_;

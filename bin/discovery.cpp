@@ -12,6 +12,9 @@ cluster_choice read_cluster_choice(const invocation& given, bool use_environment
   cluster_choice choice;
   if (given.has("--config-file"))
     choice.plan = read_cluster_plan(given.text("--config-file"));
+  if (given.has("--metrics"))
+    choice.plan.settings.metrics =
+        as_metrics_address({"--metrics", given.text("--metrics"), "the command line"});
   const char* variable = use_environment ? std::getenv("TROUPE_SUPERVISOR") : nullptr;
   if (given.has("--supervisor"))
     choice.supervisor = read_endpoint("--supervisor", given.text("--supervisor"));
@@ -20,6 +23,17 @@ cluster_choice read_cluster_choice(const invocation& given, bool use_environment
   else if (variable != nullptr && *variable != '\0')
     choice.supervisor = read_endpoint("TROUPE_SUPERVISOR", variable);
   return choice;
+}
+
+parameter metrics_option() {
+  return {"--metrics", "[HOST:]PORT",
+          "serve Prometheus text at /metrics; on loopback with no HOST"};
+}
+
+void refuse_metrics_unless(bool hosts_supervisor, const invocation& given) {
+  if (!hosts_supervisor && given.has("--metrics"))
+    throw input_error("--metrics is for the command that starts the supervisor, and this one uses "
+                      "a supervisor that runs already");
 }
 
 endpoint read_endpoint(const std::string& origin, const std::string& text) {

@@ -17,6 +17,12 @@ struct cluster_choice {
 /// `--supervisor` wins over the address in `--config-file`, and that over `TROUPE_SUPERVISOR`.
 cluster_choice read_cluster_choice(const invocation& given, bool use_environment = true);
 
+/// For the commands that may host a supervisor. `read_cluster_choice` reads it.
+parameter metrics_option();
+
+/// Throws `input_error` if that option is given to a command that hosts no supervisor.
+void refuse_metrics_unless(bool hosts_supervisor, const invocation& given);
+
 /// `parse_endpoint`, with an error that says where the text came from.
 endpoint read_endpoint(const std::string& origin, const std::string& text);
 

@@ -78,6 +78,13 @@ void interrupts::on_signal(int number) {
   source_.request_stop();
 }
 
+bool pause_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
 void wait_for_stop(const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <csignal>
 #include <map>
 #include <mutex>
@@ -35,6 +36,9 @@ private:
   std::map<int, struct sigaction> replaced_;
   std::jthread thread_;
 };
+
+/// Waits for `time`, and returns false if `stop` is requested before that.
+bool pause_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop);
 
 /// Blocks until `stop` is requested.
 void wait_for_stop(const std::stop_token& stop);

@@ -10,7 +10,11 @@ namespace {
 
 using std::chrono::steady_clock;
 
-constexpr std::chrono::seconds plain_line_interval{3};
+/// Plain lines come seldom in a long run, so that a week's log stays readable.
+constexpr std::chrono::seconds shortest_line_interval{3};
+constexpr std::chrono::seconds longest_line_interval{60};
+constexpr int lines_in_its_age = 100;
+
 constexpr std::chrono::seconds stall_time{1};
 
 } // namespace
@@ -26,7 +30,8 @@ int report_ending(screen& out, const job_status& job, const narrator& story) {
 
 job_follower::job_follower(client& calls, job_id job, screen& out, follow_options options)
     : calls_(calls), job_(job), out_(out), options_(std::move(options)),
-      latest_step_at_(steady_clock::now()), line_printed_at_(latest_step_at_) {
+      began_at_(steady_clock::now()), latest_step_at_(began_at_),
+      line_printed_at_(latest_step_at_) {
   thread_ = std::jthread([this](const std::stop_token& stop) {
     const int status = exit_status_of(out_, [&] { return follow(stop); });
     const std::lock_guard lock(mutex_);
@@ -82,7 +87,9 @@ void job_follower::show(const job_progress& progress) {
   std::unique_lock lock(mutex_);
   if (shows_progress_ && out_.is_terminal())
     return out_.footer(stall.empty() ? progress_bar(progress, out_.width()) : stall);
-  if (now - line_printed_at_ < plain_line_interval)
+  const auto interval = std::clamp<steady_clock::duration>(
+      (now - began_at_) / lines_in_its_age, shortest_line_interval, longest_line_interval);
+  if (now - line_printed_at_ < (stall.empty() ? interval : shortest_line_interval))
     return;
   const bool is_news = stall.empty() ? shows_progress_ : stall != stall_printed_;
   // A reader that has stalled must not keep `wait` from returning on Ctrl-C.
@@ -103,9 +110,12 @@ std::string job_follower::stall_text(const job_progress& progress, narrator::tim
   } else if (now - stall_asked_at_ >= stall_time) {
     stall_asked_at_ = now;
     const auto job = calls_.status(job_);
+    const bool stalled =
+        job.state == job_state::training && job.history.stalled_seconds.value() > 0;
     stall_ = (job.state == job_state::training && job.reason.empty()) || has_ended(job.state)
                  ? ""
-                 : name_of(job.state) + (job.reason.empty() ? "" : ": " + job.reason);
+                 : (stalled ? "stalled" : name_of(job.state)) +
+                       (job.reason.empty() ? "" : ": " + job.reason);
   }
   return stall_;
 }

@@ -39,6 +39,7 @@ private:
   screen& out_;
   follow_options options_;
   int64_t latest_step_ = 0;
+  narrator::time_point began_at_;
   narrator::time_point latest_step_at_;
   narrator::time_point stall_asked_at_;
   narrator::time_point line_printed_at_;

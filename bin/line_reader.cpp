@@ -18,7 +18,7 @@ std::optional<std::string> line_reader::next(const std::stop_token& stop) {
   constexpr size_t longest_line = 65536;
   const std::stop_callback wake(stop, [this] { ::eventfd_write(wake_.get(), 1); });
   while (!stop.stop_requested()) {
-    const size_t end = unread_.find('\n');
+    const size_t end = unread_.find_first_of("\r\n");
     if (std::min(end, unread_.size()) > longest_line) {
       unread_.clear();
       throw input_error("a line is longer than 64 KiB, which no command is");

@@ -13,7 +13,7 @@ class line_reader {
 public:
   line_reader();
 
-  /// The next line; nothing at the end of the input, or on `stop`.
+  /// The next line, which CR or LF ends; nothing at the end of the input, or on `stop`.
   /// Throws `input_error` for a line of more than 64 KiB.
   std::optional<std::string> next(const std::stop_token& stop);
 

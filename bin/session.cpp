@@ -1,7 +1,12 @@
 #include "bin/session.hpp"
 
 #include "bin/display/layout.hpp"
+#include "bin/shell_words.hpp"
 #include "config/errors.hpp"
+#include "net/home.hpp"
+
+#include <cerrno>
+#include <cstdlib>
 
 namespace troupe {
 
@@ -9,7 +14,15 @@ parameter job_operand() {
   return {"JOB", "", "the job's number; it can be left out when there is one job", true};
 }
 
-std::shared_ptr<connection> session::connect(const invocation& given) const {
+void console_state::move_to(std::shared_ptr<connection> successor, screen& out) {
+  if (!successor)
+    return;
+  followers.clear();
+  cluster = std::move(successor);
+  out.line("attached to " + to_string(cluster->address()) + " again");
+}
+
+std::shared_ptr<connection> session::connect(const invocation& given) {
   if (console != nullptr) {
     if (given.has("--supervisor") || given.has("--config-file")) {
       const auto named = read_cluster_choice(given, false).supervisor;
@@ -17,10 +30,33 @@ std::shared_ptr<connection> session::connect(const invocation& given) const {
         throw input_error("this console talks to " + to_string(console->cluster->address()) +
                           "; open another one for " + to_string(*named));
     }
+    try {
+      console->cluster->calls().running_jobs(signals.token());
+    } catch (const call_stopped&) {
+      throw;
+    } catch (const std::runtime_error&) {
+      console->move_to(console->cluster->successor(), out);
+    }
     return console->cluster;
   }
   const auto choice = read_cluster_choice(given);
   return std::make_shared<connection>(find_supervisor(choice), choice.plan.settings);
+}
+
+command_style session::style_for(const connection& cluster) const {
+  command_style style{.before = "", .supervisor = to_string(cluster.address())};
+  if (console != nullptr)
+    return style;
+  const char* name = std::getenv("TROUPE_COMMAND");
+  style.before = quote_word(name != nullptr ? name : program_invocation_name) + " ";
+  const char* named = std::getenv("TROUPE_SUPERVISOR");
+  const auto live = live_supervisors(troupe_home());
+  const bool is_default = named != nullptr && *named != '\0'
+                              ? named == style.supervisor
+                              : live.size() == 1 && to_string(live[0].address) == style.supervisor;
+  if (!is_default)
+    style.after = " --supervisor " + quote_word(style.supervisor);
+  return style;
 }
 
 job_id session::choose_job(connection& cluster, const invocation& given) const {

@@ -2,6 +2,7 @@
 
 #include "bin/command.hpp"
 #include "bin/connection.hpp"
+#include "bin/display/diagnosis.hpp"
 #include "bin/display/screen.hpp"
 #include "bin/interrupts.hpp"
 #include "bin/job_follower.hpp"
@@ -13,15 +14,22 @@ namespace troupe {
 
 /// What a console keeps from one command to the next.
 struct console_state {
+  /// Goes on with the `successor` of `cluster`, if there is one.
+  void move_to(std::shared_ptr<connection> successor, screen& out);
+
   std::shared_ptr<connection> cluster;
   bool interactive = false;
-  std::map<job_id, std::unique_ptr<job_follower>> followers; ///< Of the jobs started in it.
+  std::map<job_id, std::unique_ptr<job_follower>> followers;
+  std::mutex in_use; ///< Held for the length of a command, and by any other thread.
 };
 
 /// What every command works with.
 struct session {
   /// The console's cluster; else the one that the command names; else the only live one.
-  std::shared_ptr<connection> connect(const invocation& given) const;
+  std::shared_ptr<connection> connect(const invocation& given);
+
+  /// How a command for `cluster` is typed: in this console, or in a shell like this one.
+  command_style style_for(const connection& cluster) const;
 
   /// The job that the command names; else the only one that runs, or the only one at all.
   job_id choose_job(connection& cluster, const invocation& given) const;

@@ -12,7 +12,8 @@ namespace {
 /// A job has stalled when it has not moved for this long, and for this many of its usual steps.
 constexpr double shortest_stall_seconds = 3;
 constexpr double steps_in_a_stall = 5;
-constexpr double first_stall_seconds = 10; ///< While the usual step is not known.
+constexpr double first_stall_seconds = 10;          ///< While the usual step is not known.
+constexpr double shortest_costly_stall_seconds = 1; ///< To count in a change's cost.
 
 constexpr size_t longest_cause = 1000;
 
@@ -30,6 +31,10 @@ void job_diary::advance(double seconds, double awake_seconds) {
   still_ += awake_seconds;
 }
 
+void job_diary::interrupted() {
+  stall_before_change_ = stalled_seconds(shortest_costly_stall_seconds);
+}
+
 void job_diary::formed(const std::string& cause, int64_t step) {
   useful_in_generation_ = 0;
   step_ = step;
@@ -44,7 +49,11 @@ void job_diary::resumed(std::optional<membership_change> change) {
   const auto lost_steps = std::exchange(lost_steps_, 0);
   if (!change)
     return;
-  change->cause = lost_steps > 0 ? fmt::format("{}; {} steps were lost", cause, lost_steps) : cause;
+  change->cost_ms = real::of(change->cost_ms.value() + 1000 * stall_before_change_);
+  change->cause = cause;
+  if (lost_steps > 0)
+    change->cause +=
+        fmt::format("; {} {} lost", lost_steps, lost_steps == 1 ? "step was" : "steps were");
   ++history_.regroups;
   if (history_.changes.size() == most_changes)
     history_.changes.erase(history_.changes.begin());
@@ -116,11 +125,15 @@ job_history job_diary::history() const {
   auto result = history_;
   result.elapsed_seconds = real::of(elapsed_);
   result.useful_seconds = real::of(std::min(useful_, elapsed_));
-  const double patience =
-      steps_per_second_ > 0 ? std::max(shortest_stall_seconds, steps_in_a_stall / steps_per_second_)
-                            : first_stall_seconds;
-  result.stalled_seconds = real::of(still_ >= patience ? still_ : 0);
+  result.stalled_seconds = real::of(stalled_seconds(shortest_stall_seconds));
   return result;
+}
+
+double job_diary::stalled_seconds(double shortest) const {
+  const double patience = steps_per_second_ > 0
+                              ? std::max(shortest, steps_in_a_stall / steps_per_second_)
+                              : first_stall_seconds;
+  return still_ >= patience ? still_ : 0;
 }
 
 } // namespace troupe

@@ -19,6 +19,9 @@ public:
   /// Lets time pass, of which this process has seen `awake_seconds`.
   void advance(double seconds, double awake_seconds);
 
+  /// The generation that trained has ended.
+  void interrupted();
+
   /// A generation begins to form, at `step`.
   void formed(const std::string& cause, int64_t step);
 
@@ -39,6 +42,7 @@ public:
 
 private:
   void add_loss(int64_t step, double loss);
+  double stalled_seconds(double shortest) const;
 
   job_history history_;
   bool has_trained_ = false;
@@ -48,6 +52,7 @@ private:
   int64_t step_ = 0;
   int64_t useful_steps_ = 0;
   double still_ = 0;
+  double stall_before_change_ = 0;
   double steps_per_second_ = 0;
   std::string cause_;
   int64_t lost_steps_ = 0;

@@ -106,8 +106,8 @@ void add_training(exposition& page, const std::string& its, const job_status& jo
   page.add("job_lost_workers_total", "Workers that died or were evicted.", its,
            history.lost_workers);
   if (!history.changes.empty())
-    page.add("job_last_pause_seconds", "What the latest change of membership cost.", its,
-             history.changes.back().pause_ms.value() / 1000);
+    page.add("job_last_change_seconds", "What the latest change of membership cost.", its,
+             history.changes.back().cost_ms.value() / 1000);
   if (history.checkpoint_step >= 0)
     page.add("job_checkpoint_step", "The step of the newest checkpoint.", its,
              history.checkpoint_step);

@@ -162,8 +162,10 @@ void job::settle_soon() {
 void job::settle() {
   settle_pending_ = false;
   const auto to_do = members_.settle();
-  if (ranked_ && !stopped_training_ && members_.state() != job_state::training)
+  if (ranked_ && !stopped_training_ && members_.state() != job_state::training) {
     stopped_training_ = clock::now();
+    diary_.interrupted();
+  }
   store_record();
   for (const auto& each : to_do)
     std::visit([this](const auto& what) { carry_out(what); }, each);

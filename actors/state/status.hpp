@@ -96,7 +96,7 @@ struct membership_change {
   int64_t step = 0;
   int world_size = 0;
   std::string cause;
-  real pause_ms;
+  real cost_ms; ///< The regroup, and any stall that led to it.
 };
 
 /// The mean loss of some steps, of which this is the last.

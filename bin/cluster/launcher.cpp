@@ -2,13 +2,13 @@
 
 #include "actors/client.hpp"
 #include "bin/cluster/daemon.hpp"
+#include "bin/cluster/for_each_host.hpp"
 #include "bin/display/layout.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
 #include "config/values.hpp"
 #include "net/home.hpp"
 
-#include <atomic>
 #include <sstream>
 #include <thread>
 
@@ -17,18 +17,6 @@ namespace {
 
 /// What ssh may need on top of the work on a host.
 constexpr std::chrono::seconds login_time{30};
-
-/// Calls `work` with each number below `count`, many at once.
-void for_each_host(size_t count, const std::function<void(size_t)>& work) {
-  constexpr size_t most_at_once = 64;
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads(std::min(count, most_at_once));
-  for (auto& thread : threads)
-    thread = std::jthread([&] {
-      for (size_t i = next++; i < count; i = next++)
-        work(i);
-    });
-}
 
 bool has_joined(const cluster_status& cluster, const std::string& name) {
   return std::ranges::any_of(

@@ -1,12 +1,18 @@
 #include "bin/commands/table.hpp"
+#include "bin/console/job_scout.hpp"
+#include "bin/console/line_editor.hpp"
+#include "bin/display/layout.hpp"
 #include "bin/line_reader.hpp"
 #include "bin/session.hpp"
 #include "bin/shell_words.hpp"
+#include "net/home.hpp"
 
 #include <unistd.h>
 
 namespace troupe {
 namespace {
+
+constexpr const char* console_prompt = "troupe> ";
 
 /// Takes commands, for a cluster that it has attached to or hosts.
 class console {
@@ -31,13 +37,17 @@ private:
     context_.out.line((state_.cluster->is_hosted() ? "hosting a cluster at " : "attached to ") +
                       to_string(state_.cluster->address()) + "; \"help\" lists the commands");
     context_.signals.set_forgiving(true);
+    std::optional<line_editor> editor;
+    if (context_.out.is_terminal())
+      editor.emplace(context_.out, console_prompt, troupe_home() / "console-history",
+                     [this](std::string_view line) { return completions_of(line); });
+    const job_scout scout(state_, context_.out);
     for (bool warned = false; context_.signals.forget_ctrl_c();) {
       const auto stop = context_.signals.token();
-      context_.out.prompt("troupe> ");
-      const auto line = input_.next(stop);
-      context_.out.end_prompt(line.has_value());
+      const auto line = editor ? editor->next(stop) : read_unedited(stop);
       if (stop.stop_requested())
         continue;
+      const std::scoped_lock lock(state_.in_use);
       if (line)
         perform(*line);
       const bool leaving = !line || std::exchange(quit_, false);
@@ -46,6 +56,22 @@ private:
       warned = leaving;
     }
     return exit_cancelled;
+  }
+
+  /// For a terminal that cannot move its cursor, or when the output goes elsewhere.
+  std::optional<std::string> read_unedited(const std::stop_token& stop) {
+    context_.out.draw(console_prompt);
+    auto line = input_.next(stop);
+    if (!line)
+      context_.out.draw("\n");
+    return line;
+  }
+
+  std::vector<completion> completions_of(std::string_view line) {
+    return complete(line, {.in_console = true, .cluster = [this](const invocation&) {
+                             const std::scoped_lock lock(state_.in_use);
+                             return state_.cluster;
+                           }});
   }
 
   int run_script() {
@@ -91,9 +117,13 @@ private:
   }
 
   bool warn_of_hosted_jobs() {
-    if (!state_.cluster->is_hosted() || state_.cluster->running_jobs().empty())
+    const auto running =
+        state_.cluster->is_hosted() ? state_.cluster->running_jobs() : std::vector<job_id>();
+    if (running.empty())
       return false;
-    context_.out.line("leaving cancels the jobs that this console hosts; quit again to do so");
+    context_.out.line(std::string("leaving cancels job") + (running.size() == 1 ? " " : "s ") +
+                      list_of({running.begin(), running.end()}) +
+                      ", which this console hosts; quit again to do so");
     return true;
   }
 
@@ -128,6 +158,7 @@ private:
 int perform_console(session& context, const invocation& given) {
   const auto choice = read_cluster_choice(given);
   const auto supervisor = look_for_supervisor(choice);
+  refuse_metrics_unless(!supervisor, given);
   const auto stop = context.signals.token();
   return console(context,
                  supervisor ? std::make_shared<connection>(*supervisor, choice.plan.settings)
@@ -142,6 +173,7 @@ command console_command() {
           .summary = "Takes commands from the keyboard or standard input, for the named cluster,\n"
                      "the only live one, or else one that it hosts itself.",
           .example = "console < commands.txt",
+          .parameters = {metrics_option()},
           .perform = perform_console,
           .in_console = false};
 }

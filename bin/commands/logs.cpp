@@ -1,4 +1,5 @@
 #include "bin/commands/table.hpp"
+#include "bin/display/json_line.hpp"
 #include "bin/display/line_joiner.hpp"
 #include "bin/session.hpp"
 
@@ -12,7 +13,8 @@ namespace {
 /// Prints whole lines, so that those of different ranks do not run into each other.
 class log_printer {
 public:
-  log_printer(screen& out, bool with_ranks) : out_(out), with_ranks_(with_ranks) {}
+  log_printer(screen& out, bool with_ranks, bool as_json)
+      : out_(out), with_ranks_(with_ranks), as_json_(as_json) {}
 
   void print(const output_chunk& chunk) {
     auto& stream = streams_[{chunk.rank, chunk.is_error}];
@@ -36,13 +38,18 @@ private:
     for (std::string line; std::getline(lines, line);) {
       // Of a progress bar, only the latest state.
       line.erase(line.find_last_not_of('\r') + 1);
-      shown += prefix + line.substr(line.rfind('\r') + 1) + '\n';
+      line.erase(0, line.rfind('\r') + 1);
+      shown += as_json_ ? json_line({{"rank", rank >= 0 ? nlohmann::ordered_json(rank) : nullptr},
+                                     {"text", line}})
+                        : prefix + line;
+      shown += '\n';
     }
     out_.lines(shown);
   }
 
   screen& out_;
   bool with_ranks_;
+  bool as_json_;
   std::map<std::pair<int, bool>, line_joiner> streams_;
 };
 
@@ -52,7 +59,7 @@ int perform_logs(session& context, const invocation& given) {
   const auto stop = context.signals.token();
   const auto cluster = context.connect(given);
   const auto job = context.choose_job(*cluster, given);
-  log_printer printer(context.out, rank < 0);
+  log_printer printer(context.out, rank < 0, given.has("--json"));
   bool printed = false;
   const auto print = [&](const output_chunk& chunk) {
     printed = true;
@@ -75,7 +82,8 @@ command logs_command() {
           "logs 1 --rank 0 -f",
           {job_operand(),
            {"--rank", "R", "only this rank's, with no prefix"},
-           {.name = "--follow", .help = "or -f: go on until the job ends", .letter = 'f'}},
+           {.name = "--follow", .help = "or -f: go on until the job ends", .letter = 'f'},
+           {"--json", "", "print each line as JSON"}},
           perform_logs};
 }
 

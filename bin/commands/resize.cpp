@@ -23,6 +23,15 @@ int perform_drain(session& context, const invocation& given) {
   return exit_done;
 }
 
+int perform_replace(session& context, const invocation& given) {
+  const auto rank = static_cast<int>(given.integer("RANK", 0, max_workers - 1));
+  const auto cluster = context.connect(given);
+  const auto job = context.choose_job(*cluster, given);
+  cluster->calls().replace(job, rank, given.has("--force"));
+  context.out.line("job " + std::to_string(job) + " is replacing rank " + std::to_string(rank));
+  return exit_done;
+}
+
 } // namespace
 
 command scale_command() {
@@ -39,6 +48,16 @@ command drain_command() {
           "drain 1 0",
           {job_operand(), {"RANK", "", "the worker's rank, as status shows it"}},
           perform_drain};
+}
+
+command replace_command() {
+  return {"replace",
+          "Kills a worker that is stuck; the others go on, and a new one joins.",
+          "replace 1 2",
+          {job_operand(),
+           {"RANK", "", "the worker's rank, as status shows it"},
+           {"--force", "", "even if it is the last that holds the state, which loses steps"}},
+          perform_replace};
 }
 
 } // namespace troupe

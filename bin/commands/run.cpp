@@ -4,9 +4,7 @@
 #include "bin/shell_words.hpp"
 #include "bin/slurm_run.hpp"
 #include "config/errors.hpp"
-#include "net/home.hpp"
 
-#include <cerrno>
 #include <cstdlib>
 
 namespace troupe {
@@ -42,20 +40,16 @@ struct job_request {
 };
 
 /// Makes a `scale` command that works as typed: in a console, or in a shell like this one.
-std::function<std::string(int)> scale_hint(const connection& cluster, job_id job, bool in_console) {
-  std::string before = "try: ";
-  std::string after;
-  if (!in_console) {
-    const char* name = std::getenv("TROUPE_COMMAND");
-    before =
-        "try in another terminal: " + quote_word(name != nullptr ? name : program_invocation_name) +
-        " ";
-    if (!cluster.is_hosted() || live_supervisors(troupe_home()).size() != 1)
-      after = " --supervisor " + quote_word(to_string(cluster.address()));
-  }
+std::function<std::string(int)> scale_hint(const session& context, const connection& cluster,
+                                           job_id job) {
+  auto typed = context.style_for(cluster);
+  // The other terminal may lack the variable that names a cluster.
+  if (context.console == nullptr && !cluster.is_hosted())
+    typed.after = " --supervisor " + quote_word(typed.supervisor);
+  const std::string lead = context.console != nullptr ? "try: " : "try in another terminal: ";
   return [=](int workers) {
-    return before + "scale " + std::to_string(job) + " " +
-           std::to_string(std::min(workers + 2, max_workers)) + after;
+    return lead + typed("scale " + std::to_string(job) + " " +
+                        std::to_string(std::min(workers + 2, max_workers)));
   };
 }
 
@@ -64,11 +58,10 @@ std::unique_ptr<job_follower> announce_and_follow(session& context, connection& 
   const auto name = "job " + std::to_string(job);
   context.out.line(name + " writes to " + cluster.calls().status(job).out);
   const bool in_console = context.console != nullptr;
-  return std::make_unique<job_follower>(
-      cluster.calls(), job, context.out,
-      follow_options{.from_start = true,
-                     .prefix = in_console ? name + ": " : "",
-                     .hint = scale_hint(cluster, job, in_console)});
+  return std::make_unique<job_follower>(cluster.calls(), job, context.out,
+                                        follow_options{.from_start = true,
+                                                       .prefix = in_console ? name + ": " : "",
+                                                       .hint = scale_hint(context, cluster, job)});
 }
 
 int run_in_console(session& context, const invocation& given, const job_request& submit) {
@@ -102,9 +95,10 @@ int run_in_foreground(session& context, connection& cluster, const job_request& 
 
 int perform_run(session& context, const invocation& given) {
   const job_request submit(given, context.program);
+  const auto choice = read_cluster_choice(given, context.console == nullptr);
+  refuse_metrics_unless(context.console == nullptr && !choice.supervisor, given);
   if (context.console != nullptr)
     return run_in_console(context, given, submit);
-  const auto choice = read_cluster_choice(given);
   const auto& settings = choice.plan.settings;
   const auto train = [&](connection& cluster) {
     return run_in_foreground(context, cluster, submit);
@@ -137,7 +131,8 @@ command run_command() {
            {"--set", "SECTION.KEY=VALUE", "wins over the file; can be repeated"},
            {"--out", "DIR", "where the results go (default: a new folder in runs/)"},
            {"--resume", "", "go on from the newest checkpoint in --out, if there is one"},
-           {"--detach", "", "print the job's number and return"}},
+           {"--detach", "", "print the job's number and return"},
+           metrics_option()},
           perform_run};
 }
 

@@ -7,13 +7,15 @@ namespace {
 
 int perform_status(session& context, const invocation& given) {
   const auto cluster = context.connect(given);
+  const auto stop = context.console != nullptr ? context.signals.token() : std::stop_token();
   const auto print = [&](const auto& status) {
-    context.out.lines(given.has("--json") ? status_json(status) : status_text(status));
+    context.out.lines(given.has("--json") ? status_json(status)
+                                          : status_text(status, context.style_for(*cluster)));
   };
   if (given.has("JOB"))
-    print(cluster->calls().status(context.choose_job(*cluster, given)));
+    print(cluster->calls().status(context.choose_job(*cluster, given), stop));
   else
-    print(cluster->calls().status());
+    print(cluster->calls().status(stop));
   context.out.require_written();
   return exit_done;
 }

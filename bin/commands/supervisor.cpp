@@ -19,6 +19,8 @@ int perform_supervisor(session& context, const invocation& given) {
       listen, choice.plan.settings, [&](const std::string& text) { context.out.notice(text); },
       given.has("--state") ? given.text("--state") : choice.plan.state);
   context.out.line("listening on " + to_string(supervisor.address()));
+  if (const auto& metrics = supervisor.metrics_address(); !metrics.empty())
+    context.out.line("metrics at http://" + metrics + "/metrics");
   wait_for_stop(stop);
   return exit_done;
 }
@@ -32,7 +34,8 @@ command supervisor_command() {
       .example = "supervisor --listen 0.0.0.0:7447",
       .parameters = {{"--listen", "HOST:PORT",
                       std::string("default: ") + default_address + "; port 0 picks one"},
-                     {"--state", "DIR", "keep jobs here, so that they train on through a restart"}},
+                     {"--state", "DIR", "keep jobs here, so that they train on through a restart"},
+                     metrics_option()},
       .perform = perform_supervisor,
       .in_console = false};
 }

@@ -59,7 +59,9 @@ void narrator::on_event(const std::string& line, time_point now) {
     } else if (name == "resumed") {
       on_resumed(event);
     } else if (name == "paused") {
-      say_after_deaths("paused: " + event.at("reason").get<std::string>());
+      const std::string reason = event.at("reason");
+      if (std::exchange(paused_for_, reason) != reason || !deaths_.empty())
+        say_after_deaths("paused: " + reason);
     } else if (name == "data") {
       say_("data: " + event.at("summary").get<std::string>());
     } else if (name == "notice") {
@@ -124,6 +126,7 @@ void narrator::on_lost(const json& event, time_point now) {
 
 void narrator::on_resumed(const json& event) {
   has_trained_ = true;
+  paused_for_.clear();
   std::string text;
   if (told_) {
     if (const auto left = pids_only_in(*told_, ranked_); !left.empty())

@@ -18,13 +18,8 @@ std::string rate_text(double rate) {
   return digits;
 }
 
-std::string time_text(double seconds) {
-  constexpr double day = 86'400;
-  if (seconds >= 1000 * day)
-    return "years";
-  if (seconds >= 3 * day)
-    return fmt::format("{:.1f} days", seconds / day);
-  return spell(std::chrono::seconds(static_cast<int64_t>(std::ceil(seconds))));
+std::string three_digits(double number) {
+  return fmt::format("{:.{}f}", number, number < 9.995 ? 2 : number < 99.95 ? 1 : 0);
 }
 
 bool has_length(const job_progress& progress) {
@@ -49,6 +44,25 @@ std::string spaced(const std::vector<std::string>& figures) {
 }
 
 } // namespace
+
+std::string time_text(double seconds) {
+  constexpr double day = 86'400;
+  if (seconds >= 1000 * day)
+    return "years";
+  if (seconds >= 3 * day)
+    return fmt::format("{:.1f} days", seconds / day);
+  return spell(std::chrono::seconds(static_cast<int64_t>(std::ceil(seconds))));
+}
+
+std::string step_time_text(double seconds) {
+  return seconds < 0.9995 ? three_digits(seconds * 1000) + " ms" : three_digits(seconds) + " s";
+}
+
+std::string bytes_text(int64_t bytes) {
+  const double megabytes = static_cast<double>(bytes) / 1e6;
+  return megabytes < 999.5 ? three_digits(megabytes) + " MB"
+                           : three_digits(megabytes / 1000) + " GB";
+}
 
 std::string step_text(const job_progress& progress) {
   return has_length(progress) ? fmt::format("{}/{}", progress.step, progress.total_steps)

@@ -9,15 +9,19 @@
 #include <sys/ioctl.h>
 #include <system_error>
 #include <unistd.h>
+#include <utility>
 
 namespace troupe {
 namespace {
 
 constexpr std::string_view erase_rest = "\x1b[K";
 
-/// Scrolls if need be, opens a row above the cursor's, fills it, and puts the cursor back.
-std::string row_above_cursor(std::string_view text) {
-  return "\033D\033[A\0337\r\033[L" + std::string(text) + "\0338\033[B";
+constexpr size_t most_held_lines = 1000;
+
+winsize window_size() {
+  winsize size{};
+  ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  return size;
 }
 
 } // namespace
@@ -28,8 +32,13 @@ screen::screen() {
 }
 
 size_t screen::width() const {
-  winsize size{};
-  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const size_t columns = window_size().ws_col;
+  return columns > 0 ? columns : 80;
+}
+
+size_t screen::height() const {
+  const size_t rows = window_size().ws_row;
+  return rows > 0 ? rows : 24;
 }
 
 void screen::line(std::string_view text) {
@@ -72,17 +81,33 @@ void screen::footer(std::string_view text) {
   put(STDOUT_FILENO, "\r" + footer_ + std::string(erase_rest));
 }
 
-void screen::prompt(std::string_view text) {
+void screen::draw(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  put(terminal_ ? STDOUT_FILENO : STDERR_FILENO, text);
-  prompting_ = terminal_;
+  put(terminal_ ? STDOUT_FILENO : STDERR_FILENO, bytes);
 }
 
-void screen::end_prompt(bool line_was_entered) {
+void screen::hold(bool holding) {
   const std::lock_guard lock(mutex_);
-  prompting_ = false;
-  if (!line_was_entered)
-    put(terminal_ ? STDOUT_FILENO : STDERR_FILENO, "\n");
+  holding_ = holding;
+  if (!holding)
+    flush_held();
+}
+
+bool screen::has_held_lines() {
+  const std::lock_guard lock(mutex_);
+  return !held_.empty();
+}
+
+void screen::print_held_lines() {
+  const std::lock_guard lock(mutex_);
+  flush_held();
+}
+
+void screen::flush_held() {
+  if (dropped_ > 0)
+    put(STDOUT_FILENO, "[" + std::to_string(std::exchange(dropped_, 0)) + " lines left out]\n");
+  for (const auto& [stream, text] : std::exchange(held_, {}))
+    put(stream, text + "\n");
 }
 
 void screen::require_written() {
@@ -92,12 +117,11 @@ void screen::require_written() {
 }
 
 void screen::print(int stream, const std::string& text) {
-  if (prompting_ && ::isatty(stream) == 1) {
-    for (std::string_view rest = text; !rest.empty();) {
-      const auto row = first_columns(rest.substr(0, rest.find('\n')), width());
-      if (!row.empty())
-        put(stream, row_above_cursor(row));
-      rest.remove_prefix(row.empty() ? 1 : row.size());
+  if (holding_ && ::isatty(stream) == 1) {
+    held_.emplace_back(stream, text);
+    if (held_.size() > most_held_lines) {
+      held_.pop_front();
+      ++dropped_;
     }
     return;
   }

@@ -1,6 +1,7 @@
 #include "bin/display/status_report.hpp"
 
 #include "actors/state/pool.hpp"
+#include "bin/display/json_line.hpp"
 #include "bin/display/layout.hpp"
 #include "bin/display/progress.hpp"
 #include "config/text.hpp"
@@ -74,12 +75,16 @@ std::string group_table(const std::vector<group_status>& groups) {
   return table(all);
 }
 
-std::string member_table(const std::vector<member_status>& members) {
+std::string member_table(const std::vector<member_status>& members,
+                         const std::vector<std::string>& flags = {}) {
   rows all{{"RANK", "WORKER", "PID", "NODE", "NODE RANK", "LOCAL RANK", "GPUS", "STATE"}};
   for (const auto& member : members)
     all.push_back({number_from(0, member.rank), std::to_string(member.worker),
                    number_from(1, member.pid), member.node, number_from(0, member.node_rank),
                    number_from(0, member.local_rank), or_dash(list_of(member.gpus)), member.state});
+  for (size_t at = 0; at < flags.size(); ++at)
+    if (auto& state = all[at + 1].back(); !flags[at].empty() && flags[at] != state)
+      state += ", " + flags[at];
   return table(all);
 }
 
@@ -88,6 +93,43 @@ ordered_json json_of(const std::map<std::string, milli>& amounts) {
   for (const auto& [name, amount] : amounts)
     all[name] = units(amount);
   return all;
+}
+
+/// Null until the worker has reported.
+ordered_json json_of(const rank_vitals& vitals) {
+  if (vitals.activity.empty())
+    return nullptr;
+  return {{"step", vitals.step},
+          {"activity", vitals.activity},
+          {"data_seconds", vitals.data_seconds.value()},
+          {"compute_seconds", vitals.compute_seconds.value()},
+          {"waiting_seconds", vitals.waiting_seconds.value()},
+          {"resident_bytes", vitals.resident_bytes},
+          {"gpu_bytes", vitals.device_bytes},
+          {"slow", vitals.slowdown.value() > 0}};
+}
+
+ordered_json json_of(const job_history& history) {
+  auto changes = ordered_json::array();
+  for (const auto& change : history.changes)
+    changes.push_back({{"time", change.time.value()},
+                       {"generation", change.generation},
+                       {"step", change.step},
+                       {"world_size", change.world_size},
+                       {"cause", change.cause},
+                       {"cost_ms", change.cost_ms.value()}});
+  auto scalars = ordered_json::object();
+  for (const auto& each : history.scalars)
+    scalars[each.name] = each.value.value();
+  return {{"elapsed_seconds", history.elapsed_seconds.value()},
+          {"useful_seconds", history.useful_seconds.value()},
+          {"stalled_seconds", history.stalled_seconds.value()},
+          {"regroups", history.regroups},
+          {"lost_workers", history.lost_workers},
+          {"checkpoint_step",
+           history.checkpoint_step < 0 ? ordered_json() : ordered_json(history.checkpoint_step)},
+          {"changes", changes},
+          {"scalars", scalars}};
 }
 
 ordered_json json_of(const std::vector<member_status>& members) {
@@ -101,7 +143,8 @@ ordered_json json_of(const std::vector<member_status>& members) {
                        {"node_rank", member.node_rank},
                        {"local_rank", member.local_rank},
                        {"local_world_size", member.local_world_size},
-                       {"gpus", member.gpus}});
+                       {"gpus", member.gpus},
+                       {"vitals", json_of(member.vitals)}});
   return workers;
 }
 
@@ -138,6 +181,7 @@ ordered_json json_of(const job_status& job) {
           {"loss", progress.step > 0 ? ordered_json(progress.loss.value()) : ordered_json()},
           {"samples_per_second", progress.samples_per_second.value()},
           {"steps_per_second", progress.steps_per_second.value()},
+          {"history", json_of(job.history)},
           {"workers", json_of(job.members)}};
 }
 
@@ -155,17 +199,20 @@ ordered_json json_of(const node_status& node) {
           {"idle_pids", node.idle_pids}};
 }
 
-/// The library writes a number that is not finite as null.
 std::string with_version(const ordered_json& fields) {
   ordered_json all{{"version", status_version}};
   all.update(fields);
-  return all.dump(-1, ' ', true, ordered_json::error_handler_t::replace);
+  return json_line(all);
 }
 
 } // namespace
 
-std::string status_text(const cluster_status& cluster) {
-  auto text = "supervisor " + printable(cluster.supervisor) + "\n\n";
+std::string status_text(const cluster_status& cluster, const command_style& typed) {
+  auto text =
+      "supervisor " + printable(cluster.supervisor) +
+      (cluster.metrics.empty() ? ""
+                               : ", metrics at http://" + printable(cluster.metrics) + "/metrics") +
+      "\n\n";
   // Launchers that were started by hand are no nodes of the cluster, and need none.
   if (!cluster.nodes.empty())
     text += node_table(cluster.nodes) + "\n";
@@ -173,9 +220,14 @@ std::string status_text(const cluster_status& cluster) {
     text += "No node has joined: start one with `troupe agent`.\n\n";
   text += cluster.jobs.empty() ? "No jobs.\n" : job_table(cluster.jobs);
   const auto running = [](const job_status& job) { return !has_ended(job.state); };
+  for (const auto& job : cluster.jobs)
+    if (const auto cure = remedy_for(job, typed); cure && running(job))
+      text +=
+          printable(fmt::format("for job {}, try: {}  ({})", job.id, cure->command, cure->effect)) +
+          "\n";
   if (std::ranges::count_if(cluster.jobs, running) == 1)
     if (const auto& job = *std::ranges::find_if(cluster.jobs, running); !job.members.empty())
-      text += "\n" + member_table(job.members);
+      text += "\n" + member_table(job.members, member_flags(job));
   if (!cluster.groups.empty())
     text += "\n" + group_table(cluster.groups);
   if (cluster.groups.size() == 1 && !cluster.groups.front().members.empty())
@@ -183,9 +235,12 @@ std::string status_text(const cluster_status& cluster) {
   return text;
 }
 
-std::string status_text(const job_status& job) {
-  rows facts{{"job", fmt::format("{} ({})", job.id, job.model)},
-             {"state", name_of(job.state) + (job.reason.empty() ? "" : ": " + reason_line(job))}};
+std::string status_text(const job_status& job, const command_style& typed) {
+  rows facts{{"job", fmt::format("{} ({})", job.id, job.model)}, {"state", state_sentence(job)}};
+  if (const auto slow = slowness_sentence(job); !slow.empty())
+    facts.push_back({"slow", slow});
+  if (const auto cure = remedy_for(job, typed))
+    facts.push_back({"try", cure->command + "  (" + cure->effect + ")"});
   auto progress = job.progress;
   if (job.state != job_state::training)
     progress.samples_per_second = progress.steps_per_second = real::of(0);
@@ -195,13 +250,16 @@ std::string status_text(const job_status& job) {
     facts.push_back({"progress", progress_line(progress)});
   if (progress.skipped_steps > 0)
     facts.push_back({"skipped", count_of(progress.skipped_steps, "step") + ", not finite"});
+  if (const auto share = useful_share_text(job.history); !share.empty())
+    facts.push_back({"useful", share});
   if (!has_ended(job.state))
     facts.push_back({"workers", fmt::format("{} of {}", job.world_size, job.wanted_workers)});
   if (!job.backend.empty() && !job.is_script)
     facts.push_back({"generation", fmt::format("{}, over {}", job.generation, job.backend)});
   if (!job.out.empty())
     facts.push_back({"output", job.out});
-  return table(facts) + (job.members.empty() ? "" : "\n" + member_table(job.members));
+  return table(facts) +
+         (job.members.empty() ? "" : "\n" + member_table(job.members, member_flags(job)));
 }
 
 std::string status_json(const cluster_status& cluster) {
@@ -215,7 +273,11 @@ std::string status_json(const cluster_status& cluster) {
   for (const auto& group : cluster.groups)
     groups.push_back(json_of(group));
   return with_version(
-      {{"supervisor", cluster.supervisor}, {"nodes", nodes}, {"jobs", jobs}, {"groups", groups}});
+      {{"supervisor", cluster.supervisor},
+       {"metrics", cluster.metrics.empty() ? ordered_json() : ordered_json(cluster.metrics)},
+       {"nodes", nodes},
+       {"jobs", jobs},
+       {"groups", groups}});
 }
 
 std::string status_json(const job_status& job) {

@@ -48,7 +48,7 @@ find_needs() {
   data_need=
   ! asks_for_help "$@" || return 0
   case ${1-} in
-    console | agent | up | daemon) build_need=worker ;;
+    console | doctor | agent | up | daemon) build_need=worker ;;
     predict | generate) [[ $# == 1 ]] || build_need=worker ;;
     run)
       # With no job file to be found, the command alone can say so, and much sooner.

@@ -87,6 +87,7 @@ void train_lander(troupe::loop& loop) {
       const auto action = (thrust(state) + 0.5 * torch::randn({landers, 1}, device)).clamp(-1, 1);
       const auto next = fly(state, action);
       buffer.narrow(0, flown % buffer_rows, landers).copy_(torch::cat({state, action, next}, 1));
+      troupe::report_scalar("landers/cost", cost_of(next).mean().item<double>());
       state = next;
       flown += landers;
     }

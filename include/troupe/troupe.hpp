@@ -13,6 +13,7 @@
 #include "troupe/model.hpp"
 #include "troupe/model_options.hpp"
 #include "troupe/program.hpp"
+#include "troupe/report.hpp"
 #include "troupe/setting.hpp"
 #include "troupe/source.hpp"
 #include "troupe/split.hpp"

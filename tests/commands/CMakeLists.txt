@@ -1,4 +1,6 @@
-troupe_test(display_test SOURCES display_test.cpp narrator_test.cpp LINK troupe_display)
+troupe_test(display_test
+  SOURCES display_test.cpp insight_test.cpp narrator_test.cpp watch_frame_test.cpp
+  LINK troupe_display)
 
 if(TROUPE_WORKER)
   troupe_test(commands_test

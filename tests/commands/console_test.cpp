@@ -10,7 +10,7 @@ BOOST_AUTO_TEST_CASE(a_script_runs_scales_cancels_and_runs_again) {
   const auto result = run({"console"}, "\xEF\xBB\xBF# a comment\r\n"
                                        "run endless.ini --out 'first $run'\r\n"
                                        "\r\n"
-                                       "status\n"
+                                       "status # ends as on an old Mac\r"
                                        "troupe scale 3\n"
                                        "cancel\n"
                                        "run job.ini --out second\n"

@@ -6,6 +6,7 @@
 #include "tests/model/plain_loop.hpp"
 #include "tests/model/toy_loops.hpp"
 #include "tests/model/toy_models.hpp"
+#include "troupe/report.hpp"
 
 #include <torch/nn/modules/linear.h>
 
@@ -51,6 +52,12 @@ void misbehave(const batch& samples, torch::nn::Module& /*module*/, model_output
   hold_while("hold" + rank, samples.stop);
   if (standing("slow"))
     std::this_thread::sleep_for(5ms);
+  if (standing("slow-data" + rank)) {
+    const loading_data slowly;
+    std::this_thread::sleep_for(50ms);
+  }
+  if (samples.training && standing("report"))
+    report_scalar(read_file(fault_folder() / "report"), static_cast<double>(samples.step));
   if (standing("nan"))
     output.loss = output.loss * std::numeric_limits<double>::quiet_NaN();
   if (standing("crash-at-" + std::to_string(samples.step)))

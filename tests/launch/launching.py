@@ -15,7 +15,7 @@ from typing import Any
 
 TROUPE = os.environ["LAUNCHER"]
 LAUNCH = [TROUPE, "launch"]
-DEADLINE_S = 200
+DEADLINE_S = 20
 PRELUDE = """
 import json, os, signal, subprocess, sys, time
 rank = int(os.environ["RANK"])

@@ -71,11 +71,11 @@ void add_rank(exposition& page, const std::string& of_job, const member_status& 
   const auto its =
       fmt::format("{},rank=\"{}\",{}", of_job, member.rank, label("node", member.node));
   const auto& vitals = member.vitals;
-  for (const auto& [part, seconds] :
+  for (const auto& [activity, seconds] :
        {std::pair("data", vitals.data_seconds), std::pair("compute", vitals.compute_seconds),
         std::pair("waiting", vitals.waiting_seconds)})
-    page.add("rank_step_seconds", "The mean time of the rank's latest steps, by part.",
-             its + "," + label("part", part), seconds.value());
+    page.add("rank_step_seconds", "The mean time of the rank's latest steps, by activity.",
+             its + "," + label("activity", activity), seconds.value());
   page.add("rank_slow", "Whether the rank is persistently slower than the others.", its,
            vitals.slowdown.value() > 0);
   page.add("rank_resident_bytes", "The worker's resident memory.", its, vitals.resident_bytes);

@@ -46,19 +46,29 @@ void rank_board::take(worker_id worker, const rank_vitals& vitals) {
   own.heard = {++reports_, own.heard[0], own.heard[1]};
 }
 
-void rank_board::compare() {
-  std::vector<double> times;
-  for (const auto& [worker, each] : entries_)
+void rank_board::compare(const std::vector<member_status>& in_towers) {
+  std::map<worker_id, int> tower_of;
+  for (const auto& member : in_towers)
+    tower_of[member.worker] = member.part;
+  std::map<int, std::vector<entry*>> by_tower;
+  for (auto& [worker, each] : entries_)
     if (own_seconds(each.vitals) > 0)
-      times.push_back(own_seconds(each.vitals));
-  if (times.empty())
-    return;
+      by_tower[tower_of[worker]].push_back(&each);
+  for (const auto& [tower, alike] : by_tower)
+    compare_alike(alike);
+}
+
+void rank_board::compare_alike(const std::vector<entry*>& alike) {
+  std::vector<double> times(alike.size());
+  std::ranges::transform(alike, times.begin(),
+                         [](const entry* each) { return own_seconds(each->vitals); });
   // The lower median, so that of two ranks one can be slow.
   const auto median = times.begin() + (std::ssize(times) - 1) / 2;
   std::ranges::nth_element(times, median);
-  for (auto& [worker, each] : entries_) {
+  for (auto* one : alike) {
+    auto& each = *one;
     const double own = own_seconds(each.vitals);
-    if (own <= 0 || std::exchange(each.compared_step, each.vitals.step) == each.vitals.step)
+    if (std::exchange(each.compared_step, each.vitals.step) == each.vitals.step)
       continue;
     const double step = own + each.vitals.waiting_seconds.value();
     if (own >= least_slowdown * *median && own - *median >= least_share_of_step * step) {

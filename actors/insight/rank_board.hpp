@@ -15,7 +15,8 @@ public:
   void forget(worker_id worker) { entries_.erase(worker); }
 
   /// Compares the ranks that have made steps since the last call, which is about once a second.
-  void compare();
+  /// Towers differ in their work, so each of `in_towers` is compared with its twins only.
+  void compare(const std::vector<member_status>& in_towers = {});
 
   /// Gives each of `members` its vitals.
   void describe(std::vector<member_status>& members) const;
@@ -28,6 +29,8 @@ private:
     int strikes = 0;
     double slowdown = 0;
   };
+
+  static void compare_alike(const std::vector<entry*>& alike);
 
   std::map<worker_id, entry> entries_;
   int64_t reports_ = 0;

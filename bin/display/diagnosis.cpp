@@ -23,11 +23,17 @@ const member_status* slowest_of(const job_status& job) {
              : nullptr;
 }
 
+/// Whether another worker that answers holds what this one does.
+bool has_twin(const job_status& job, const member_status& member) {
+  return std::ranges::any_of(job.members, [&](const member_status& other) {
+    return &other != &member && other.rank >= 0 && other.part == member.part &&
+           other.state != "silent";
+  });
+}
+
 remedy replacement(const job_status& job, const member_status& member, const command_style& typed) {
   const auto words = fmt::format("replace {} {}", job.id, member.rank);
-  if (std::ranges::any_of(job.members, [&](const member_status& other) {
-        return &other != &member && other.rank >= 0 && other.state != "silent";
-      }))
+  if (has_twin(job, member))
     return {typed(words), "kills that worker; the others go on"};
   const auto saved = job.history.checkpoint_step;
   return {typed(words + " --force"),
@@ -74,10 +80,13 @@ std::optional<remedy> remedy_for(const job_status& job, const command_style& typ
                ? remedy{typed("doctor"), "checks that the nodes reach each other"}
                : remedy{typed(fmt::format("logs {}", job.id)), "shows what its workers printed"};
   }
-  if (const auto* slow = slowest_of(job))
-    return remedy{typed(fmt::format("drain {} {}", job.id, slow->rank)),
-                  "takes it out, and loses no step"};
-  return {};
+  const auto* slow = slowest_of(job);
+  if (slow == nullptr || !has_twin(job, *slow))
+    return {};
+  if (slow->part >= 0) // A drain would leave its replica without that part.
+    return replacement(job, *slow, typed);
+  return remedy{typed(fmt::format("drain {} {}", job.id, slow->rank)),
+                "takes it out, and loses no step"};
 }
 
 std::vector<std::string> member_flags(const job_status& job) {

@@ -144,6 +144,7 @@ ordered_json json_of(const std::vector<member_status>& members) {
                        {"local_rank", member.local_rank},
                        {"local_world_size", member.local_world_size},
                        {"gpus", member.gpus},
+                       {"part", member.part < 0 ? ordered_json() : ordered_json(member.part)},
                        {"vitals", json_of(member.vitals)}});
   return workers;
 }

@@ -18,12 +18,15 @@ namespace {
 using frame = std::vector<frame_row>;
 using cell_rows = std::vector<std::vector<std::string>>;
 
+void mark_as_cut(std::string& line, size_t width) {
+  line = std::string(first_columns(line, width - std::min<size_t>(width, 3))) + "...";
+}
+
 void add_wrapped(frame& rows, const std::string& text, tone shown, size_t width, size_t most) {
   auto lines = wrapped(printable(text), width);
   if (lines.size() > most) {
     lines.resize(most);
-    lines.back() =
-        std::string(first_columns(lines.back(), width - std::min<size_t>(width, 3))) + "...";
+    mark_as_cut(lines.back(), width);
   }
   for (auto& line : lines)
     rows.push_back({std::move(line), shown});
@@ -86,9 +89,9 @@ void add_figures(frame& rows, const job_status& job, size_t width) {
   const auto& history = job.history;
   if (const auto share = useful_share_text(history); !share.empty())
     rows.push_back({fmt::format(
-        "useful steps {}  {}  {}", share, count_of(history.regroups, "regroup"),
-        history.checkpoint_step < 0 ? "no checkpoint yet"
-                                    : fmt::format("checkpoint at {}", history.checkpoint_step))});
+        "useful steps {}  {}{}", share, count_of(history.regroups, "regroup"),
+        history.checkpoint_step < 0 ? ""
+                                    : fmt::format("  checkpoint at {}", history.checkpoint_step))});
   std::string scalars;
   for (const auto& each : history.scalars)
     scalars += fmt::format("{} {}  ", each.name, loss_text(each.value.value()));
@@ -223,6 +226,8 @@ void add_sections(frame& rows, const job_status& job, bool unicode, size_t width
       lines.push_back({std::move(line), lines.empty() ? tone::strong : tone::plain});
     append(lines);
   }
+  if (changes.rows < changes.wanted && change_table[changes.rows + 1].text.starts_with(' '))
+    mark_as_cut(change_table[changes.rows].text, width);
   change_table.resize(changes.rows + 1);
   if (changes.rows > 0)
     append(change_table);

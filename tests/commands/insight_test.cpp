@@ -17,7 +17,7 @@ struct three_ranks {
       board.take(static_cast<worker_id>(rank),
                  {step, "compute", real::of(0), real::of(seconds[rank]),
                   real::of(std::ranges::max(seconds) - seconds[rank] + exchange)});
-    board.compare();
+    board.compare(in_towers);
   }
 
   rank_vitals vitals_of(worker_id worker) const {
@@ -29,6 +29,7 @@ struct three_ranks {
   double slowdown_of(worker_id worker) const { return vitals_of(worker).slowdown.value(); }
 
   rank_board board;
+  std::vector<member_status> in_towers;
   int64_t step = 0;
 };
 
@@ -72,6 +73,17 @@ BOOST_AUTO_TEST_CASE(hiccups_and_a_difference_that_costs_nothing_flag_nobody) {
     second_with({1, 1, 2}, 100);
     BOOST_TEST(slowdown_of(2) == 0);
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_towers_ranks_are_compared_only_with_their_twins) {
+  in_towers = {{.worker = 0, .part = 0},
+               {.worker = 1, .part = 0},
+               {.worker = 2, .part = 1},
+               {.worker = 3, .part = 1}};
+  for (int second = 0; second < 5; ++second)
+    second_with({4, 8, 1, 1});
+  BOOST_TEST(slowdown_of(0) == 0);
+  BOOST_TEST(slowdown_of(1) == 2);
 }
 
 BOOST_AUTO_TEST_CASE(a_rank_whose_reports_stop_is_unheard) {

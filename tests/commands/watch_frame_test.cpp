@@ -83,6 +83,13 @@ BOOST_AUTO_TEST_CASE(on_80_by_24_every_part_shows_and_the_ranks_in_trouble_come_
     BOOST_TEST(holds(text, part));
 }
 
+BOOST_AUTO_TEST_CASE(a_cause_that_is_cut_short_says_so) {
+  BOOST_TEST(on_80_by_24().find("...") == std::string::npos);
+  for (int word = 0; word < 100; ++word)
+    job.history.changes.back().cause += " and more";
+  BOOST_TEST(holds(on_80_by_24(), "...\n"));
+}
+
 BOOST_AUTO_TEST_CASE(each_kind_of_stall_has_its_sentence_and_its_command) {
   BOOST_TEST(offered() == "nothing");
   job.history.stalled_seconds = real::of(12);
@@ -95,10 +102,21 @@ BOOST_AUTO_TEST_CASE(each_kind_of_stall_has_its_sentence_and_its_command) {
   job.members[20].vitals.activity = "unheard";
   BOOST_TEST(holds(stall_reason(job), "rank 20 on node gpu-2 does not answer (2 ranks are late)"));
   BOOST_TEST(offered() == "troupe replace 3 20");
+  job.members[20].part = 1; // It has no twin.
+  BOOST_TEST(offered() == "troupe replace 3 20 --force");
   for (auto& member : job.members)
     member.vitals.activity = "compute";
   BOOST_TEST(stall_reason(job) == "rank 0, like every other, is still computing");
   BOOST_TEST(offered() == "troupe logs 3");
+}
+
+BOOST_AUTO_TEST_CASE(the_cure_for_a_slow_rank_never_costs_a_step_or_a_part) {
+  job.members[9].vitals.slowdown = real::of(2);
+  BOOST_TEST(offered() == "troupe drain 3 9");
+  job.members[9].part = 1;
+  BOOST_TEST(offered() == "nothing");
+  job.members[11].part = 1;
+  BOOST_TEST(offered() == "troupe replace 3 9");
 }
 
 BOOST_AUTO_TEST_CASE(the_chart_falls_with_the_loss_and_takes_any_numbers) {

@@ -114,6 +114,18 @@ class Jobs(ConsoleTest):
         console.see(f"^attached to {self.address} again")
         self.enter(console, "status", "^No jobs")
 
+    def test_a_console_that_was_idle_through_a_restart_can_be_left(self) -> None:
+        supervisor = self.supervisor()
+        console = self.console()
+        self.enter(console, "status", "^No jobs")
+        supervisor.kill()
+        supervisor.wait()
+        self.supervisor(listen=self.address)
+        console.see(f"^attached to {self.address} again")
+        console.see_input(PROMPT)
+        console.type(CTRL_D)
+        self.assertEqual(console.end(), 0)
+
     def test_a_console_attaches_to_a_supervisor_that_came_back_with_a_new_key(self) -> None:
         supervisor = self.supervisor("--state=state")
         console = self.console()

@@ -112,6 +112,15 @@ class Watching(OperatorTest):
         self.assertRegex(job["history"]["changes"][0]["cause"], r"on request.*steps? w\w+ lost")
         self.assertFalse(is_alive(pid))
 
+    def test_the_last_holder_of_a_part_is_replaced_only_by_force(self) -> None:
+        whole = self.submit(workers=1)
+        self.assertIsNone(whole["workers"][0]["part"])
+        self.troupe("cancel")
+        split = self.submit("--set=job.model=splittable", "--set=job.tensor-parallel=2")
+        self.assertEqual([worker["part"] for worker in split["workers"]], [0, 1])
+        self.assertRegex(self.troupe("replace", "2", "1", status=2), "that part.*--force")
+        self.assertTrue(is_alive(split["workers"][1]["pid"]))
+
     def test_without_a_terminal_it_prints_plain_lines_or_json_once(self) -> None:
         self.troupe("run", "job.ini", "--detach", "--set=job.cpus=1000")
         self.job_when(lambda job: "CPU" in job["reason"])

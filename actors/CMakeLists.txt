@@ -9,7 +9,13 @@ troupe_library(troupe_state
 
 troupe_library(troupe_disk
   SOURCES disk/checkpoint_shelf.cpp disk/run_folder.cpp disk/staged_file.cpp disk/state_folder.cpp
-  LINK troupe_config troupe_posix ZLIB::ZLIB)
+          disk/tensorboard_file.cpp disk/trace_file.cpp
+  LINK troupe_config troupe_posix Boost::headers ZLIB::ZLIB)
+target_include_directories(troupe_disk SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")
+
+troupe_library(troupe_insight
+  SOURCES insight/job_diary.cpp insight/prometheus.cpp insight/rank_board.cpp
+  LINK troupe_config)
 
 troupe_library(troupe_wire
   SOURCES wire/runtime.cpp wire/tsan_hand_offs.cpp wire/uplink.cpp wire/worker_identity.cpp
@@ -20,7 +26,7 @@ set_source_files_properties(wire/tsan_hand_offs.cpp PROPERTIES COMPILE_OPTIONS -
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
           job/job_workers.cpp job/log_desk.cpp
-  LINK troupe_wire troupe_disk troupe_recipe)
+  LINK troupe_wire troupe_disk troupe_insight troupe_recipe)
 
 # A launched script: its job, and the link to that from each node.
 troupe_library(troupe_script
@@ -32,11 +38,12 @@ troupe_library(troupe_supervisor
   SOURCES supervisor/supervisor.cpp supervisor/supervisor_groups.cpp supervisor/supervisor_jobs.cpp
           supervisor/supervisor_nodes.cpp supervisor/supervisor_scripts.cpp
           supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
-  LINK troupe_script)
+          supervisor/metrics_page.cpp
+  LINK troupe_script troupe_http)
 
 troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_service.cpp agent/job_data.cpp agent/node_setup.cpp client.cpp
-          group_ear.cpp hosting.cpp last_job.cpp
+          agent/agent_checkups.cpp agent/checkups.cpp group_ear.cpp hosting.cpp last_job.cpp
   LINK troupe_supervisor troupe_data troupe_process)
 
 # A user's program as a driver. It includes nothing of CAF or libtorch.
@@ -48,7 +55,7 @@ troupe_library(troupe_driver
 troupe_library(troupe_worker_actor
   SOURCES worker/compute_thread.cpp worker/file_courier.cpp worker/program_id.cpp
           worker/step_journal.cpp worker/worker.cpp worker/worker_process.cpp
-  LINK troupe_wire troupe_process ZLIB::ZLIB)
+  LINK troupe_wire troupe_process troupe_report ZLIB::ZLIB)
 
 # No tensor passes through these, and CAF's templates take far longer at -O2.
 foreach(target troupe_wire troupe_job troupe_script troupe_supervisor troupe_actors
@@ -67,7 +74,7 @@ if(TROUPE_WORKER)
   troupe_library(troupe_calls
     SOURCES calls/call_runner.cpp calls/call_server.cpp calls/graph_part.cpp
             calls/joined_world.cpp calls/named_worlds.cpp calls/packing.cpp calls/procedures.cpp
-            worker_main.cpp
+            worker/self_check.cpp worker_main.cpp
     LINK troupe_worker_actor troupe_world troupe_model)
 
   # What a worker program links.

@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "net/host_probe.hpp"
 
+#include <caf/logger.hpp>
 #include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
 #include <fmt/format.h>
@@ -36,6 +37,12 @@ void throw_if(const refusal& refused) {
     throw std::runtime_error(refused.message);
 }
 
+/// CAF ties a thread to the last system that it used, and that system cannot end on another thread
+/// until the tie is undone. This undoes it at the end of a call.
+struct thread_tie {
+  ~thread_tie() { caf::logger::set_current_actor_system(nullptr); }
+};
+
 /// While the result lives, `stop` sends the listener a `close_atom`.
 auto wake_on(const std::stop_token& stop, const caf::scoped_actor& listener) {
   return std::stop_callback(
@@ -46,7 +53,12 @@ auto wake_on(const std::stop_token& stop, const caf::scoped_actor& listener) {
 
 struct client::impl {
   impl(const endpoint& supervisor, const cluster_settings& settings)
-      : address(supervisor), actors(settings, 1), link(actors.connect(supervisor)) {}
+      : address(supervisor), actors(settings, 1), link(connect()) {}
+
+  contact connect() {
+    const thread_tie tie;
+    return actors.connect(address);
+  }
 
   contact current() {
     const std::scoped_lock lock(mutex);
@@ -54,7 +66,7 @@ struct client::impl {
   }
 
   void reconnect() {
-    auto again = actors.connect(address);
+    auto again = connect();
     const std::scoped_lock lock(mutex);
     if (again.welcome.cluster != link.welcome.cluster)
       throw std::runtime_error(
@@ -71,6 +83,7 @@ struct client::impl {
   Reply ask(const Handle& receiver, const Request& request,
             std::chrono::milliseconds timeout = answer_timeout, const std::stop_token& stop = {}) {
     Reply reply;
+    const thread_tie tie;
     caf::scoped_actor self(actors.system());
     const auto wake = wake_on(stop, self);
     self->monitor(receiver);
@@ -117,6 +130,7 @@ struct client::impl {
   std::optional<job_status> listen(job_id job, int64_t& last_event, const job_observer& observer,
                                    const std::stop_token& stop) {
     const auto handle = find(job, stop);
+    const thread_tie tie;
     caf::scoped_actor self(actors.system());
     const auto wake = wake_on(stop, self);
     self->monitor(handle);
@@ -167,6 +181,7 @@ job_id client::launch(const script_terms& terms, const script_launch& launch, in
 job_status client::launch_and_attend(const script_terms& terms, const script_launch& launch,
                                      int gpus, const std::function<void(job_id)>& accepted,
                                      const output_sink& print) {
+  const thread_tie tie;
   caf::scoped_actor self(impl_->actors.system());
   const auto supervisor = impl_->current().supervisor;
   self->monitor(supervisor);
@@ -194,6 +209,7 @@ void client::signal(job_id job, const script_signal& signal) {
 void client::read_logs(job_id job, int rank, bool follow, const output_sink& print,
                        const std::stop_token& stop) {
   const auto handle = impl_->find(job);
+  const thread_tie tie;
   caf::scoped_actor self(impl_->actors.system());
   const auto wake = wake_on(stop, self);
   self->monitor(handle);

@@ -70,7 +70,7 @@ function(troupe_find_cuda problem)
   add_library(troupe::torch_cuda INTERFACE IMPORTED GLOBAL)
   target_link_libraries(troupe::torch_cuda INTERFACE "${TORCH_ROOT}/lib/libtorch_cuda.so"
     "${TORCH_ROOT}/lib/libc10_cuda.so" "${runtime}" "${nccl}")
-  # No symbol of libtorch_cuda is used: loading it is what registers the CUDA kernels.
+  # Loading libtorch_cuda is what registers the CUDA kernels.
   target_link_options(troupe::torch_cuda INTERFACE LINKER:--no-as-needed)
   message(STATUS "CUDA module: CUDA ${major} (${runtime}), NCCL ${nccl_version} (${nccl})")
   set(${problem} "" PARENT_SCOPE)

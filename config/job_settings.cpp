@@ -105,6 +105,28 @@ Enum as_enum(const setting& given, const std::vector<std::string>& words) {
   return static_cast<Enum>(as_choice(given, words));
 }
 
+real_kind as_real_kind(const setting& given) {
+  return as_enum<real_kind>(given, {"float32", "bfloat16"});
+}
+
+step_range as_traced_steps(const setting& given) {
+  constexpr int64_t most_steps = 20;
+  if (given.value.empty())
+    return {};
+  const auto* end = given.value.data() + given.value.size();
+  step_range steps{0, 0};
+  const auto* next = std::from_chars(given.value.data(), end, steps.first).ptr;
+  if (next != end && *next == '-')
+    next = std::from_chars(next + 1, end, steps.last).ptr;
+  else
+    steps.last = steps.first;
+  if (next != end || steps.first < 1 || steps.last < steps.first ||
+      steps.last - steps.first >= most_steps)
+    refuse_value(given, "a step from 1 on, or up to " + std::to_string(most_steps) +
+                            " steps as in \"100-104\"");
+  return steps;
+}
+
 std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
   using in = const setting&;
   return {
@@ -132,6 +154,10 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.shuffle", [&](in s) { job.shuffle = as_boolean(s); }},
       {"job.exact", [&](in s) { job.exact = as_boolean(s); }},
       {"job.shards", [&](in s) { job.shards = as_count(s, max_workers); }},
+      {"job.precision", [&](in s) { job.precision = as_real_kind(s); }},
+      {"job.wire", [&](in s) { job.wire = as_real_kind(s); }},
+      {"job.cuda-graph", [&](in s) { job.cuda_graph = as_boolean(s); }},
+      {"job.trace", [&](in s) { job.trace = as_traced_steps(s); }},
       {"job.step-timeout", [&](in s) { job.step_timeout = as_duration(s, 1ms); }},
       {"job.prepare-timeout", [&](in s) { job.prepare_timeout = as_duration(s, 1ms); }},
       {"job.cancel-grace", [&](in s) { job.cancel_grace = as_duration(s, 0ms); }},
@@ -235,6 +261,13 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
   if (job.workers && *job.workers % job.tensor_parallel != 0)
     blame("job.workers",
           "a multiple of job.tensor-parallel (" + std::to_string(job.tensor_parallel) + ")");
+  if (job.exact || job.tensor_parallel > 1 || !job.towers.empty()) {
+    const std::string those = " with job.exact, job.tensor-parallel or job.towers";
+    if (job.wire != real_kind::float32)
+      blame("job.wire", "float32" + those);
+    if (job.cuda_graph)
+      blame("job.cuda-graph", "false" + those);
+  }
   if (job.towers.empty())
     return;
   if (job.tensor_parallel > 1)

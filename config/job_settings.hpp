@@ -21,6 +21,7 @@ inline constexpr int64_t endless_steps = INT64_MAX;
 using milli = int64_t;
 
 enum class device_kind { automatic, cpu, cuda };
+enum class real_kind { float32, bfloat16 };
 enum class optimizer_kind { sgd, adamw };
 enum class schedule_kind { constant, cosine };
 enum class data_format { automatic, table, text, tokens };
@@ -61,6 +62,14 @@ struct tower_setting {
   int workers = 1;
 };
 
+/// Steps `first` to `last`, counted from 1. By default there is none.
+struct step_range {
+  int64_t first = 1;
+  int64_t last = 0;
+
+  bool contains(int64_t step) const { return step >= first && step <= last; }
+};
+
 /// Everything that a job file says.
 struct job_settings {
   std::string model; ///< A name that the worker program has registered, or a TorchScript file.
@@ -89,6 +98,10 @@ struct job_settings {
   /// Whether the result must be the same bits for any number of workers.
   bool exact = false;
   int shards = 8; ///< The pieces that exact mode cuts a batch into.
+  real_kind precision = real_kind::float32; ///< Of the products in a forward pass.
+  real_kind wire = real_kind::float32;      ///< Of float32 gradients, over Gloo and NCCL.
+  bool cuda_graph = false; ///< Whether a GPU replays a recording of forward and backward.
+  step_range trace;
   /// Training that gains no step for this long has a hung worker.
   std::chrono::milliseconds step_timeout = std::chrono::minutes(10);
   /// How long a new worker may take to start and build its model.

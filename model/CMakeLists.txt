@@ -30,6 +30,9 @@ if(TROUPE_WORKER)
             script/script_model.cpp script/script_module.cpp token_windows.cpp
     LINK troupe_recipe troupe::torch)
 
+  # Apart, since autograd's generated header is large.
+  troupe_library(troupe_shortcuts SOURCES weight_shortcuts.cpp LINK troupe::torch)
+
   troupe_library(troupe_model
     SOURCES batch_loader.cpp identity.cpp optimizer.cpp reducer.cpp registry.cpp runtime.cpp
             saved_state.cpp state_sync.cpp summation.cpp tensor_file.cpp trainer.cpp
@@ -38,10 +41,11 @@ if(TROUPE_WORKER)
             parallel/split_trainer.cpp parallel/stand_in_weight.cpp parallel/tensor_cuts.cpp
             parallel/towers.cpp
             feed/fixed_feed.cpp feed/rows.cpp feed/stream_feed.cpp job_files.cpp job_length.cpp
-            learner.cpp progress.cpp
+            learner.cpp pass_replayer.cpp progress.cpp tracing.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
             loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
-    LINK troupe_comm troupe_data troupe_kernels troupe_model_files troupe_report troupe::torch)
+    LINK troupe_comm troupe_data troupe_kernels troupe_model_files troupe_report
+         troupe_shortcuts troupe::torch)
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

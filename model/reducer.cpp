@@ -1,8 +1,10 @@
 #include "model/reducer.hpp"
 
 #include "config/errors.hpp"
+#include "model/runtime.hpp"
 
 #include <ATen/ATen.h>
+#include <ATen/record_function.h>
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
@@ -21,13 +23,8 @@ public:
   std::vector<at::Tensor> operator()(const std::vector<at::Tensor>& gradients) override {
     if (!owner_.in_backward_)
       return gradients;
-    // An exception would leave the engine's queue holding half a graph, so it waits for the end.
-    try {
-      if (gradients[0].defined() && !owner_.failure_)
-        owner_.take(slot_, gradients[0]);
-    } catch (...) {
-      owner_.failure_ = std::current_exception();
-    }
+    if (gradients[0].defined())
+      owner_.take(slot_, gradients[0]);
     return {at::Tensor()};
   }
 
@@ -45,7 +42,7 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
   for (const auto& group : state.groups()) {
     const auto tail = &group == &state.groups().back() ? shards + slots : 0;
     const auto type = summation_->sum_type(group.type);
-    sums_.push_back(at::zeros({group.size + tail}, group.values.options().dtype(type)));
+    sums_.push_back(flat_zeros(group.size + tail, type, group.values.device()));
     gradient_sums_.push_back(sums_.back().narrow(0, 0, group.size));
     gradients_.push_back(type == group.type ? gradient_sums_.back() : at::zeros_like(group.values));
   }
@@ -54,7 +51,9 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
   used_here_ = at::zeros({slots}, at::kByte);
   result_.used.resize(state.slots().size());
 
+  std::vector<at::Tensor> parameters;
   for (const auto& slot : state.slots()) {
+    parameters.push_back(slot.tensor);
     auto node = torch::autograd::impl::grad_accumulator(slot.tensor);
     node->add_pre_hook(std::make_unique<hook>(*this, inlets_.size()));
     inlets_.push_back({slot.in(sums_[slot.group]), slot.in(gradients_[slot.group]),
@@ -63,11 +62,24 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
   sum_plan_ = plan_buckets(sums_, reduction::sum, bucket_bytes);
   if (job.exact && std::ranges::all_of(gradients_, [](const at::Tensor& flat) {
         return flat.is_cpu() && flat.scalar_type() == at::kFloat;
-      })) {
-    term_plan_ = plan_buckets(gradients_, reduction::fixed_point_sum, bucket_bytes);
-    for (auto* buckets : {&term_plan_->small, &term_plan_->whole})
-      buckets->push_back({sums_.back().slice(0, -shards - slots), inlets_.size()});
+      }))
+    term_plan_ = plan_with_tail_apart(gradients_, reduction::fixed_point_sum, bucket_bytes);
+  if (job.wire == real_kind::bfloat16) {
+    narrow_plan_ = plan_with_tail_apart(gradient_sums_, reduction::sum, bucket_bytes);
+    for (auto& each : std::span(narrow_plan_->small).first(narrow_plan_->small.size() - 1))
+      if (each.sums.scalar_type() == at::kFloat)
+        each.narrow = at::empty_like(each.sums, at::kBFloat16);
   }
+  if (!job.exact)
+    shortcuts_.emplace(parameters, std::bind_front(&reducer::take_product, this));
+}
+
+reducer::bucket_plan reducer::plan_with_tail_apart(const std::vector<at::Tensor>& flat,
+                                                   reduction how, int64_t bucket_bytes) const {
+  auto plan = plan_buckets(flat, how, bucket_bytes);
+  for (auto* buckets : {&plan.small, &plan.whole})
+    buckets->push_back({sums_.back().slice(0, state_.groups().back().size), inlets_.size()});
+  return plan;
 }
 
 reducer::bucket_plan reducer::plan_buckets(const std::vector<at::Tensor>& flat, reduction how,
@@ -115,6 +127,9 @@ void reducer::begin(communicator& world, bool lone_terms, part_role role) {
   const auto& plan = term_plan_ && lone_terms && world.size() > 1 ? *term_plan_ : sum_plan_;
   sends_terms_ = &plan != &sum_plan_;
   buckets_ = overlaps_ ? &plan.small : &plan.whole;
+  if (narrow_plan_ && overlaps_ && world.size() > 1)
+    buckets_ = &narrow_plan_->small;
+  report_.reset();
   started_buckets_ = 0;
   failure_ = nullptr;
   for (auto& entry : inlets_)
@@ -123,6 +138,7 @@ void reducer::begin(communicator& world, bool lone_terms, part_role role) {
 }
 
 void reducer::backward(const at::Tensor& loss, const contribution& part) {
+  RECORD_USER_SCOPE("backward");
   part_ = part;
   shard_loss_ = role_.muted ? muted_loss_ : losses_[part.shard];
   shard_loss_.add_(loss.detach().reshape({}), part.weight);
@@ -131,6 +147,8 @@ void reducer::backward(const at::Tensor& loss, const contribution& part) {
   for (auto& entry : inlets_)
     entry.arrived = false;
   arrived_slots_ = 0;
+  if (shortcuts_)
+    shortcuts_->take_over(loss);
 
   // Otherwise a GPU's hooks would run on another thread, and only this one may use the world.
   auto& autograd = c10::AutogradState::get_tls_state();
@@ -148,26 +166,49 @@ void reducer::backward(const at::Tensor& loss, const contribution& part) {
     std::rethrow_exception(failure_);
 }
 
+template <class Store>
+void reducer::receive(size_t slot, const Store& store) noexcept {
+  if (failure_)
+    return;
+  // An exception would leave the engine's queue holding half a graph, so it waits for the end.
+  try {
+    auto& entry = inlets_[slot];
+    if (std::exchange(entry.arrived, true))
+      throw std::runtime_error("the parameter " + state_.slots()[slot].name +
+                               " got a gradient twice in one backward pass; nested backward "
+                               "passes must not share a parameter");
+    if (world_->fenced())
+      throw interrupted();
+    if (role_.muted && !state_.groups()[state_.slots()[slot].group].of_part)
+      return;
+    store(entry, !std::exchange(entry.filled, true));
+    if (part_.last && overlaps_)
+      start_arrived_buckets();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
 void reducer::take(size_t slot, const at::Tensor& gradient) {
-  auto& entry = inlets_[slot];
-  if (std::exchange(entry.arrived, true))
-    throw std::runtime_error("the parameter " + state_.slots()[slot].name +
-                             " got a gradient twice in one backward pass; nested backward passes "
-                             "must not share a parameter");
-  if (world_->fenced())
-    throw interrupted();
-  if (role_.muted && !state_.groups()[state_.slots()[slot].group].of_part)
-    return;
-  const bool first = !std::exchange(entry.filled, true);
-  invariant(first || !sends_terms_, "a lone term has no second");
-  if (sends_terms_)
-    stage_term(gradient, part_.weight, entry.gradient, shard_loss_);
-  else
-    summation_->add(gradient, part_.weight, first, entry.sum, shard_loss_);
-  if (!part_.last || !overlaps_)
-    return;
-  // Buckets leave in one order on all ranks, so one that holds an unused parameter keeps back the
-  // rest. The last has the tail, which is not known until the pass is over.
+  receive(slot, [&](const inlet& entry, bool first) {
+    invariant(first || !sends_terms_, "a lone term has no second");
+    if (sends_terms_)
+      stage_term(gradient, part_.weight, entry.gradient, shard_loss_);
+    else
+      summation_->add(gradient, part_.weight, first, entry.sum, shard_loss_);
+  });
+}
+
+void reducer::take_product(size_t slot, const at::Tensor& left, const at::Tensor& right) {
+  receive(slot, [&](const inlet& entry, bool first) {
+    // With no weight on them, even NaNs among the old values are ignored.
+    entry.sum.addmm_(left.to_dense(), right, /*beta=*/first ? 0 : 1);
+  });
+}
+
+// Buckets leave in one order on all ranks, so one that holds an unused parameter keeps back the
+// rest. The last has the tail, which is not known until the pass is over.
+void reducer::start_arrived_buckets() {
   while (arrived_slots_ < inlets_.size() && inlets_[arrived_slots_].arrived)
     ++arrived_slots_;
   while (started_buckets_ + 1 < buckets_->size() &&
@@ -181,7 +222,19 @@ void reducer::start_bucket() {
   for (auto slot = first; slot < next.end_slot; ++slot)
     if (!inlets_[slot].filled)
       (sends_terms_ ? inlets_[slot].gradient : inlets_[slot].sum).zero_();
-  (next.of_part ? role_.twins : world_)->start_all_reduce(next.sums, next.how);
+  const auto& sent = next.narrow.defined() ? next.narrow.copy_(next.sums) : next.sums;
+  (next.of_part ? role_.twins : world_)->start_all_reduce(sent, next.how);
+}
+
+std::vector<bool> reducer::filled() const {
+  std::vector<bool> slots(inlets_.size());
+  std::transform(inlets_.begin(), inlets_.end(), slots.begin(), std::mem_fn(&inlet::filled));
+  return slots;
+}
+
+void reducer::mark_filled(const std::vector<bool>& slots) {
+  for (size_t slot = 0; slot < slots.size(); ++slot)
+    inlets_[slot].filled = slots[slot];
 }
 
 void reducer::start_rest() {
@@ -196,7 +249,10 @@ void reducer::start_rest() {
     start_bucket();
 }
 
-const reduced_step& reducer::result() {
+void reducer::queue_result() {
+  for (const auto& each : *buckets_)
+    if (each.narrow.defined())
+      each.sums.copy_(each.narrow);
   std::vector<at::Tensor> pieces = {losses_.to(at::kDouble), used_.to(at::kDouble)};
   for (size_t group = 0; group < sums_.size(); ++group) {
     if (!sends_terms_)
@@ -204,7 +260,14 @@ const reduced_step& reducer::result() {
     if (measures_norm_)
       pieces.push_back(sum_of_squares(gradients_[group]).view({1}));
   }
-  const auto report = at::cat(pieces).cpu();
+  report_ = at::cat(pieces);
+}
+
+const reduced_step& reducer::result() {
+  RECORD_USER_SCOPE("norm");
+  if (!report_.defined())
+    queue_result();
+  const auto report = report_.cpu();
   const auto* losses = report.const_data_ptr<double>();
   const auto* used = losses + losses_.numel();
   const auto* squares = used + used_.numel();

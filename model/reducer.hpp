@@ -2,6 +2,7 @@
 
 #include "model/summation.hpp"
 #include "model/training_state.hpp"
+#include "model/weight_shortcuts.hpp"
 #include "net/comm/communicator.hpp"
 
 #include <exception>
@@ -52,8 +53,16 @@ public:
   /// Adds a micro-batch's mean `loss` and its gradient.
   void backward(const at::Tensor& loss, const contribution& part);
 
+  /// For each slot, whether `backward` has given it a gradient. A replayed pass runs no hook, so
+  /// its owner repeats what the recorded one found.
+  std::vector<bool> filled() const;
+  void mark_filled(const std::vector<bool>& slots);
+
   /// Starts to reduce all that `backward` has not. It waits for the twins, if there are any.
   void start_rest();
+
+  /// Queues what `result` needs of a GPU, whose stream must follow the exchange. It is optional.
+  void queue_result();
 
   /// Waits for the device, once.
   const reduced_step& result();
@@ -78,6 +87,7 @@ private:
     size_t end_slot = 0;
     reduction how = reduction::sum;
     bool of_part = false;
+    at::Tensor narrow; ///< If defined, the bfloat16 copy that travels in place of `sums`.
   };
 
   struct bucket_plan {
@@ -89,7 +99,14 @@ private:
                                   int64_t bucket_bytes) const;
   bucket_plan plan_buckets(const std::vector<at::Tensor>& flat, reduction how,
                            int64_t bucket_bytes) const;
+  bucket_plan plan_with_tail_apart(const std::vector<at::Tensor>& flat, reduction how,
+                                   int64_t bucket_bytes) const;
+  /// Has `store` put a gradient into the slot's inlet, over what is there if it is the first.
+  template <class Store>
+  void receive(size_t slot, const Store& store) noexcept;
   void take(size_t slot, const at::Tensor& gradient);
+  void take_product(size_t slot, const at::Tensor& left, const at::Tensor& right);
+  void start_arrived_buckets();
   void start_bucket();
 
   const training_state& state_;
@@ -106,6 +123,9 @@ private:
   /// Exact mode's short cut when each rank has one term: the terms travel, in half the bytes of
   /// their fixed-point form, and the back end sums them to the same bits.
   std::optional<bucket_plan> term_plan_;
+  std::optional<bucket_plan> narrow_plan_; ///< For `job.wire = bfloat16`.
+  std::optional<weight_shortcuts> shortcuts_;
+  at::Tensor report_; ///< Losses, used-flags and squared norms, from `queue_result` to `result`.
   reduced_step result_;
 
   communicator* world_ = nullptr;

@@ -3,8 +3,12 @@
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
+#include <ATen/autocast_mode.h>
+#include <ATen/ops/empty.h>
 
 #include <malloc.h>
+#include <memory>
+#include <sys/mman.h>
 
 namespace troupe {
 namespace {
@@ -47,6 +51,16 @@ void release_free_memory(c10::Device device) {
   ::malloc_trim(0);
 }
 
+at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  auto flat = at::empty({size}, at::device(device).dtype(type));
+  void* start = flat.data_ptr();
+  size_t bytes = flat.nbytes();
+  if (device.is_cpu() && std::align(huge_page, huge_page, start, bytes) != nullptr)
+    ::madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  return flat.zero_();
+}
+
 void seed_generators(uint64_t seed, c10::Device device) {
   const random_stream briefly(seed, device);
 }
@@ -55,6 +69,16 @@ random_stream::random_stream(uint64_t seed, c10::Device device) : turn_(torch_gl
   seed_generator(at::kCPU, seed);
   if (!device.is_cpu())
     seed_generator(device, seed);
+}
+
+bfloat16_autocast::bfloat16_autocast(c10::Device device) : type_(device.type()) {
+  at::autocast::set_autocast_dtype(type_, at::kBFloat16);
+  at::autocast::set_autocast_enabled(type_, true);
+}
+
+bfloat16_autocast::~bfloat16_autocast() {
+  at::autocast::set_autocast_enabled(type_, false);
+  at::autocast::clear_cache(); // Its copies of the weights would outlast the update.
 }
 
 } // namespace troupe

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <ATen/core/ATen_fwd.h>
 #include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
 
 #include <cstdint>
 #include <mutex>
@@ -16,6 +18,9 @@ void tune_for_training(int threads, bool repeatable_cuda);
 /// Gives freed memory back to the system, which `tune_for_training` stops the allocator from doing.
 void release_free_memory(c10::Device device);
 
+/// A long-lived row of zeros that every step sweeps over. On the CPU it asks for huge pages.
+at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device);
+
 /// Seeds libtorch's default generators: that of the CPU, and that of `device`.
 void seed_generators(uint64_t seed, c10::Device device);
 
@@ -27,6 +32,18 @@ public:
 
 private:
   std::lock_guard<std::mutex> turn_;
+};
+
+/// While it lives, this thread's products and convolutions on `device` run in bfloat16.
+class bfloat16_autocast {
+public:
+  explicit bfloat16_autocast(c10::Device device);
+  bfloat16_autocast(const bfloat16_autocast&) = delete;
+  bfloat16_autocast& operator=(const bfloat16_autocast&) = delete;
+  ~bfloat16_autocast();
+
+private:
+  c10::DeviceType type_;
 };
 
 } // namespace troupe

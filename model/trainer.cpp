@@ -88,12 +88,19 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
   scope.throw_if_ended();
   self.open();
   self.sums->begin(world, one_pass_each(self, world.size()));
-  self.learn_share({world.rank(), world.size()}, scope);
-  timed_exchange(world, self.device, [&] {
+  const batch_sharer sharer{world.rank(), world.size()};
+  self.learn_share(sharer, scope);
+  const auto start = [&] {
     self.sums->start_rest();
     // A copy, unlike a mean, suits integers and constants too.
     if (const auto& buffers = self.state->buffer_bytes(); buffers.numel() > 0)
       world.start_broadcast(buffers, self.stream ? self.stream->first_rank_with_samples() : 0);
+  };
+  timed_exchange(world, self.device, start, [&] {
+    if (!self.device.is_cpu())
+      self.sums->queue_result();
+    if (world.overlaps())
+      self.load_ahead(sharer, scope);
   });
   return self.commit(self.sums->result());
 }

@@ -17,7 +17,9 @@
 #include "net/step_meter.hpp"
 
 #include <ATen/ATen.h>
+#include <ATen/record_function.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/nn/module.h>
 
 #include <cmath>
@@ -62,6 +64,19 @@ bool has_batch_norm(const training_state& state) {
   });
 }
 
+std::optional<c10::Stream> stream_for(const job_settings& job, at::Device device) {
+  if (!job.cuda_graph || device.is_cpu())
+    return std::nullopt;
+  return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
+}
+
+void in_precision(const job_settings& job, at::Device device, const std::function<void()>& code) {
+  std::optional<bfloat16_autocast> narrow;
+  if (job.precision == real_kind::bfloat16)
+    narrow.emplace(device);
+  code();
+}
+
 } // namespace
 
 void work_scope::throw_if_ended() const {
@@ -70,7 +85,7 @@ void work_scope::throw_if_ended() const {
 }
 
 training_core::training_core(const trainer_options& options, at::Device home)
-    : job(options.job), warn(options.warn), device(device_at(options.device)),
+    : job(options.job), warn(options.warn), device(device_at(options.device)), recordable_stream(stream_for(job, device)),
       files(open_files(job, options.decoded)), micro_batch(micro_batch_of(job, options.full_size)),
       built(build_for(job, files, options.stop)),
       state(std::make_unique<training_state>(*built.module, job.optimizer, home)),
@@ -88,6 +103,10 @@ training_core::training_core(const trainer_options& options, at::Device home)
   else if (files && files->test)
     held_out.emplace(source_of(*files->test, format), "test", job);
   total_steps = job_length(job, {fixed ? fixed->steps_per_epoch() : 0, stream.has_value()});
+  if (job.cuda_graph && stream)
+    throw input_error("job.cuda-graph cannot apply to a model that reads a stream");
+  if (job.cuda_graph && !device.is_cpu())
+    replayer_.emplace(make_cuda_graph);
 }
 
 void training_core::tune(const sync_plan& plan) const {
@@ -108,26 +127,55 @@ index_range training_core::piece_of(index_range whole, int64_t index, int64_t pa
   return index < parts ? whole.part(index, parts) : index_range{whole.end, whole.end};
 }
 
-batch training_core::load(index_range range, bool training, const work_scope& scope) {
-  scope.throw_if_ended();
+tensor_map training_core::fetch(int64_t step, index_range range, bool training,
+                                const work_scope& scope) {
+  RECORD_USER_SCOPE("data");
   const timed_as loading(activity::data);
-  const auto fetch = [&] {
+  auto rows = call_user(scope.stop, [&] {
     if (!training)
       return held_out->in_order(range);
-    return stream ? stream->rows(range) : fixed->for_step(state->counters.step, range);
-  };
-  batch input{.step = state->counters.step,
+    return stream ? stream->rows(range) : fixed->for_step(step, range);
+  });
+  for (auto& [name, tensor] : rows) {
+    if (tensor.device() == device)
+      continue;
+    // Only from pinned memory does a copy leave the host free to go on.
+    const auto staged = tensor.is_cpu() && !tensor.is_sparse() ? tensor.contiguous().pin_memory() : tensor;
+    tensor = staged.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
+  }
+  return rows;
+}
+
+batch training_core::load(index_range range, bool training, const work_scope& scope) {
+  scope.throw_if_ended();
+  const auto step = state->counters.step;
+  auto early = std::exchange(ahead_, {});
+  const bool loaded = early && training && early->step == step &&
+                      early->range.begin == range.begin && early->range.end == range.end;
+  if (loaded && early->failure)
+    std::rethrow_exception(early->failure);
+  batch input{.step = step,
               .rank = scope.world.rank(),
               .training = training,
               .stop = scope.stop,
-              .tensors = call_user(scope.stop, fetch)};
-  for (auto& [name, tensor] : input.tensors) {
-    if (tensor.device() != device)
-      tensor = tensor.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
-    if (name == "inputs" || name == "targets")
-      (name == "inputs" ? input.inputs : input.targets) = tensor;
-  }
+              .tensors = loaded ? std::move(early->rows) : fetch(step, range, training, scope)};
+  name_usual_tensors(input);
   return input;
+}
+
+void training_core::load_ahead(batch_sharer sharer, const work_scope& scope) {
+  const auto step = state->counters.step + 1;
+  if (!fixed || job.exact || step >= total_steps)
+    return;
+  const auto share = piece_of({0, fixed->batch_size(step)}, sharer.index, sharer.count);
+  if (share.size() == 0)
+    return;
+  auto& early = ahead_.emplace(early_load{step, piece_of(share, 0, passes_over(share))});
+  try {
+    early.rows = fetch(step, early.range, true, scope);
+  } catch (...) {
+    early.failure = std::current_exception();
+  }
 }
 
 // Tying the numbers to the samples' place, not to a rank, is what makes dropout exact.
@@ -139,9 +187,10 @@ uint64_t training_core::seed_for(index_range range, bool training) const {
 
 void training_core::run_user(uint64_t seed, const work_scope& scope,
                              const std::function<void()>& code) {
+  RECORD_USER_SCOPE("forward");
   call_user(scope.stop, [&] {
     const random_stream numbers(seed, device);
-    code();
+    in_precision(job, device, code);
   });
   scope.throw_if_ended();
   if (files)
@@ -162,10 +211,34 @@ model_output training_core::forward(const batch& input, index_range range,
   return output;
 }
 
+int64_t training_core::passes_over(index_range positions) const {
+  return positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
+}
+
+/// Returns false if the pass is still to be done. No collective is recorded, so a recording outlives
+/// its generation.
+bool training_core::replay(const batch& input, index_range range, double weight,
+                           const work_scope& scope) {
+  RECORD_USER_SCOPE("replay");
+  const auto pass = [&](const batch& samples) {
+    model_output output;
+    in_precision(job, device, [&] { output = built.forward(samples); });
+    require_loss(output);
+    state->audit();
+    sums->backward(output.loss, {.weight = weight, .last = false});
+    replayed_slots_ = sums->filled();
+  };
+  const random_stream numbers(seed_for(range, true), device);
+  const auto outcome = call_user(scope.stop, [&] { return replayer_->run(input, weight, pass); });
+  if (outcome == pass_replayer::outcome::replayed)
+    sums->mark_filled(replayed_slots_);
+  return outcome != pass_replayer::outcome::declined;
+}
+
 /// Adds the gradient of the samples at `positions` of the global batch, in even micro-batches.
 void training_core::learn(index_range positions, contribution share, const work_scope& scope) {
   const bool first_step = state->counters.step == 0;
-  const auto parts = positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
+  const auto parts = passes_over(positions);
   for (int64_t part = 0; part < parts; ++part) {
     const auto range = piece_of(positions, part, parts);
     if (range.size() == 0)
@@ -173,14 +246,17 @@ void training_core::learn(index_range positions, contribution share, const work_
     std::optional<evaluation_mode> alone;
     if (needs_pairs && range.size() == 1)
       alone.emplace(built.module);
-    const auto [loss, logits] = forward(load(range, true, scope), range, scope);
+    const auto input = load(range, true, scope);
+    const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
+    if (replayer_ && parts == 1 && replay(input, range, weight, scope))
+      return;
+    const auto [loss, logits] = forward(input, range, scope);
     if (first_step && !loss.requires_grad())
       warn("the first step's loss depends on no parameter that needs a gradient, so it trains "
            "nothing");
     if (first_step && built.classes > 0 && held_out && !logits.defined() && built.towers.empty())
       warn("the model has classes but returned no logits; scoring the held-out data will need "
            "them");
-    const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
     sums->backward(loss, {weight, share.shard, share.last && range.end == positions.end});
   }
 }
@@ -203,6 +279,7 @@ void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
 }
 
 step_result training_core::commit(const reduced_step& reduced) {
+  RECORD_USER_SCOPE("update");
   const bool finite = std::isfinite(reduced.loss) && std::isfinite(reduced.gradient_norm);
   auto& counters = state->counters;
   if (finite)
@@ -284,6 +361,7 @@ void training_core::park() {
     state->restore_buffers();
     sums->clear();
   }
+  ahead_.reset();
   lent.clear();
 }
 

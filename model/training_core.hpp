@@ -2,9 +2,12 @@
 
 #include "model/feed/fixed_feed.hpp"
 #include "model/feed/stream_feed.hpp"
+#include "model/pass_replayer.hpp"
 #include "model/reducer.hpp"
 #include "model/state_sync.hpp"
 #include "troupe/model.hpp"
+
+#include <c10/core/StreamGuard.h>
 
 namespace troupe {
 
@@ -59,6 +62,9 @@ struct training_core {
   /// buffers that all will take.
   void learn_share(batch_sharer sharer, const work_scope& scope);
 
+  /// Loads that sharer's first samples of the next step, in time that would be spent waiting.
+  void load_ahead(batch_sharer sharer, const work_scope& scope);
+
   /// Applies a step whose exchange is over. It waits for no other member.
   step_result commit(const reduced_step& reduced);
 
@@ -85,6 +91,8 @@ struct training_core {
   job_settings job;
   std::function<void(const std::string&)> warn;
   at::Device device;
+  /// The default stream cannot be recorded, and a parameter's autograd node keeps its first stream.
+  c10::OptionalStreamGuard recordable_stream;
   std::optional<data_set> files;
   int64_t micro_batch; ///< The most samples in one forward pass.
   model built;
@@ -101,9 +109,23 @@ struct training_core {
   lent_tensors lent;
 
 private:
+  struct early_load {
+    int64_t step = 0;
+    index_range range;
+    tensor_map rows;
+    std::exception_ptr failure; ///< Belongs to that step.
+  };
+
+  tensor_map fetch(int64_t step, index_range range, bool training, const work_scope& scope);
+  int64_t passes_over(index_range positions) const;
+  bool replay(const batch& input, index_range range, double weight, const work_scope& scope);
   model_output forward(const batch& input, index_range range, const work_scope& scope);
   void learn(index_range positions, contribution share, const work_scope& scope);
   void grade(const scored_pass& pass, int64_t samples, const at::Tensor& score) const;
+
+  std::optional<early_load> ahead_;
+  std::optional<pass_replayer> replayer_;
+  std::vector<bool> replayed_slots_;
 };
 
 } // namespace troupe

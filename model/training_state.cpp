@@ -1,6 +1,7 @@
 #include "model/training_state.hpp"
 
 #include "config/errors.hpp"
+#include "model/runtime.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>
@@ -112,7 +113,7 @@ void training_state::allocate(at::Device device) {
     total += padded_bytes(bound.tensor) * (bound.trainable ? copies : 1);
   for (const auto& bound : buffers_)
     total += padded_bytes(bound.tensor);
-  block_ = at::zeros({total}, at::device(device).dtype(at::kByte));
+  block_ = flat_zeros(total, at::kByte, device);
 
   int64_t taken = 0;
   const auto take = [&](int64_t bytes, at::ScalarType type) {

@@ -1,5 +1,7 @@
 troupe_library(troupe_posix SOURCES unique_fd.cpp)
 
+troupe_library(troupe_meter SOURCES step_meter.cpp)
+
 troupe_library(troupe_process
   SOURCES child_process.cpp installation.cpp libtorch_search.cpp process_keeper.cpp spawn.cpp
   LINK troupe_config troupe_posix Threads::Threads ${CMAKE_DL_LIBS})
@@ -9,6 +11,9 @@ troupe_library(troupe_net
           supervisor_record.cpp tcp.cpp tls.cpp
           world/board.cpp world/board_link.cpp world/board_service.cpp world/board_signals.cpp
   LINK troupe_config troupe_posix Boost::headers OpenSSL::SSL Threads::Threads ${CMAKE_DL_LIBS})
+
+troupe_library(troupe_http SOURCES http_server.cpp LINK troupe_net)
+target_compile_options(troupe_http PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(TROUPE_WORKER)
   add_subdirectory(comm)

@@ -31,7 +31,7 @@ struct event_log::event {
 
 event_log::event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish)
     : job_(job), folder_(folder), publish_(std::move(publish)),
-      plots_(folder.path() / "tensorboard"), logged_step_(folder.past().step) {}
+      plots_(folder.path() / "tensorboard"), trace_(folder.path() / "trace.json"), logged_step_(folder.past().step) {}
 
 void event_log::started(const std::string& supervisor) {
   emit({"started", {{"supervisor", supervisor}}});
@@ -95,6 +95,17 @@ void event_log::notice(const std::string& message) {
 
 void event_log::checkpoint(int64_t step, const std::string& path) {
   emit({"checkpoint", {{"step", step}, {"path", path}}});
+}
+
+void event_log::traced(const step_trace& step) {
+  const bool first = !trace_.begun();
+  try {
+    trace_.add(step.rank, step.spans);
+    if (first)
+      notice("the trace goes to " + trace_.path().string() + ", which Perfetto opens");
+  } catch (const std::runtime_error& error) {
+    notice(error.what());
+  }
 }
 
 void event_log::finished(const job_status& now) {

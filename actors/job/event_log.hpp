@@ -2,6 +2,7 @@
 
 #include "actors/disk/run_folder.hpp"
 #include "actors/disk/tensorboard_file.hpp"
+#include "actors/disk/trace_file.hpp"
 #include "actors/wire/messages.hpp"
 
 #include <deque>
@@ -13,7 +14,7 @@ namespace troupe {
 /// The time, as events give it.
 double unix_seconds();
 
-/// Writes a job's `events.jsonl` and its plots, and passes all but the steps and scalars on to
+/// Writes a job's `events.jsonl`, its plots and its trace, and passes all but the steps and scalars on to
 /// those who follow the job.
 class event_log {
 public:
@@ -28,6 +29,7 @@ public:
   void data(const std::string& summary);
   void notice(const std::string& message);
   void checkpoint(int64_t step, const std::string& path);
+  void traced(const step_trace& step);
   void finished(const job_status& now);
 
   /// Drops those that are written already, as do the next two.
@@ -56,6 +58,7 @@ private:
   run_folder& folder_;
   std::function<void(const job_event&)> publish_;
   tensorboard_file plots_;
+  trace_file trace_;
   bool plots_failing_ = false;
   std::deque<job_event> recent_;
   int64_t last_number_ = 0;

@@ -76,6 +76,10 @@ job::behavior_type job::make_behavior() {
         if (members_.has_member(message.worker))
           ranks_.take(message.worker, message.vitals);
       },
+      [this](const step_trace& message) {
+        if (events_)
+          events_->traced(message);
+      },
       [this](const key_value& message) { on(message); },
       [this](const key_wanted& message) { on(message); },
       [this](file_chunk& message) { on(std::move(message)); },
@@ -139,7 +143,8 @@ void job::tick() {
   last_tick_ = now;
   if (now - last_comparison_ >= 1s) {
     last_comparison_ = now;
-    ranks_.compare();
+    ranks_.compare(setup_.settings.towers.empty() ? std::vector<member_status>()
+                                                  : members_.status().members);
   }
 
   const auto interval = setup_.settings.checkpoint_interval;

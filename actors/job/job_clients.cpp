@@ -66,15 +66,15 @@ void job::replace(int rank, bool anyway) {
     throw input_error(fmt::format("job {0} has no rank {1}; `status {0}` lists its ranks",
                                   setup_.record.id, rank));
   const auto has_the_state = [&](const member_status& other) {
-    return other.worker != target->worker && other.state != "silent" &&
-           members_.has_member(other.worker) && workers_.contains(other.worker) &&
-           workers_.at(other.worker).has_trained;
+    return other.worker != target->worker && other.part == target->part &&
+           other.state != "silent" && members_.has_member(other.worker) &&
+           workers_.contains(other.worker) && workers_.at(other.worker).has_trained;
   };
   if (!anyway && std::ranges::none_of(members, has_the_state))
     throw input_error(
-        fmt::format("no other worker that answers holds the state of job {}; with "
+        fmt::format("no other worker that answers holds {} of job {}; with "
                     "--force it may go back to its newest checkpoint, or to the start",
-                    setup_.record.id));
+                    target->part < 0 ? "the state" : "that part", setup_.record.id));
   members_.gone(target->worker, "was killed on request");
   settle();
   unlink(target->worker);

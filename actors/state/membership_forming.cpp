@@ -180,8 +180,15 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   awaited_.insert(ranks_.begin(), ranks_.end());
 
   std::map<std::string, int> host_workers;
-  for (const auto id : ranks_)
-    ++host_workers[members_.at(id).terms.address];
+  std::vector<int> node_starts;
+  for (const auto id : ranks_) {
+    const auto& who = members_.at(id);
+    ++host_workers[who.terms.address];
+    if (backend_ == backend::gloo && who.place.local_rank == 0)
+      node_starts.push_back(who.place.rank);
+  }
+  if (node_starts.size() == ranks_.size())
+    node_starts.clear();
   effect::form plan{regroup_.reason, {}};
   for (const auto id : ranks_) {
     auto& who = members_.at(id);
@@ -194,7 +201,8 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
                            .source = source.place.rank,
                            .step = step_,
                            .transfer = !level,
-                           .train = train});
+                           .train = train,
+.node_starts = node_starts});
   }
   if (split())
     seat_parts(plan.orders);

@@ -76,6 +76,7 @@ struct form_order {
   bool train = true;       ///< False if it only hands over the state of a worker that is leaving.
   int64_t logged_step = 0; ///< As in `order`.
   mesh_seat mesh;          ///< For a job whose model is split.
+  std::vector<int> node_starts; ///< Each node's first rank, if some have several and use Gloo.
 };
 
 } // namespace troupe

@@ -48,7 +48,7 @@ using supervisor_actor =
 using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
                         worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,
                         chunk_wanted, follow_job, data_described, read_logs, logs_taken,
-                        rank_report>::extend<answers<job_command, job_answer>>;
+                        rank_report, step_trace>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -149,4 +149,5 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::script_over))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::rank_report))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_checkup))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_findings))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::step_trace))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

@@ -7,6 +7,7 @@
 #include "actors/state/script_protocol.hpp"
 #include "actors/state/status.hpp"
 #include "config/setting.hpp"
+#include "net/trace_span.hpp"
 
 #include <caf/actor_control_block.hpp>
 
@@ -218,6 +219,11 @@ struct step_batch {
 struct rank_report {
   worker_id worker = 0;
   rank_vitals vitals;
+};
+
+struct step_trace {
+  int rank = 0;
+  std::vector<trace_span> spans;
 };
 
 struct steps_taken {

@@ -2,6 +2,7 @@
 
 #include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
+#include "model/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <cstdio>
@@ -193,7 +194,7 @@ void compute_thread::run_steps(const generation& members) {
       throw interrupted();
     if (!learner_->has_next_step(*members.world, aborted))
       return;
-    const auto result = learner_->step(*members.world, aborted);
+    const auto result = run_step(members);
     if (journal_.note(result) && leads)
       tell_.first_step();
     sound = !result.skipped;
@@ -201,6 +202,16 @@ void compute_thread::run_steps(const generation& members) {
         result.step < total)
       export_together(members);
   }
+}
+
+step_result compute_thread::run_step(const generation& members) {
+  step_result result;
+  const auto step = [&] { result = learner_->step(*members.world, members.aborted.get_token()); };
+  if (const auto next = held_step() + 1; job_.trace.contains(next))
+    tell_.traced({members.order.place.rank, trace_of("step " + std::to_string(next), step)});
+  else
+    step();
+  return result;
 }
 
 void compute_thread::finish(const generation& members) {

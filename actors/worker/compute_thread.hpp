@@ -20,6 +20,7 @@ struct compute_listener {
   std::function<void(int64_t step)> synced;
   std::function<void()> first_step;
   std::function<void()> first_wait_for_data; ///< Of a generation.
+  std::function<void(const step_trace&)> traced;
   std::function<void(const score&)> finished;
   std::function<void(file_kind, int64_t step, std::shared_ptr<const std::string>)> exported;
   std::function<void(const std::string& problem, int suspect)> lost_contact;
@@ -64,6 +65,7 @@ private:
 
   void run_generation(const generation& members);
   void run_steps(const generation& members);
+  step_result run_step(const generation& members);
   void finish(const generation& members);
   /// All members call it at one step, and rank 0 exports a checkpoint.
   void export_together(const generation& members);

@@ -99,6 +99,7 @@ compute_listener worker::listener(const poster& post) {
         if (!ticking_)
           tick();
       }),
+      .traced = here([this](const step_trace& step) { tell_job(std::optional(step)); }),
       .finished = reporting([this](const score& held_out) {
         held_out_ = held_out;
         state_.finished();
@@ -193,7 +194,8 @@ void worker::on(const form_order& given) {
                          .size = given.place.world_size,
                          .address = identity_.address,
                          .device = terms_.device,
-                         .spare_cores = given.host_workers * members.threads <= probe_cpus()});
+                         .spare_cores = given.host_workers * members.threads <= probe_cpus(),
+.node_starts = given.node_starts});
   members.keys = keys_for(members);
   generation_ = members;
   steps_in_flight_ = false;

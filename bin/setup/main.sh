@@ -42,7 +42,7 @@ build_and_publish() {
   if ! wants tests || [[ $preset == default && -z ${TROUPE_TARGETS-} ]]; then publish "$sources"; fi
 }
 
-# set_up NEED...: each is command, worker, tests, data, text, lint, bench, ray, fuzz or package. It
+# set_up NEED...: each is command, worker, tests, data, text, lint, bench, rivals, fuzz or package. It
 # leaves the caller's standard input unread and its standard output unwritten.
 set_up() {
   needs=" $* "

@@ -7,6 +7,8 @@ test_wheels=(numpy safetensors)
 reader_wheels=(pyte tensorboard) # what reads screens and event files in tests
 lint_wheels=(ruff==0.14.0 mypy==1.18.2)
 ray_wheels=('ray[train]==2.61.0')
+torchft_wheel=torchft==0.2.0
+torchft_needs=(opentelemetry-sdk opentelemetry-exporter-otlp-proto-http)
 
 has_venv() {
   [[ -e $venv/marks/venv ]] && "$venv/bin/python" -c 'import pip' 2>/dev/null
@@ -34,7 +36,8 @@ plan_tools() {
   if wants tests; then want_group test_tools "${test_wheels[*]} (20 MB)"; fi
   if wants tests; then want_group readers "${reader_wheels[*]} (25 MB)"; fi
   if wants lint; then want_group lint_tools "${lint_wheels[*]} (30 MB)"; fi
-  if wants ray; then want_group ray "${ray_wheels[*]} (150 MB)"; fi
+  if wants rivals; then want_group ray "${ray_wheels[*]} (150 MB)"; fi
+  if wants rivals; then want_group torchft "$torchft_wheel ${torchft_needs[*]} (10 MB)"; fi
 }
 
 install_test_tools() {
@@ -54,6 +57,14 @@ install_ray() {
   choose_torch_python
   rm -rf "$venv/ray"
   PIP_PYTHON=$torch_python pip_install --target "$venv/ray" "${ray_wheels[@]}"
+}
+
+# The same, and without the second torch that its own list would bring.
+install_torchft() {
+  choose_torch_python
+  rm -rf "$venv/torchft"
+  PIP_PYTHON=$torch_python pip_install --target "$venv/torchft" "${torchft_needs[@]}" &&
+    PIP_PYTHON=$torch_python pip_install --target "$venv/torchft" --no-deps "$torchft_wheel"
 }
 
 # Wheels are unpacked beside the build: /tmp is often small, and a killed pip leaves them behind.

@@ -1,7 +1,6 @@
 #include "model/feed/rows.hpp"
 
 #include "config/text.hpp"
-#include "troupe/model.hpp"
 
 #include <ATen/ATen.h>
 
@@ -27,6 +26,12 @@ std::string names_in(const tensor_map& tensors) {
   for (const auto& item : tensors)
     names += in_quotes(item.first) + (--left > 1 ? ", " : left == 1 ? " and " : "");
   return names.empty() ? "none" : names;
+}
+
+void name_usual_tensors(batch& samples) {
+  for (const auto& [name, tensor] : samples.tensors)
+    if (name == "inputs" || name == "targets")
+      (name == "inputs" ? samples.inputs : samples.targets) = tensor;
 }
 
 indexed_source from_tensors(tensor_map tensors) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/errors.hpp"
-#include "troupe/source.hpp"
+#include "troupe/model.hpp"
 
 #include <string>
 
@@ -15,6 +15,9 @@ int64_t count_rows(const tensor_map& rows, const std::string& origin);
 
 /// "a, b and c", for messages.
 std::string names_in(const tensor_map& tensors);
+
+/// Sets `inputs` and `targets` to the tensors of those names.
+void name_usual_tensors(batch& samples);
 
 /// Calls the user's code, which may obey its stop token by throwing anything.
 template <class Function>

@@ -88,6 +88,7 @@ communicator& communicator::branch(const std::string& name, int rank, int size, 
   auto options = options_;
   options.rank = rank;
   options.size = size;
+  options.node_starts.clear();
   if (on_one_node && options.kind == backend::gloo)
     options.kind = backend::shared_memory;
   const auto made = make_branch(options);

@@ -39,6 +39,9 @@ struct communicator_options {
   std::string address = "127.0.0.1"; ///< This host's IP address, as the other members reach it.
   int device = -1;                   ///< The CUDA device's index, for NCCL.
   bool spare_cores = false;          ///< Whether waiting may spin.
+  /// Each node's first rank, if its ranks are consecutive. Gloo then links only those.
+  std::vector<int> node_starts;
+  std::vector<int> rank_names; ///< What errors call each rank, if not by its number here.
 };
 
 /// A contiguous tensor on its way to or from a peer.
@@ -89,6 +92,10 @@ public:
 
   /// Whether started operations go on while the owner computes, so that starting early pays.
   virtual bool overlaps() const = 0;
+
+  /// Makes what is queued on the caller's GPU stream from now on wait for the started operations.
+  /// Such work sees junk unless `wait` then succeeds.
+  virtual void hold_back_device() {}
 
   /// The rank to which a connection is being tried, or -1. Any thread; never blocks.
   virtual int unreached_rank() const { return -1; }

@@ -61,6 +61,10 @@ void drain_device(int device) {
   the_module().drain_device(device);
 }
 
+std::unique_ptr<device_graph> make_cuda_graph() {
+  return the_module().make_graph();
+}
+
 std::shared_ptr<communicator> make_nccl_communicator(const communicator_options& options) {
   return the_module().make_communicator(options);
 }

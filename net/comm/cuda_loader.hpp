@@ -1,6 +1,9 @@
 #pragma once
 
+#include "net/comm/device_graph.hpp"
+
 #include <filesystem>
+#include <memory>
 
 namespace troupe {
 
@@ -10,5 +13,7 @@ void load_cuda(const std::filesystem::path& module);
 
 /// Waits for all work on a CUDA device.
 void drain_device(int device);
+
+std::unique_ptr<device_graph> make_cuda_graph();
 
 } // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/comm/communicator.hpp"
+#include "net/comm/device_graph.hpp"
 
 namespace troupe {
 
@@ -10,6 +11,7 @@ struct cuda_module {
   void (*prepare)();
   std::shared_ptr<communicator> (*make_communicator)(const communicator_options& options);
   void (*drain_device)(int device);
+  std::unique_ptr<device_graph> (*make_graph)();
 };
 
 } // namespace troupe

@@ -28,9 +28,11 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
     return make_nccl_communicator(options);
   if (options.size == 1)
     return std::make_shared<lone_communicator>(options);
-  if (options.kind == backend::gloo)
-    return make_gloo_communicator(options);
-  return make_shared_memory_communicator(options);
+  if (options.kind == backend::shared_memory)
+    return make_shared_memory_communicator(options);
+  const auto nodes = std::ssize(options.node_starts);
+  return nodes > 0 && nodes < options.size ? make_tiered_communicator(options)
+                                           : make_gloo_communicator(options);
 }
 
 } // namespace troupe

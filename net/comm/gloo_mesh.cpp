@@ -75,16 +75,21 @@ std::string cause_of(const std::exception& error) {
   return std::string(text);
 }
 
+int name_of_rank(const communicator_options& options, int rank) {
+  return options.rank_names.empty() ? rank : options.rank_names[rank];
+}
+
 /// Does `call`, and blames `peer` if it fails.
 template <class Call>
-auto with_peer(int peer, const Call& call) {
+auto with_peer(const communicator_options& options, int peer, const Call& call) {
   try {
     return call();
   } catch (const interrupted&) {
     throw;
   } catch (const std::exception& error) {
+    const int name = name_of_rank(options, peer);
     throw communication_error(
-        "cannot reach rank " + std::to_string(peer) + " over Gloo: " + cause_of(error), peer);
+        "cannot reach rank " + std::to_string(name) + " over Gloo: " + cause_of(error), name);
   }
 }
 
@@ -111,7 +116,7 @@ c10::intrusive_ptr<c10d::Backend> open_group(const communicator_options& options
     const auto place = interface.empty() ? options.address + " (the agent's --address)"
                                          : interface + " (GLOO_SOCKET_IFNAME)";
     throw communication_error("Gloo cannot listen on " + place + ": " + cause_of(error),
-                              options.rank);
+                              name_of_rank(options, options.rank));
   }
 }
 
@@ -146,7 +151,7 @@ struct gloo_mesh::state {
 
   c10::intrusive_ptr<c10d::Work> post(int tag, const byte_transfer& wanted) const {
     auto tensors = as_tensors(wanted.bytes);
-    return with_peer(wanted.peer, [&] {
+    return with_peer(options, wanted.peer, [&] {
       return wanted.sends ? group->send(tensors, wanted.peer, tag)
                           : group->recv(tensors, wanted.peer, tag);
     });
@@ -224,7 +229,7 @@ void gloo_mesh::receive(int peer, int tag, byte_span bytes) {
 void gloo_mesh::finish(size_t count) {
   for (; count > 0 && !state_->transfers.empty(); --count) {
     const auto& oldest = state_->transfers.front();
-    const bool done = with_peer(oldest.peer, [&] { return oldest.work->wait(transfer_timeout); });
+    const bool done = with_peer(state_->options, oldest.peer, [&] { return oldest.work->wait(transfer_timeout); });
     const std::lock_guard lock(state_->mutex);
     if (!done || state_->stopped)
       throw interrupted();
@@ -250,7 +255,7 @@ void gloo_mesh::exchange(int tag, std::span<const byte_transfer> transfers) {
       own.splice(own.end(), self.batches, batch);
     });
     for (const auto& each : *batch)
-      done = done && with_peer(each.peer, [&] { return each.work->wait(transfer_timeout); });
+      done = done && with_peer(self.options, each.peer, [&] { return each.work->wait(transfer_timeout); });
   }
   if (done)
     return;

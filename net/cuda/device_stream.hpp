@@ -25,6 +25,9 @@ public:
   /// The stream, made to wait for all that libtorch has queued on the caller's current stream.
   virtual cudaStream_t after_current_stream() = 0;
 
+  /// Makes the caller's current stream wait for all that is queued on this one.
+  virtual void before_current_stream() = 0;
+
   /// Whether all queued work has ended. Never blocks.
   virtual bool idle() = 0;
 

@@ -6,6 +6,7 @@
 #include "net/cuda/nccl_setup.hpp"
 
 #include <ATen/core/Tensor.h>
+#include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 
@@ -41,9 +42,17 @@ public:
     if (stream_ == nullptr)
       open();
     C10_CUDA_CHECK(
-        cudaEventRecord(inputs_ready_, c10::cuda::getCurrentCUDAStream(device_.index())));
-    C10_CUDA_CHECK(cudaStreamWaitEvent(stream_, inputs_ready_, 0));
+        cudaEventRecord(hand_over_, c10::cuda::getCurrentCUDAStream(device_.index())));
+    C10_CUDA_CHECK(cudaStreamWaitEvent(stream_, hand_over_, 0));
     return stream_;
+  }
+
+  void before_current_stream() override {
+    if (stream_ == nullptr)
+      return;
+    C10_CUDA_CHECK(cudaEventRecord(hand_over_, stream_));
+    C10_CUDA_CHECK(
+        cudaStreamWaitEvent(c10::cuda::getCurrentCUDAStream(device_.index()), hand_over_, 0));
   }
 
   bool idle() override {
@@ -57,14 +66,14 @@ public:
   }
 
   void close() override {
-    if (inputs_ready_ == nullptr)
+    if (hand_over_ == nullptr)
       return;
     select_device();
     if (stream_ != nullptr) {
       cudaStreamSynchronize(stream_);
       cudaStreamDestroy(std::exchange(stream_, nullptr));
     }
-    cudaEventDestroy(std::exchange(inputs_ready_, nullptr));
+    cudaEventDestroy(std::exchange(hand_over_, nullptr));
     cudaGetLastError();
   }
 
@@ -75,13 +84,42 @@ private:
     int lowest = 0;
     int highest = 0;
     C10_CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    C10_CUDA_CHECK(cudaEventCreateWithFlags(&inputs_ready_, cudaEventDisableTiming));
+    C10_CUDA_CHECK(cudaEventCreateWithFlags(&hand_over_, cudaEventDisableTiming));
     C10_CUDA_CHECK(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, highest));
   }
 
   at::Device device_;
   cudaStream_t stream_ = nullptr;
-  cudaEvent_t inputs_ready_ = nullptr;
+  cudaEvent_t hand_over_ = nullptr;
+};
+
+class cuda_graph final : public device_graph {
+public:
+  void record(const std::function<void()>& work) override {
+    // Other threads, such as NCCL's, may go on calling CUDA meanwhile.
+    graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+    try {
+      work();
+    } catch (...) {
+      give_up();
+      throw;
+    }
+    graph_.capture_end();
+  }
+
+  void replay() override { graph_.replay(); }
+
+private:
+  // Ending a spoilt recording fails too, with an error that only echoes the first.
+  void give_up() {
+    try {
+      graph_.capture_end();
+    } catch (const c10::Error&) {
+      cudaGetLastError();
+    }
+  }
+
+  at::cuda::CUDAGraph graph_;
 };
 
 std::string cuda_version_text(int code) {
@@ -127,6 +165,7 @@ constexpr cuda_module module_functions{
           const c10::cuda::CUDAGuard guard(static_cast<c10::DeviceIndex>(std::max(device, 0)));
           c10::cuda::device_synchronize();
         },
+    .make_graph = []() -> std::unique_ptr<device_graph> { return std::make_unique<cuda_graph>(); },
 };
 
 } // namespace

@@ -41,6 +41,11 @@ public:
 
   bool overlaps() const override { return true; }
 
+  void hold_back_device() override {
+    if (!in_flight_.empty())
+      stream_->before_current_stream();
+  }
+
 private:
   void do_close() override {
     if (aborter_.joinable())

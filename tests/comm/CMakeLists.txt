@@ -34,3 +34,8 @@ foreach(back_end IN LISTS other_back_ends)
     COMMAND comm_conformance_test --report_level=short -- ${back_end})
   set_tests_properties(comm_conformance_test_${back_end} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
+
+# Worlds have no tiers.
+add_test(NAME comm_conformance_test_tiered
+  COMMAND comm_conformance_test --report_level=short --run_test=!worlds -- tiered)
+set_tests_properties(comm_conformance_test_tiered PROPERTIES TIMEOUT 900)

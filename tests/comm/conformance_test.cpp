@@ -1,5 +1,5 @@
 // What every back end must do, with ranks as real processes: comm_conformance_test -- BACK_END.
-// BACK_END is shared-memory (the default), gloo, nccl or nccl-double.
+// BACK_END is shared-memory (the default), gloo, tiered, nccl or nccl-double.
 
 #include "tests/comm/process_world.hpp"
 #include "tests/support/processes.hpp"

@@ -64,6 +64,7 @@ struct CUstream_st final : device_stream {
     follows_inputs = true;
     return this;
   }
+  void before_current_stream() override {} // The host has no stream to hold back.
   bool idle() override {
     stay_while(the_switches.hold_idle);
     return ended(last);

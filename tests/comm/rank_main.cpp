@@ -34,6 +34,12 @@ std::shared_ptr<communicator> make_for(const std::string& back_end, communicator
   if (back_end == "nccl-double")
     return nccl_double::make(options);
 #endif
+  if (back_end == "tiered") { // Nodes of 2, 2, 2 and so on; with an odd size the last has 1.
+    for (int rank = 0; rank < options.size; rank += 2)
+      options.node_starts.push_back(rank);
+    options.kind = backend::gloo;
+    return make_communicator(options);
+  }
   for (const auto kind : {backend::shared_memory, backend::gloo, backend::nccl})
     if (back_end == name_of(kind)) {
       options.kind = kind;

@@ -23,7 +23,7 @@ target_compile_definitions(job_test PRIVATE
 
 troupe_test(fault_test
   SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp formats_test.cpp silence_test.cpp
-          split_job_test.cpp
+          split_job_test.cpp tuning_test.cpp
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 target_compile_definitions(fault_test PRIVATE TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,32 +1,11 @@
-#include "tests/model/crew.hpp"
-#include "tests/model/plain_loop.hpp"
+#include "tests/model/oracle_job.hpp"
 #include "tests/model/watched_communicator.hpp"
 
 #include <set>
 
 namespace troupe::testing {
 
-struct oracle_job : toy_job {
-  /// Trains on 1 to 4 ranks over each back end, and expects the plain loop's weights and losses.
-  void check_matches(double tolerance = 2e-5) const {
-    const plain_loop oracle(job(), train);
-    const auto untrained = read_safetensors(make_trainer()->export_model());
-    BOOST_TEST(largest_difference(untrained, oracle.weights()) > 0.01);
-    for (const auto kind : cpu_backends)
-      for (int size = 1; size <= 4; ++size)
-        check_matches(oracle, crew(*this, size, kind), tolerance);
-  }
-
-  static void check_matches(const plain_loop& oracle, const crew& team, double tolerance) {
-    BOOST_TEST_INFO_SCOPE(team.size() << " ranks over " << name_of(team.kind));
-    std::vector<double> losses;
-    for (const auto& step : team.train())
-      losses.push_back(step.loss);
-    BOOST_TEST(largest_difference({{"", losses}}, {{"", oracle.losses()}}) < tolerance);
-    BOOST_TEST(largest_difference(read_safetensors(team[0].export_model()), oracle.weights()) <
-               tolerance);
-  }
-
+struct watched_job : oracle_job {
   /// The operations of rank 0's first step, with "backward" where its backward pass ends.
   std::vector<std::string> trace_step(backend kind) const {
     std::vector<std::string> trace;
@@ -48,7 +27,7 @@ struct oracle_job : toy_job {
   }
 };
 
-BOOST_FIXTURE_TEST_SUITE(training, oracle_job)
+BOOST_FIXTURE_TEST_SUITE(training, watched_job)
 
 BOOST_AUTO_TEST_CASE(the_mlp_matches_a_plain_loop_with_sgd) {
   set({"job.model=mlp", "model.hidden=32", "optimizer.name=sgd", "optimizer.lr=0.2"});

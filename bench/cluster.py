@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,14 +19,17 @@ class Cluster:
 
 
 @contextmanager
-def cluster(folder: Path) -> Iterator[Cluster]:
+def cluster(folder: Path, one_cpu_nodes: int = 0) -> Iterator[Cluster]:
+    """By default one agent offers the whole machine."""
     home = private_home(folder)
     command = [TROUPE, "supervisor", "--listen", "127.0.0.1:0"]
     with running(command, folder / "supervisor.log", home) as supervisor:
         address = supervisor.wait_for(
             "listening", lambda: re.search(r"listening on (\S+)\n", supervisor.log.read_text())
         )[1]
-        with running(
-            [TROUPE, "agent", "--supervisor", address], folder / "agent.log", home
-        ) as agent:
+        offers = [["--cpus", "1", "--name", f"n{node}"] for node in range(one_cpu_nodes)]
+        with ExitStack() as agents:
+            for node, offer in enumerate(offers or [[]]):
+                command = [TROUPE, "agent", "--supervisor", address, *offer]
+                agent = agents.enter_context(running(command, folder / f"agent{node}.log", home))
             yield Cluster(address, supervisor.popen.pid, agent.popen.pid)

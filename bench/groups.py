@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.contenders import private_home
+from bench.contenders import PEERS, peer_environment, private_home
 from bench.job import ROOT
 from bench.process import running
 from bench.report import Figure, Sample
@@ -26,13 +26,8 @@ def printed_by(driver: Sequence[object], log: Path, env: Mapping[str, str], key:
     return json.loads(found[0])
 
 
-def ray_command(script: str, *arguments: object) -> tuple[list[object], dict[str, str]]:
-    env = {
-        "PYTHONPATH": str(ROOT / "build/venv/ray"),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    return [sys.executable, ROOT / "bench" / script, *arguments], env
+def ray_command(script: str, folder: Path, *more: str) -> tuple[list[object], dict[str, str]]:
+    return [sys.executable, PEERS / script, folder, *more], peer_environment(folder)
 
 
 def timed_by(driver: Sequence[object], env: Mapping[str, str], log: Path) -> Sample:

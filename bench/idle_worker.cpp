@@ -3,6 +3,7 @@
 // "counter", it makes empty steps at a pace that no real model reaches.
 #include "actors/worker/worker_process.hpp"
 #include "model/learner.hpp"
+#include "model/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <condition_variable>
@@ -96,6 +97,11 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
 }
 
 void load_cuda(const std::filesystem::path& /*module*/) {}
+
+std::vector<trace_span> trace_of(const std::string& /*name*/, const std::function<void()>& work) {
+  work();
+  return {};
+}
 
 void with_learner(const trainer_options& options, const std::function<void(learner&)>& use) {
   idle_learner idle(options.job.model == "counter");

@@ -8,8 +8,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.contenders import PEERS, peer_environment
 from bench.events import Events
-from bench.job import JOB_FILE, ROOT, TROUPE
+from bench.job import TROUPE, Job
 from bench.process import resident_mb, running
 from bench.report import Figure, Sample
 
@@ -29,7 +30,7 @@ def parent_of(pid: int) -> int:
 
 
 def measure(launcher: Sequence[object], folder: Path) -> Sample:
-    env = {"PYTHON_EXEC": sys.executable, "GLOO_SOCKET_IFNAME": "lo", "TMPDIR": str(folder)}
+    env = {"PYTHON_EXEC": sys.executable, **peer_environment(folder)}
     script, log = folder / "clock.py", folder / "launcher.log"
     script.write_text("import os, time; os.write(1, f'began {time.time()}\\n'.encode())")
     with running([*launcher, *FLAGS, script], log, env) as process:
@@ -38,7 +39,7 @@ def measure(launcher: Sequence[object], folder: Path) -> Sample:
         )
         sample = {FIRST_LINE: max(began) - process.started}
 
-    training = (ROOT / "bench/ddp_train.py", JOB_FILE, folder, 1, 100)
+    training = (PEERS / "ddp_train.py", Job(4, log_every=1).write(folder), folder, 100)
     with running([*launcher, *FLAGS, *training], log, env) as process:
         events = Events(process, folder)
         # Late enough for the standbys to be ready, as they are in a run of hours.

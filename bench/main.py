@@ -12,8 +12,8 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, groups, launch, observing, tables, timing
-from bench.contenders import CONTENDERS, Contender
+from bench import faults, groups, launch, observing, speed, tables, timing, worlds
+from bench.contenders import CONTENDERS, Contender, torchrun, troupe
 from bench.crowd import crowd
 from bench.large_file import large
 from bench.memory import memory
@@ -29,12 +29,28 @@ def for_all(measure: Callable[[Contender, Path], Sample]) -> Trials:
     return {name: partial(measure, contender) for name, contender in CONTENDERS.items()}
 
 
+def against_torchrun(workload: str, ours: Contender = troupe) -> Trials:
+    measure = partial(speed.speed, speed.WORKLOADS[workload])
+    return {"troupe": partial(measure, ours), "torchrun": partial(measure, torchrun)}
+
+
 MEASURES: dict[str, Trials] = {
-    "speed": for_all(timing.speed),
+    "speed": for_all(partial(speed.speed, speed.WORKLOADS["speed"])),
+    **{name: against_torchrun(name) for name in ("crowded", "wide", "gpt", "cnn")},
+    "nodes": against_torchrun("nodes", speed.troupe_on_two_nodes),
+    "exchange": {"troupe": speed.exchange},
     "recovery": for_all(timing.recovery),
     "start": for_all(timing.start),
+    "footprint": {name: for_all(timing.footprint)[name] for name in ("troupe", "torchrun")},
+    "growth": {"troupe": timing.growth},
     "launch": {name: partial(launch.measure, each) for name, each in launch.LAUNCHERS.items()},
     "groups": {"troupe": groups.troupe, "Ray": groups.ray},
+    "worlds": {"troupe": worlds.worlds},
+    "graph": {
+        "troupe": worlds.troupe_graph,
+        "Ray": partial(worlds.ray_graph, "calls"),
+        "Ray, compiled": partial(worlds.ray_graph, "compiled"),
+    },
     "memory": {"troupe": memory},
     "churn": {"troupe": faults.churn},
     "frozen": {"troupe": faults.frozen},

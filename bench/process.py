@@ -1,6 +1,7 @@
 """Processes that a benchmark starts, watches and ends."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -69,3 +70,14 @@ def running(command: Sequence[object], log: Path, env: Mapping[str, str]) -> Ite
 def resident_mb(pid: int) -> float:
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def proportional_mb(pid: int) -> float:
+    """The PSS of a process and its descendants, in which a shared page counts once."""
+    try:
+        own = re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)
+        lists = [file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children")]
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    children = sum(proportional_mb(int(child)) for child in " ".join(lists).split())
+    return children + (int(own[1]) * 1024 / 1e6 if own else 0)

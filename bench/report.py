@@ -1,6 +1,7 @@
 """What is measured, what is aimed at, and the table of both."""
 
 from dataclasses import dataclass
+from operator import ge
 from statistics import median
 
 
@@ -14,6 +15,10 @@ class Figure:
     """Whether a ratio between contenders means anything."""
     least_ratio: float | None = None
     """The target, as how many times better than a peer troupe must be."""
+    against: str | None = None
+    """The one peer that `least_ratio` is for, if the others need only be beaten."""
+    same_within: float | None = None
+    """The target, as the largest share by which a peer's median may differ from troupe's."""
     under: float | None = None
     """The target, as a bound on troupe's own figure in every round."""
     over: float | None = None
@@ -47,7 +52,11 @@ def row(figure: Figure, values: dict[str, list[float]], names: list[str]) -> lis
     ratios = [ratio(figure, ours, values[peer]) for peer in peers]
     target = ""
     if figure.least_ratio is not None:
-        target = f"{figure.least_ratio:g} times: {verdict(min(ratios) >= figure.least_ratio)}"
+        least = [figure.least_ratio if figure.against in (None, peer) else 1 for peer in peers]
+        target = f"{figure.least_ratio:g} times: {verdict(all(map(ge, ratios, least)))}"
+    elif figure.same_within is not None:
+        gap = max(abs(median(each) / median(ours) - 1) for each in values.values())
+        target = f"the same within {figure.same_within:.0%}: {verdict(gap <= figure.same_within)}"
     elif figure.under is not None:
         target = f"under {figure.under:g}: {verdict(max(ours) < figure.under)}"
     elif figure.over is not None:

@@ -1,27 +1,21 @@
-"""The measures that every contender takes part in."""
+"""What a start, a failure and a larger model cost."""
 
 import os
 import signal
 import time
 from pathlib import Path
 
-from bench.contenders import Contender
+from bench.contenders import Contender, troupe
+from bench.events import Events
 from bench.job import Job
+from bench.process import proportional_mb
 from bench.report import Figure, Sample
 
-SPEED = Figure("Steps/s, 2 workers", more_is_better=True, least_ratio=2.5)
-RECOVERY = Figure("SIGKILL to the next step, 4 workers (ms)", least_ratio=30)
+RECOVERY = Figure("SIGKILL to the next step, 4 workers (ms)", least_ratio=100, against="torchrun")
 REPEATED = Figure("Steps repeated after it", compared=False, under=1)
 FULL_SIZE = Figure("SIGKILL to a step on 4 workers again (ms)")
-START = Figure("Command to first step, 4 workers (s)", least_ratio=3)
-
-
-def speed(contender: Contender, folder: Path) -> Sample:
-    with contender(Job(workers=2), folder) as events:
-        full = events.first_step("a step on 2 workers", lambda e: e["world_size"] == 2)
-        warm = events.first_step("warming up", lambda e: e["step"] >= full["step"] + 199)
-        last = events.first_step("3000 steps", lambda e: e["step"] >= warm["step"] + 3000)
-    return {SPEED: (last["step"] - warm["step"]) / (last["time"] - warm["time"])}
+START = Figure("Command to first step, 4 workers (s)", least_ratio=8, against="torchrun")
+FOOTPRINT = Figure("Peak memory of the whole job, PSS (MB)", least_ratio=2, against="torchrun")
 
 
 def recovery(contender: Contender, folder: Path) -> Sample:
@@ -48,3 +42,41 @@ def start(contender: Contender, folder: Path) -> Sample:
     with contender(Job(workers=4), folder) as events:
         first = events.first_step("a step on 4 workers", lambda e: e["world_size"] == 4)
     return {START: first["time"] - events.process.started}
+
+
+def peak_mb(events: Events, last_step: int) -> float:
+    """The most that the job holds at any look, until it has reached `last_step`."""
+    looks = []
+
+    def look() -> bool | None:
+        looks.append(proportional_mb(events.process.popen.pid))
+        return any(each["step"] >= last_step for each in events.all("step")) or None
+
+    events.process.wait_for(f"step {last_step}", look)
+    return max(looks)
+
+
+def footprint(contender: Contender, folder: Path) -> Sample:
+    with contender(Job(workers=4), folder) as events:
+        return {FOOTPRINT: peak_mb(events, last_step=500)}
+
+
+def costs_of(hidden: int, folder: Path) -> dict[str, float]:
+    folder.mkdir()
+    with troupe(Job(workers=2, log_every=1, changes={"model.hidden": hidden}), folder) as events:
+        memory = peak_mb(events, last_step=10)
+        warm = events.all("step")[-1]
+        last = events.first_step("30 steps", lambda e: e["step"] >= warm["step"] + 30)
+        killed = time.time()
+        os.kill(events.pids(last["generation"])[1], signal.SIGKILL)
+        after = events.first_step("recovering", lambda e: e["generation"] > last["generation"])
+    step = (last["time"] - warm["time"]) / (last["step"] - warm["step"])
+    return {"step": step, "recovery": after["time"] - killed, "memory": memory}
+
+
+def growth(folder: Path) -> Sample:
+    small, large = (costs_of(hidden, folder / str(hidden)) for hidden in (4096, 40960))
+    return {
+        Figure(f"A model 10 times larger, times the {cost}", under=10): large[cost] / small[cost]
+        for cost in small
+    }

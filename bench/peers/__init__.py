@@ -1,0 +1,1 @@
+"""The programs that troupe is measured against."""

@@ -1,0 +1,90 @@
+"""Steps a second on each workload, and the loss that they end in."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import mean
+
+from bench.cluster import cluster
+from bench.contenders import Contender, troupe
+from bench.events import Events
+from bench.job import JOB_FILE, Job
+from bench.report import Figure, Sample
+
+EXCHANGE = Figure("mlp 256, 2 workers, % of their steps/s with no exchange", over=85)
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    job: Job
+    steps: int
+    target: float
+
+
+def mlp(hidden: int, workers: int = 2) -> Job:
+    return Job(workers, changes={"model.hidden": hidden})
+
+
+def shipped(name: str) -> Job:
+    return Job(2, file=JOB_FILE.with_name(f"{name}.ini"))
+
+
+WORKLOADS = {
+    "speed": Workload("mlp 256, 2 workers", mlp(256), 2000, 4),
+    "crowded": Workload("mlp 256, 4 workers", mlp(256, workers=4), 1000, 6),
+    "wide": Workload("mlp 4096, 2 workers", mlp(4096), 250, 1.6),
+    "gpt": Workload("gpt, 2 workers", shipped("gpt"), 200, 1.2),
+    "cnn": Workload("cnn, 2 workers", shipped("cnn"), 300, 1.2),
+    "nodes": Workload("mlp 4096, 2 nodes", mlp(4096), 250, 1.1),
+}
+
+
+def lasting(job: Job, steps: int) -> Job:
+    return replace(job, log_every=steps // 10, changes={**job.changes, "job.steps": steps})
+
+
+def rate(events: Events, workers: int, steps: int) -> float:
+    """Of the last four fifths of the steps."""
+    warm = events.first_step(
+        "warming up", lambda e: e["step"] >= steps // 5 and e["world_size"] == workers
+    )
+    last = events.first_step("its last step", lambda e: e["step"] >= steps)
+    return float((last["step"] - warm["step"]) / (last["time"] - warm["time"]))
+
+
+def speed(work: Workload, contender: Contender, folder: Path) -> Sample:
+    with contender(lasting(work.job, work.steps), folder) as events:
+        steps_per_second = rate(events, work.job.workers, work.steps)
+        score = events.process.wait_for("its test loss", lambda: events.all("evaluated") or None)
+    pace = Figure(
+        f"{work.title}, steps/s", more_is_better=True, least_ratio=work.target, against="torchrun"
+    )
+    loss = Figure(f"{work.title}, test loss", compared=False, same_within=0.05)
+    return {pace: steps_per_second, loss: score[0]["loss"]}
+
+
+@contextmanager
+def troupe_on_two_nodes(job: Job, folder: Path) -> Iterator[Events]:
+    spread = replace(job, changes={**job.changes, "job.cpus": 1, "job.min-workers": 2})
+    with (
+        cluster(folder, one_cpu_nodes=2) as nodes,
+        troupe(spread, folder, "--supervisor", nodes.address) as events,
+    ):
+        yield events
+
+
+def exchange(folder: Path) -> Sample:
+    steps = 5000
+    with troupe(lasting(Job(2), steps), folder) as events:
+        together = rate(events, 2, steps)
+    # Each goes on after its measured steps, so that the other never has the machine to itself.
+    alone = Job(1, changes={"job.batch": 64, "job.epochs": 1000})
+    with ExitStack() as stack:
+        jobs = []
+        for name in ("first", "second"):
+            (folder / name).mkdir()
+            jobs.append(stack.enter_context(troupe(alone, folder / name)))
+        apart = mean(rate(each, 1, steps) for each in jobs)
+    return {EXCHANGE: 100 * together / apart}

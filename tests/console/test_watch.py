@@ -8,7 +8,7 @@ import signal
 import unittest
 
 from launching import is_alive
-from operating import OperatorTest
+from operating import JOB, OperatorTest
 from terminal import CTRL_C
 
 COLOUR = rb"\x1b\[[0-9;]*m"
@@ -116,6 +116,7 @@ class Watching(OperatorTest):
         whole = self.submit(workers=1)
         self.assertIsNone(whole["workers"][0]["part"])
         self.troupe("cancel")
+        (self.folder / "job.ini").write_text(JOB.replace("type = float32", ""))
         split = self.submit("--set=job.model=splittable", "--set=job.tensor-parallel=2")
         self.assertEqual([worker["part"] for worker in split["workers"]], [0, 1])
         self.assertRegex(self.troupe("replace", "2", "1", status=2), "that part.*--force")

@@ -59,7 +59,9 @@ def ray_train(job: Job, folder: Path) -> AbstractContextManager[Events]:
 
 
 def torchft(job: Job, folder: Path) -> AbstractContextManager[Events]:
-    return peer("torchft", folder, PEERS / "torchft_train.py", job.write(folder), folder, job.workers)
+    return peer(
+        "torchft", folder, PEERS / "torchft_train.py", job.write(folder), folder, job.workers
+    )
 
 
 CONTENDERS: dict[str, Contender] = {

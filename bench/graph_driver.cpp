@@ -10,12 +10,15 @@ namespace {
 
 nlohmann::json measure() {
   const troupe::cluster cluster({.cpus = 4, .gpus = std::vector<int>()});
-  troupe::worker_group text(cluster, {.workers = 2, .worker_class = troupe::remote_call("tower", 1, 0.05)});
-  troupe::worker_group vision(cluster, {.workers = 2, .worker_class = troupe::remote_call("tower", 2, 0.05)});
+  troupe::worker_group text(cluster,
+                            {.workers = 2, .worker_class = troupe::remote_call("tower", 1, 0.05)});
+  troupe::worker_group vision(
+      cluster, {.workers = 2, .worker_class = troupe::remote_call("tower", 2, 0.05)});
   text.start();
   vision.start();
   troupe::graph graph;
-  const troupe::compiled_graph step(graph, crossed::add_step(graph, text.workers(), vision.workers()));
+  const troupe::compiled_graph step(graph,
+                                    crossed::add_step(graph, text.workers(), vision.workers()));
 
   torch::manual_seed(3);
   const auto input = torch::randn({32, 10});

@@ -56,7 +56,8 @@ std::map<std::string, double> race(const std::string& backend_name, int64_t byte
   };
   auto used = join();
   const communicator_options options{.rank = rank, .size = 2, .spare_cores = true};
-  const auto bare = backend_name == "gloo" ? make_gloo_channels(options) : make_shared_rings(options);
+  const auto bare =
+      backend_name == "gloo" ? make_gloo_channels(options) : make_shared_rings(options);
   bare->connect(std::make_shared<keys_by_world>(join()));
   used.barrier();
   find_world(c10::str(backend_name, " ", bytes, " ", joined)).leave();
@@ -105,7 +106,8 @@ nlohmann::json measure() {
   auto races = nlohmann::json::array();
   for (const std::string name : {"shared-memory", "gloo"}) {
     for (const auto& [bytes, count] : {std::pair(4'000, 400), {400'000, 100}, {4'000'000, 10}}) {
-      auto& row = races.emplace_back(pair.execute<std::map<std::string, double>>("race", name, bytes, count).back());
+      auto& row = races.emplace_back(
+          pair.execute<std::map<std::string, double>>("race", name, bytes, count).back());
       row["backend"] = name;
       row["bytes"] = bytes;
     }

@@ -284,7 +284,8 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
 } // namespace
 
 std::vector<int> part_weights(const job_settings& job) {
-  std::vector<int> weights(job.tensor_parallel > 1 ? static_cast<size_t>(job.tensor_parallel) : 0, 1);
+  std::vector<int> weights(job.tensor_parallel > 1 ? static_cast<size_t>(job.tensor_parallel) : 0,
+                           1);
   for (const auto& tower : job.towers)
     weights.push_back(tower.workers);
   return weights;

@@ -80,7 +80,7 @@ struct job_settings {
   std::vector<std::string> init_skip; ///< Patterns for the tensors that `init` leaves alone.
   /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
   std::optional<int> workers;
-  int min_workers = 1;       ///< Under this number the job pauses.
+  int min_workers = 1;     ///< Under this number the job pauses.
   int tensor_parallel = 1; ///< The workers among which each replica's layers are split.
   /// The model's towers, if they have workers of their own. More or fewer keep the proportions.
   std::vector<tower_setting> towers;
@@ -97,7 +97,7 @@ struct job_settings {
   bool shuffle = true; ///< Whether each epoch visits the samples in a new order.
   /// Whether the result must be the same bits for any number of workers.
   bool exact = false;
-  int shards = 8; ///< The pieces that exact mode cuts a batch into.
+  int shards = 8;                           ///< The pieces that exact mode cuts a batch into.
   real_kind precision = real_kind::float32; ///< Of the products in a forward pass.
   real_kind wire = real_kind::float32;      ///< Of float32 gradients, over Gloo and NCCL.
   bool cuda_graph = false; ///< Whether a GPU replays a recording of forward and backward.

@@ -21,7 +21,8 @@ at::Tensor gather_rows(const mapped_array& array, std::span<const int64_t> sampl
   at::DimVector sizes = {std::ssize(samples)};
   sizes.append(array.sample_shape().begin(), array.sample_shape().end());
   const auto width = array.sample_size() * static_cast<int64_t>(size_of(array.type()));
-  const auto rows = at::empty(sizes, at::dtype(scalar_type_of(array.type())).pinned_memory(!device.is_cpu()));
+  const auto rows =
+      at::empty(sizes, at::dtype(scalar_type_of(array.type())).pinned_memory(!device.is_cpu()));
   auto* out = static_cast<char*>(rows.data_ptr());
   // Reading past the end of a file that has been cut would be fatal.
   array.check_unchanged();

@@ -34,7 +34,7 @@ struct sync_plan {
   int64_t step = 0;     ///< The source's step.
   bool transfer = true; ///< False when every member holds that step, so nothing is sent.
   int threads = 1;      ///< This member's compute threads.
-  mesh_seat mesh; ///< If the model is split.
+  mesh_seat mesh;       ///< If the model is split.
 };
 
 /// A committed step. Every member gets the same one.

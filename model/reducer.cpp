@@ -274,7 +274,8 @@ const reduced_step& reducer::result() {
   result_.loss = std::accumulate(losses, used, 0.0);
   std::transform(used, squares, result_.used.begin(), [](double ranks) { return ranks > 0; });
   const auto* common =
-      squares + (measures_norm_ ? std::ranges::count_if(state_.groups(), &parameter_group::of_part) : 0);
+      squares +
+      (measures_norm_ ? std::ranges::count_if(state_.groups(), &parameter_group::of_part) : 0);
   result_.gradient_norm = std::sqrt(std::accumulate(common, losses + report.numel(), 0.0));
   const double zero_or_nan = role_.muted ? 0 * muted_loss_.item<double>() : 0;
   result_.part_squares = std::accumulate(squares, common, zero_or_nan);

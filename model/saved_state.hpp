@@ -19,8 +19,8 @@ text_map state_metadata(const progress& counters, const std::string& identity);
 progress read_progress(text_map metadata, const std::string& identity, int64_t last_step);
 
 /// `state` as the bytes of a safetensors file, with a version, `identity` and the model's recipe.
-/// Training waits for this, so the checksum is left to whoever stores it. `whole` has tensors to save
-/// in place of those in `state.contents()`.
+/// Training waits for this, so the checksum is left to whoever stores it. `whole` has tensors to
+/// save in place of those in `state.contents()`.
 std::string save_state(const training_state& state, const std::string& identity,
                        const std::string& recipe_text, const tensor_map& whole = {});
 

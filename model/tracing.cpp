@@ -48,7 +48,8 @@ std::vector<trace_span> trace_of(const std::string& name, const std::function<vo
   std::vector<trace_span> spans = {{name, unix_nanoseconds()}};
   {
     open_trace = &spans;
-    const auto observer = at::addThreadLocalCallback(at::RecordFunctionCallback(begin_span, end_span));
+    const auto observer =
+        at::addThreadLocalCallback(at::RecordFunctionCallback(begin_span, end_span));
     const auto stop_observing = c10::make_scope_exit([&] {
       at::removeCallback(observer);
       open_trace = nullptr;

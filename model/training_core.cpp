@@ -85,8 +85,9 @@ void work_scope::throw_if_ended() const {
 }
 
 training_core::training_core(const trainer_options& options, at::Device home)
-    : job(options.job), warn(options.warn), device(device_at(options.device)), recordable_stream(stream_for(job, device)),
-      files(open_files(job, options.decoded)), micro_batch(micro_batch_of(job, options.full_size)),
+    : job(options.job), warn(options.warn), device(device_at(options.device)),
+      recordable_stream(stream_for(job, device)), files(open_files(job, options.decoded)),
+      micro_batch(micro_batch_of(job, options.full_size)),
       built(build_for(job, files, options.stop)),
       state(std::make_unique<training_state>(*built.module, job.optimizer, home)),
       identity(describe_identity(job, files, built, *state)),
@@ -140,7 +141,8 @@ tensor_map training_core::fetch(int64_t step, index_range range, bool training,
     if (tensor.device() == device)
       continue;
     // Only from pinned memory does a copy leave the host free to go on.
-    const auto staged = tensor.is_cpu() && !tensor.is_sparse() ? tensor.contiguous().pin_memory() : tensor;
+    const auto staged =
+        tensor.is_cpu() && !tensor.is_sparse() ? tensor.contiguous().pin_memory() : tensor;
     tensor = staged.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
   }
   return rows;
@@ -215,8 +217,8 @@ int64_t training_core::passes_over(index_range positions) const {
   return positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
 }
 
-/// Returns false if the pass is still to be done. No collective is recorded, so a recording outlives
-/// its generation.
+/// Returns false if the pass is still to be done. No collective is recorded, so a recording
+/// outlives its generation.
 bool training_core::replay(const batch& input, index_range range, double weight,
                            const work_scope& scope) {
   RECORD_USER_SCOPE("replay");

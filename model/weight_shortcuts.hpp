@@ -13,7 +13,8 @@ namespace troupe {
 class weight_shortcuts {
 public:
   /// The gradient of parameter number `slot` is `left` times `right`. It is called during backward.
-  using receiver = std::function<void(size_t slot, const at::Tensor& left, const at::Tensor& right)>;
+  using receiver =
+      std::function<void(size_t slot, const at::Tensor& left, const at::Tensor& right)>;
 
   /// Each parameter's accumulator must stay alive, with one hook, the owner's.
   weight_shortcuts(const std::vector<at::Tensor>& parameters, receiver receive);

@@ -200,8 +200,8 @@ gate::connection gate::connect(const endpoint& where, std::chrono::milliseconds 
   const auto greeting = std::make_shared<std::promise<std::pair<tls_result, unique_fd>>>();
   auto greeted = greeting->get_future();
   impl_->call([&] {
-    impl_->add_link(std::move(wire), by == door::side ? tls_role::side_client : tls_role::client, deadline,
-                    [greeting](tls_result result, unique_fd plain) {
+    impl_->add_link(std::move(wire), by == door::side ? tls_role::side_client : tls_role::client,
+                    deadline, [greeting](tls_result result, unique_fd plain) {
                       greeting->set_value({result, std::move(plain)});
                     });
   });

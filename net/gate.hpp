@@ -60,7 +60,8 @@ public:
   void stop_listening();
 
   /// Blocks until the peer has proved that it has the key. Throws `gate_error`.
-  connection connect(const endpoint& where, std::chrono::milliseconds timeout, door by = door::front);
+  connection connect(const endpoint& where, std::chrono::milliseconds timeout,
+                     door by = door::front);
 
 private:
   struct impl;

@@ -12,7 +12,7 @@ struct mesh_seat {
   int part = no_part;
   int twin = 0;
   int twins = 1;
-  int replicas = 1;       ///< Those that are complete. Twins beyond them belong to none.
+  int replicas = 1;   ///< Those that are complete. Twins beyond them belong to none.
   int first_part = 0; ///< That of rank 0.
   bool twins_on_one_node = false;
   bool replica_on_one_node = false;

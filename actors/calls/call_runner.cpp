@@ -27,9 +27,8 @@ call_runner::call_runner(const compute_thread& compute) : compute_(compute) {
   own_runner = this;
 }
 
-call_outcome call_runner::run(const frame& work,
-                                      const std::shared_ptr<joined_world>& joining,
-                                      const std::stop_token& stop) {
+call_outcome call_runner::run(const frame& work, const std::shared_ptr<joined_world>& joining,
+                              const std::stop_token& stop) {
   stop_ = stop;
   began_ = false;
   call_outcome failure{signal_kind::threw};

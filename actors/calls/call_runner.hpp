@@ -14,7 +14,7 @@ public:
 
   /// Does what a driver has queued. A `form` is for `joining`.
   call_outcome run(const frame& work, const std::shared_ptr<joined_world>& joining,
-              const std::stop_token& stop);
+                   const std::stop_token& stop);
 
   /// The same for a `compile` or an `execute` of `part`.
   call_outcome run(const frame& work, graph_part& part, const std::stop_token& stop);

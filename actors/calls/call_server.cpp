@@ -113,7 +113,8 @@ private:
     running_in_ = joining;
     const auto stop = unanswered_.at(work.id).get_token();
     lock.unlock();
-    auto outcome = part != nullptr ? runner_.run(work, *part, stop) : runner_.run(work, joining, stop);
+    auto outcome =
+        part != nullptr ? runner_.run(work, *part, stop) : runner_.run(work, joining, stop);
     lock.lock();
     unanswered_.erase(work.id);
     running_in_.reset();

@@ -213,8 +213,8 @@ void graph_part::send(const slot& value, int seat) {
   } else if (value->bytes == lone_tensor_bytes()) {
     edge.start_send({value->tensors.front(), lone_tensor}, peer);
   } else {
-    const auto bytes =
-        at::from_blob(const_cast<char*>(value->bytes.data()), {std::ssize(value->bytes)}, at::kByte);
+    const auto bytes = at::from_blob(const_cast<char*>(value->bytes.data()),
+                                     {std::ssize(value->bytes)}, at::kByte);
     edge.start_send({bytes.clone(), std::ssize(value->tensors)}, peer);
     for (const auto& tensor : value->tensors)
       edge.start_send({tensor}, peer);

@@ -16,7 +16,9 @@ struct graph_seat {
   int size = 0;
   std::string backend;
 
-  static auto fields(auto& self) { return std::tie(self.world, self.rank, self.size, self.backend); }
+  static auto fields(auto& self) {
+    return std::tie(self.world, self.rank, self.size, self.backend);
+  }
 };
 
 /// A step's arguments are its pieces, end to end: packed bytes, or the value in a slot.

@@ -13,17 +13,17 @@ namespace troupe {
 
 enum class signal_kind : uint32_t {
   // Work for the compute thread, in order. The frame's id is the call's; 0 wants no answer.
-  assign,   ///< An `assignment`. The result is the id of the worker's program.
-  build,    ///< A `remote_call` that names the worker class.
-  call,     ///< A `remote_call`.
-  form,     ///< A `world_order`.
-  leave,    ///< The number of a world.
-  compile,  ///< A `graph_program`.
-  execute,  ///< The number of a graph, and its packed input. The result is its outputs there.
-  stop,     ///< Destroy the object, and exit.
-  cancel,   ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
+  assign,    ///< An `assignment`. The result is the id of the worker's program.
+  build,     ///< A `remote_call` that names the worker class.
+  call,      ///< A `remote_call`.
+  form,      ///< A `world_order`.
+  leave,     ///< The number of a world.
+  compile,   ///< A `graph_program`.
+  execute,   ///< The number of a graph, and its packed input. The result is its outputs there.
+  stop,      ///< Destroy the object, and exit.
+  cancel,    ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
   end_graph, ///< Not queued, and not answered. The id is the graph's number; the bytes say why.
-  returned, ///< The result. The next four hold a message.
+  returned,  ///< The result. The next four hold a message.
   threw,
   refused,     ///< No such function or wrong arguments, so nothing ran.
   interrupted, ///< Its process group ended under it, for a cause that lies elsewhere.

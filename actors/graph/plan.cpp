@@ -36,7 +36,8 @@ need_lists needs_of(const std::vector<planned_call>& calls) {
 [[noreturn]] void refuse_cycle(const std::vector<planned_call>& calls, const need_lists& needs,
                                const std::set<int>& left) {
   const auto next = [&](int call) {
-    return *std::ranges::find_if(needs[call], [&](auto& need) { return left.contains(need.first); });
+    return *std::ranges::find_if(needs[call],
+                                 [&](auto& need) { return left.contains(need.first); });
   };
   int start = *left.begin();
   for (std::set<int> seen; seen.insert(start).second;)

@@ -15,9 +15,11 @@ std::string rank_in_words(const remote_worker& worker, int rank) {
 
 } // namespace
 
-worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when, const std::string& role) {
-  return {fmt::format("{}{} is lost{}: it {}", rank_in_words(worker, rank), role, when, *worker.lost), rank,
-          *worker.lost};
+worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when,
+                    const std::string& role) {
+  return {
+      fmt::format("{}{} is lost{}: it {}", rank_in_words(worker, rank), role, when, *worker.lost),
+      rank, *worker.lost};
 }
 
 std::shared_ptr<pending_call> pending_call::start(signal_kind kind, std::string what,

@@ -63,6 +63,7 @@ private:
 };
 
 /// The error for a worker that is lost. `when` is such as ` during "train"`, or empty.
-worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when, const std::string& role = {});
+worker_lost loss_of(const remote_worker& worker, int rank, const std::string& when,
+                    const std::string& role = {});
 
 } // namespace troupe::detail

@@ -31,7 +31,8 @@ struct event_log::event {
 
 event_log::event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish)
     : job_(job), folder_(folder), publish_(std::move(publish)),
-      plots_(folder.path() / "tensorboard"), trace_(folder.path() / "trace.json"), logged_step_(folder.past().step) {}
+      plots_(folder.path() / "tensorboard"), trace_(folder.path() / "trace.json"),
+      logged_step_(folder.past().step) {}
 
 void event_log::started(const std::string& supervisor) {
   emit({"started", {{"supervisor", supervisor}}});
@@ -47,13 +48,13 @@ void event_log::ranked(const job_status& now, const std::string& reason, int64_t
     if (each.rank < 0)
       continue;
     workers.push_back({{"worker", each.worker},
-                         {"pid", each.pid},
-                         {"node", each.node},
-                         {"rank", each.rank},
-                         {"node_rank", each.node_rank},
-                         {"local_rank", each.local_rank},
-                         {"local_world_size", each.local_world_size},
-                         {"gpus", each.gpus}});
+                       {"pid", each.pid},
+                       {"node", each.node},
+                       {"rank", each.rank},
+                       {"node_rank", each.node_rank},
+                       {"local_rank", each.local_rank},
+                       {"local_world_size", each.local_world_size},
+                       {"gpus", each.gpus}});
     if (each.part >= 0)
       workers.back()["part"] = each.part;
   }

@@ -14,8 +14,8 @@ namespace troupe {
 /// The time, as events give it.
 double unix_seconds();
 
-/// Writes a job's `events.jsonl`, its plots and its trace, and passes all but the steps and scalars on to
-/// those who follow the job.
+/// Writes a job's `events.jsonl`, its plots and its trace, and passes all but the steps and scalars
+/// on to those who follow the job.
 class event_log {
 public:
   event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish);

@@ -88,7 +88,9 @@ bool membership::secure_leaving_state() {
 /// Asks for a checkpoint of `step`, and returns true once there is no point in waiting longer.
 bool membership::checkpoint_secured(int64_t step) {
   // A split model that is in one piece has just been read from a checkpoint.
-  const bool on_disk = split() && count([](const member& each) { return each.holder() && each.part != no_part; }) == 0;
+  const bool on_disk = split() && count([](const member& each) {
+                                    return each.holder() && each.part != no_part;
+                                  }) == 0;
   if (checkpoint_step_ >= step || checkpoint_failed_ || on_disk)
     return true;
   checkpoint_wanted_ = true;
@@ -202,7 +204,7 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
                            .step = step_,
                            .transfer = !level,
                            .train = train,
-.node_starts = node_starts});
+                           .node_starts = node_starts});
   }
   if (split())
     seat_parts(plan.orders);

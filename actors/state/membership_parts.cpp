@@ -26,7 +26,8 @@ bool membership::parts_heard() const {
   return hold_state([](const member& each) { return each.part != no_part && !each.silent; });
 }
 
-/// Parts are of no use once one is lost. Their workers make way for some that can load a checkpoint.
+/// Parts are of no use once one is lost. Their workers make way for some that can load a
+/// checkpoint.
 void membership::release_orphaned_parts() {
   const auto has_part = [](const member& each) { return each.active() && each.part != no_part; };
   if (hold_state(has_part))
@@ -41,7 +42,8 @@ void membership::release_orphaned_parts() {
 void membership::secure_leaving_parts() {
   const auto step = top_step();
   const bool covered = hold_state(&member::staying);
-  if (covered && count([&](const member& each) { return each.staying() && each.step >= step; }) == 0)
+  if (covered &&
+      count([&](const member& each) { return each.staying() && each.step >= step; }) == 0)
     return form(select(&member::holder), false); // The others have yet to apply the step.
   if (!covered && !checkpoint_secured(step))
     return;

@@ -82,9 +82,11 @@ void membership::trim_surplus() {
   // Newcomers go before holders, and the parts and the nodes stay even.
   const auto dispensable = [&](worker_id id) {
     const auto& who = members_.at(id);
-    const double crowd = who.part == no_part ? 0 : (twins[who.part] - 1.0) / rules_.parts[static_cast<size_t>(who.part)];
-    return std::tuple(!who.holder(), crowd, who.is != standing::seated, who.silent, load[who.terms.node],
-                      who.place.rank, id);
+    const double crowd =
+        who.part == no_part ? 0
+                            : (twins[who.part] - 1.0) / rules_.parts[static_cast<size_t>(who.part)];
+    return std::tuple(!who.holder(), crowd, who.is != standing::seated, who.silent,
+                      load[who.terms.node], who.place.rank, id);
   };
   for (; surplus > 0; --surplus) {
     const auto chosen = std::ranges::max_element(staying, {}, dispensable);

@@ -18,7 +18,8 @@ bool membership::is_current(worker_id worker, int64_t generation) const {
 }
 
 bool membership::can_save() const {
-  return !end_ && (split() ? parts_heard() : hold_state([](const member& each) { return !each.silent; }));
+  return !end_ &&
+         (split() ? parts_heard() : hold_state([](const member& each) { return !each.silent; }));
 }
 
 job_state membership::state() const {
@@ -68,7 +69,10 @@ std::string membership::waiting_reason() const {
       count([](const member& each) { return each.is == standing::ready && each.staying(); });
   if (ready < rules_.min_workers && !ranks_.empty())
     return fmt::format("workers ready: {}, needed: {} ({}){}", ready, rules_.min_workers,
-                       std::cmp_equal(rules_.min_workers, rules_.parts.size()) ? "one for each part of the model" : "job.min-workers", lack);
+                       std::cmp_equal(rules_.min_workers, rules_.parts.size())
+                           ? "one for each part of the model"
+                           : "job.min-workers",
+                       lack);
   return fmt::format("{} of {} workers are ready{}", ready, wanted_, lack);
 }
 

@@ -55,10 +55,11 @@ std::vector<mesh_seat> lay_out_mesh(const std::vector<int>& weights,
   }
   invariant(crews.size() == weights.size(), "every part has a member");
 
-  const int replicas =
-      std::ranges::min_element(crews, {}, [](const auto& each) { return each.second.size; })
-          ->second.size;
-  const bool from_whole = std::ranges::count(ranks, no_part, &mesh_candidate::part) == std::ssize(ranks);
+  const int replicas = std::ranges::min_element(crews, {}, [](const auto& each) {
+                         return each.second.size;
+                       })->second.size;
+  const bool from_whole =
+      std::ranges::count(ranks, no_part, &mesh_candidate::part) == std::ssize(ranks);
   for (auto& place : seats) {
     const auto& crew = crews.at(place.part);
     place.twins = crew.size;

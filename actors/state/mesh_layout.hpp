@@ -14,9 +14,9 @@ struct mesh_candidate {
   std::string node;
 };
 
-/// Seats ranks, of which there are enough for every part to get one. Those with a part keep it. Each
-/// of the others gets the part that has the fewest members for its weight, so that at the start a
-/// replica is a run of neighbouring ranks.
+/// Seats ranks, of which there are enough for every part to get one. Those with a part keep it.
+/// Each of the others gets the part that has the fewest members for its weight, so that at the
+/// start a replica is a run of neighbouring ranks.
 std::vector<mesh_seat> lay_out_mesh(const std::vector<int>& weights,
                                     const std::vector<mesh_candidate>& ranks);
 

@@ -88,7 +88,9 @@ runtime::configuration::configuration(const cluster_settings& settings, int thre
 }
 
 runtime::runtime(const cluster_settings& settings, int threads)
-    : gate_(load_cluster_key(troupe_home())), worlds_(settings.heartbeat_interval, settings.connection_timeout), config_(settings, threads), system_(config_) {
+    : gate_(load_cluster_key(troupe_home())),
+      worlds_(settings.heartbeat_interval, settings.connection_timeout), config_(settings, threads),
+      system_(config_) {
   system_.registry().erase(caf::atom("SpawnServ"));
   system_.registry().erase(caf::atom("ConfigServ"));
 }
@@ -110,11 +112,14 @@ endpoint runtime::publish(const supervisor_actor& supervisor, const endpoint& wh
                  throw std::runtime_error("cannot publish the supervisor: " +
                                           system_.render(error));
                });
-  return gate_.listen(where, [&loop, door](unique_fd plain) {
-    loop.post([door, held = std::make_shared<unique_fd>(std::move(plain))] {
-      door->admit(std::move(*held));
-    });
-  }, [this](unique_fd plain) { worlds_.admit(std::move(plain)); });
+  return gate_.listen(
+      where,
+      [&loop, door](unique_fd plain) {
+        loop.post([door, held = std::make_shared<unique_fd>(std::move(plain))] {
+          door->admit(std::move(*held));
+        });
+      },
+      [this](unique_fd plain) { worlds_.admit(std::move(plain)); });
 }
 
 contact runtime::connect(const endpoint& where) {

@@ -164,7 +164,8 @@ void compute_thread::run_generation(const generation& members) {
   guarded(aborted, [&] {
     journal_.begin(order, learner_->total_steps(), job_.log_every);
     members.world->connect(members.keys);
-    learner_->sync(*members.world, {order.source, order.step, order.transfer, members.threads, order.mesh});
+    learner_->sync(*members.world,
+                   {order.source, order.step, order.transfer, members.threads, order.mesh});
     if (order.mesh.save)
       export_together(members);
     tell_.synced(order.step);

@@ -195,7 +195,7 @@ void worker::on(const form_order& given) {
                          .address = identity_.address,
                          .device = terms_.device,
                          .spare_cores = given.host_workers * members.threads <= probe_cpus(),
-.node_starts = given.node_starts});
+                         .node_starts = given.node_starts});
   members.keys = keys_for(members);
   generation_ = members;
   steps_in_flight_ = false;

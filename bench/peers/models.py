@@ -42,7 +42,9 @@ class Block(nn.Module):  # type: ignore[misc]
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
         normed = self.norm1(states)
-        heads = (each(normed).unflatten(2, (self.heads, -1)).transpose(1, 2) for each in self.inputs)
+        heads = (
+            each(normed).unflatten(2, (self.heads, -1)).transpose(1, 2) for each in self.inputs
+        )
         mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
         states = states + self.output(mixed.transpose(1, 2).flatten(2))
         return states + self.down(functional.gelu(self.up(self.norm2(states))))
@@ -56,7 +58,9 @@ class Gpt(nn.Module):  # type: ignore[misc]
         self.positions = nn.Embedding(int(sizes["context"]), width)
         for table in (self.tokens, self.positions):
             nn.init.normal_(table.weight, std=0.02)
-        self.blocks = nn.Sequential(*(Block(width, int(sizes["heads"]), layers) for _ in range(layers)))
+        self.blocks = nn.Sequential(
+            *(Block(width, int(sizes["heads"]), layers) for _ in range(layers))
+        )
         self.norm = nn.LayerNorm(width)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:

@@ -59,7 +59,9 @@ def add_step(towers: Sequence[Any], rows: object, verb: str) -> list[Any]:
     read = getattr(towers[0].read, verb)(rows)
     outputs = [getattr(tower.forward, verb)(read) for tower in towers]
     others = [outputs[2:]] * 2 + [outputs[:2]] * 2
-    return [getattr(tower.backward, verb)(*each) for tower, each in zip(towers, others, strict=True)]
+    return [
+        getattr(tower.backward, verb)(*each) for tower, each in zip(towers, others, strict=True)
+    ]
 
 
 def by_calls(towers: Sequence[Any]) -> Callable[[Array], Any]:
@@ -72,7 +74,9 @@ def compiled(towers: Sequence[Any]) -> Callable[[Array], Any]:
     return lambda rows: graph.execute(rows)
 
 
-def measure(form: Callable[[Sequence[Any]], Callable[[Array], Any]], store: str) -> dict[str, float]:
+def measure(
+    form: Callable[[Sequence[Any]], Callable[[Array], Any]], store: str
+) -> dict[str, float]:
     actor = ray.remote(num_cpus=1)(Tower)
     step = form([actor.remote(seed, rank, f"{store}-{seed}") for seed in (1, 2) for rank in (0, 1)])
     torch.manual_seed(3)

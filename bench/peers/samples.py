@@ -49,7 +49,9 @@ class Text:
     epoch_steps = 0
 
     def __init__(self, job: ConfigParser) -> None:
-        text = torch.frombuffer(bytearray(Path(job["data"]["train"]).read_bytes()), dtype=torch.uint8)
+        text = torch.frombuffer(
+            bytearray(Path(job["data"]["train"]).read_bytes()), dtype=torch.uint8
+        )
         cut, length = len(text) - len(text) // 10, job.getint("model", "context")
         self.train = text[:cut].unfold(0, length + 1, 1)
         self.test = text[cut:].unfold(0, length + 1, length)

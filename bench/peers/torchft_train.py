@@ -64,7 +64,9 @@ def supervise(job_file: str, out: str, workers: str) -> None:
     address = f"http://127.0.0.1:{lighthouse.address().rsplit(':', 1)[1]}"
 
     def start(rank: int) -> subprocess.Popen[bytes]:
-        return subprocess.Popen([sys.executable, __file__, job_file, out, workers, str(rank), address])
+        return subprocess.Popen(
+            [sys.executable, __file__, job_file, out, workers, str(rank), address]
+        )
 
     replicas = [start(rank) for rank in range(int(workers))]
     try:

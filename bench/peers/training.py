@@ -85,7 +85,9 @@ class Training:
             return
         self.model.eval()
         with torch.no_grad():
-            parts = [(self.loss(self.model, each), len(each[1])) for each in self.samples.held_out()]
+            parts = [
+                (self.loss(self.model, each), len(each[1])) for each in self.samples.held_out()
+            ]
         total = sum(loss.item() * count for loss, count in parts)
         self.report("evaluated", loss=total / sum(count for _, count in parts))
 
@@ -115,5 +117,7 @@ def train_with_ddp(job_file: str, out: Path, generation: int, checkpoint_every: 
     pids[training.rank] = os.getpid()
     dist.all_reduce(pids)
     training.begin_generation(generation, pids.tolist())
-    parallel = torch.nn.parallel.DistributedDataParallel(training.model, gradient_as_bucket_view=True)
+    parallel = torch.nn.parallel.DistributedDataParallel(
+        training.model, gradient_as_bucket_view=True
+    )
     training.run(parallel, checkpoint_every)

@@ -22,7 +22,8 @@ struct graph_value {
 
 using graph_values = std::vector<graph_value>;
 
-/// An argument that gives each of a call's workers a value of its own: the first the first, and so on.
+/// An argument that gives each of a call's workers a value of its own: the first the first, and so
+/// on.
 struct one_each {
   graph_values values;
 };

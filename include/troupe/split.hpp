@@ -43,8 +43,8 @@ struct tensor_group {
 /// Splits the layers of a module in place and for good; the module does not need this object.
 ///
 /// All ranks start from equal modules and seeds, and then run the same passes on the same inputs.
-/// A split layer's entries in `parameters()` are this rank's shards. Its `weight` member can only be
-/// used by calling the layer.
+/// A split layer's entries in `parameters()` are this rank's shards. Its `weight` member can only
+/// be used by calling the layer.
 class split_module {
 public:
   /// Throws `input_error`, and changes nothing, if the plan does not fit the module or the ranks.

@@ -81,7 +81,10 @@ model make_cnn(const model_context& context) {
     auto logits = classify(samples.inputs);
     return {.loss = at::cross_entropy_loss(logits, samples.targets), .logits = logits};
   };
-  return {.module = module, .forward = forward, .classes = classes, .predict = classify,
+  return {.module = module,
+          .forward = forward,
+          .classes = classes,
+          .predict = classify,
           .split = {{"fc1", split_by::column}, {"fc2", split_by::row}}};
 }
 

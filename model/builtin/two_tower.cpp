@@ -143,7 +143,8 @@ model make_two_tower(const model_context& context) {
           .classes = table.size(0),
           .predict =
               [=](const at::Tensor& inputs) {
-                return scale() * image->forward(inputs.flatten(1)).matmul(all_classes(inputs.device()).t());
+                return scale() *
+                       image->forward(inputs.flatten(1)).matmul(all_classes(inputs.device()).t());
               },
           .towers = {{"image", encode_images}, {"text", encode_captions}},
           .join = join};

@@ -14,8 +14,8 @@ namespace troupe {
 namespace {
 
 /// Dropout must draw alike on all ranks where they hold the same activations, and differently where
-/// each holds its own, of which they may not have equally many. So a split layer seeds the generator
-/// anew from the last seed, with a salt for the rank if its output is a shard.
+/// each holds its own, of which they may not have equally many. So a split layer seeds the
+/// generator anew from the last seed, with a salt for the rank if its output is a shard.
 void reseed(at::Device device, int rank, bool output_is_shard) {
   constexpr uint64_t salted = 0x5a17'ed00; // The high half of a seed that has the salt.
   const auto salt = static_cast<uint32_t>(rank + 1) * 0x9e37'79b9U;
@@ -28,8 +28,8 @@ void reseed(at::Device device, int rank, bool output_is_shard) {
   generator.set_current_seed(output_is_shard ? salted << 32 | (next ^ salt) : next);
 }
 
-/// Sums the gradient of an input that all ranks hold. Layers that follow each other on one input, as
-/// an attention's query, key and value do, share one sum.
+/// Sums the gradient of an input that all ranks hold. Layers that follow each other on one input,
+/// as an attention's query, key and value do, share one sum.
 class shared_input {
 public:
   at::Tensor enter(const at::Tensor& input, const tensor_group& group) {

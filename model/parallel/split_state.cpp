@@ -55,8 +55,9 @@ tensor_map collect_parts(const training_state& state, const tensor_cuts& cuts,
         pieces[name].push_back(tensor.cpu());
       continue;
     }
-    const auto file = share_bytes(replica, part, part == replica.rank() ? write_tensors(own, {}) : "",
-                                  collects, state.block().device(), lent);
+    const auto file =
+        share_bytes(replica, part, part == replica.rank() ? write_tensors(own, {}) : "", collects,
+                    state.block().device(), lent);
     const auto* subject = "a part of the model";
     if (collects)
       for (const auto& [name, entry] : parse_safetensors(file, subject).entries)

@@ -87,8 +87,7 @@ void split_trainer::keep_part() {
     split_layers(layers_,
                  {seat_.part, parts_, [this]() -> collectives& { return replica_peers_.value(); }});
   }
-  self.state = whole.part(*self.built.module, self.job.optimizer, self.device, cuts_,
-                                     seat_.part);
+  self.state = whole.part(*self.built.module, self.job.optimizer, self.device, cuts_, seat_.part);
   self.sums = std::make_unique<reducer>(*self.state, self.job, bucket_bytes_);
 }
 
@@ -110,7 +109,8 @@ void split_trainer::catch_up(const sync_plan& plan) {
   auto& self = core();
   all_peers_->broadcast(at::from_blob(&last_norm_, {1}, at::kDouble), plan.source);
   if (self.holds && held_step() != plan.step) {
-    invariant(prepared_ && held_step() == plan.step - 1, "all had prepared a step that one applied");
+    invariant(prepared_ && held_step() == plan.step - 1,
+              "all had prepared a step that one applied");
     self.open();
     self.state->buffer_bytes().copy_(prepared_->buffers);
     commit_prepared();

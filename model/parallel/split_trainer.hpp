@@ -11,8 +11,8 @@ namespace troupe {
 /// It holds the whole model, on the CPU, until its first `sync` tells it which part.
 ///
 /// No other part can make up for a step that one has missed. So a step commits in two phases: each
-/// member first gets all that it needs to apply the step, and applies it only once it has heard that
-/// all members have. One that is interrupted in between applies it in the next `sync`.
+/// member first gets all that it needs to apply the step, and applies it only once it has heard
+/// that all members have. One that is interrupted in between applies it in the next `sync`.
 class split_trainer final : public trainer {
 public:
   explicit split_trainer(const trainer_options& options);

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-// `torch::nn::Linear::forward` is not virtual and has no hooks, and its users hold the layer itself.
-// So the one way to change what it does is through its weight.
+// `torch::nn::Linear::forward` is not virtual and has no hooks, and its users hold the layer
+// itself. So the one way to change what it does is through its weight.
 
 namespace troupe {
 

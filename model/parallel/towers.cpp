@@ -104,9 +104,9 @@ void join_towers(model& built) {
 
 std::vector<tower> choose_towers(const model& built, const job_settings& job) {
   const auto known = names_of_towers(built.towers);
-  const auto has = "the model " + in_quotes(job.model) +
-                   (known.empty() ? " has no towers"
-                                  : " has the towers " + printable(c10::Join(", ", known)));
+  const auto has =
+      "the model " + in_quotes(job.model) +
+      (known.empty() ? " has no towers" : " has the towers " + printable(c10::Join(", ", known)));
   std::vector<tower> chosen;
   for (const auto& wanted : job.towers) {
     const auto found = std::ranges::find(built.towers, wanted.name, &tower::name);

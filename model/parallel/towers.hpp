@@ -14,8 +14,8 @@ std::vector<tower> choose_towers(const model& built, const job_settings& job);
 std::vector<std::string> names_of_towers(const std::vector<tower>& towers);
 
 /// One member's share of a pass through towers that have workers of their own. The twins of each
-/// tower share out the samples. Then every member gets all that was encoded and computes the loss of
-/// the whole batch, from which each has the gradient of its own rows with no further exchange.
+/// tower share out the samples. Then every member gets all that was encoded and computes the loss
+/// of the whole batch, from which each has the gradient of its own rows with no further exchange.
 struct tower_pass {
   scored_pass run(index_range range, bool training) const;
 

@@ -229,7 +229,8 @@ void gloo_mesh::receive(int peer, int tag, byte_span bytes) {
 void gloo_mesh::finish(size_t count) {
   for (; count > 0 && !state_->transfers.empty(); --count) {
     const auto& oldest = state_->transfers.front();
-    const bool done = with_peer(state_->options, oldest.peer, [&] { return oldest.work->wait(transfer_timeout); });
+    const bool done = with_peer(state_->options, oldest.peer,
+                                [&] { return oldest.work->wait(transfer_timeout); });
     const std::lock_guard lock(state_->mutex);
     if (!done || state_->stopped)
       throw interrupted();
@@ -255,7 +256,8 @@ void gloo_mesh::exchange(int tag, std::span<const byte_transfer> transfers) {
       own.splice(own.end(), self.batches, batch);
     });
     for (const auto& each : *batch)
-      done = done && with_peer(self.options, each.peer, [&] { return each.work->wait(transfer_timeout); });
+      done = done &&
+             with_peer(self.options, each.peer, [&] { return each.work->wait(transfer_timeout); });
   }
   if (done)
     return;

@@ -32,7 +32,8 @@ shared_board::member_state& shared_board::state(int member) const {
 }
 
 std::byte* shared_board::box(int member, uint64_t round) const {
-  return memory_.base() + header_bytes(size_) + (2 * static_cast<size_t>(member) + round % 2) * box_bytes;
+  return memory_.base() + header_bytes(size_) +
+         (2 * static_cast<size_t>(member) + round % 2) * box_bytes;
 }
 
 bool shared_board::all_arrived() const {

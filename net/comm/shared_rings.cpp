@@ -120,8 +120,8 @@ private:
   void advance(channel on, std::span<byte_transfer> left) {
     const byte_transfer* unfinished = nullptr;
     for (auto& each : left) {
-      if (each.bytes.empty() ||
-          (unfinished != nullptr && unfinished->peer == each.peer && unfinished->sends == each.sends))
+      if (each.bytes.empty() || (unfinished != nullptr && unfinished->peer == each.peer &&
+                                 unfinished->sends == each.sends))
         continue;
       const bool was_cut = cut_[each.peer];
       if (move_piece(on, each) == 0 && was_cut)

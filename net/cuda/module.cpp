@@ -41,8 +41,7 @@ public:
   cudaStream_t after_current_stream() override {
     if (stream_ == nullptr)
       open();
-    C10_CUDA_CHECK(
-        cudaEventRecord(hand_over_, c10::cuda::getCurrentCUDAStream(device_.index())));
+    C10_CUDA_CHECK(cudaEventRecord(hand_over_, c10::cuda::getCurrentCUDAStream(device_.index())));
     C10_CUDA_CHECK(cudaStreamWaitEvent(stream_, hand_over_, 0));
     return stream_;
   }

@@ -35,8 +35,8 @@ void board::on(const address& from, board_signal kind, const field_list& fields)
 }
 
 void board::lose(uint64_t link, const std::string& how) {
-  for (auto next = places_.lower_bound({link, 0}); next != places_.end() && next->first.link == link;
-       next = places_.lower_bound({link, 0})) {
+  for (auto next = places_.lower_bound({link, 0});
+       next != places_.end() && next->first.link == link; next = places_.lower_bound({link, 0})) {
     const auto [held, rank] = next->second;
     const auto why = fmt::format("rank {} ({}) {}", rank, held->seats.at(rank).request.who, how);
     if (!held->complete) {
@@ -100,7 +100,9 @@ void board::open(meeting& world) {
     fields.push_back(each.request.process);
   }
   if (first.backend.empty())
-    fields[0] = name_of(gpus ? backend::nccl : one_machine ? backend::shared_memory : backend::gloo);
+    fields[0] = name_of(gpus          ? backend::nccl
+                        : one_machine ? backend::shared_memory
+                                      : backend::gloo);
   tell_all(world, board_signal::complete, fields);
 }
 

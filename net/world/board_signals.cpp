@@ -5,15 +5,25 @@
 namespace troupe {
 
 field_list seat_request::fields() const {
-  return {world,   std::to_string(rank), std::to_string(size),
-          backend, has_gpu ? "gpu" : "", machine,
-          process, who};
+  return {world,
+          std::to_string(rank),
+          std::to_string(size),
+          backend,
+          has_gpu ? "gpu" : "",
+          machine,
+          process,
+          who};
 }
 
 seat_request seat_request::from(const field_list& fields) {
-  return {fields.at(0), std::stoi(fields.at(1)), std::stoi(fields.at(2)),
-          fields.at(3), !fields.at(4).empty(),   fields.at(5),
-          fields.at(6), fields.at(7)};
+  return {fields.at(0),
+          std::stoi(fields.at(1)),
+          std::stoi(fields.at(2)),
+          fields.at(3),
+          !fields.at(4).empty(),
+          fields.at(5),
+          fields.at(6),
+          fields.at(7)};
 }
 
 shared_bytes encode_fields(const field_list& fields) {

@@ -16,9 +16,9 @@ inline constexpr int max_world_size = 256;
 enum class board_signal : uint32_t {
   beat, ///< From the board, with its timeout in milliseconds. It is answered by one.
   // From a member.
-  join,       ///< A `seat_request`.
-  key_put,    ///< A key and its value, which the board passes on to all members.
-  broken,     ///< Why it asks for the fence, and the rank to blame or -1.
+  join,    ///< A `seat_request`.
+  key_put, ///< A key and its value, which the board passes on to all members.
+  broken,  ///< Why it asks for the fence, and the rank to blame or -1.
   fenced,
   leave,    ///< For each rank, what it is to be told with `departed`.
   released, ///< A rank that has left, of which this member needs nothing more.

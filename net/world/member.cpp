@@ -146,7 +146,8 @@ void world_member::serve(lane& which) {
   ::pthread_setname_np(::pthread_self(), "troupe-world");
   lock_type lock(mutex_);
   for (;;) {
-    which.wake.wait(lock, [&] { return ended_ || (connected_ && !which.busy && !which.queue.empty()); });
+    which.wake.wait(lock,
+                    [&] { return ended_ || (connected_ && !which.busy && !which.queue.empty()); });
     if (ended_)
       return;
     const auto next = std::move(which.queue.front());

@@ -26,7 +26,8 @@ struct member_options {
 /// and aborts when told that every member is fenced. Any thread may call it.
 ///
 /// Operations queue in **lanes**: one for the collectives, and one for each direction of each peer.
-/// A lane gets a thread when it first needs one. A caller that would only wait does the work itself.
+/// A lane gets a thread when it first needs one. A caller that would only wait does the work
+/// itself.
 class world_member : public std::enable_shared_from_this<world_member> {
 public:
   /// Returns once the board has seated it. Throws `input_error`, or `gate_error`.
@@ -110,7 +111,9 @@ private:
   void ask_for_fence(const std::string& why, int suspect);
   void end(const std::string& why, int suspect);
   void release_the_departed();
-  void tell(board_signal kind, const field_list& fields = {}) { board_.send(ticket_, kind, fields); }
+  void tell(board_signal kind, const field_list& fields = {}) {
+    board_.send(ticket_, kind, fields);
+  }
 
   member_options options_;
   board_link& board_;

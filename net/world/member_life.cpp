@@ -50,8 +50,8 @@ void check_member(const member_options& options) {
     throw input_error(c10::str(world, " cannot have ", options.size, " members; a world has 1 to ",
                                max_world_size));
   if (options.rank < 0 || options.rank >= options.size)
-    throw input_error(c10::str(world, " has no rank ", options.rank, "; its ranks are 0 to ",
-                               options.size - 1));
+    throw input_error(
+        c10::str(world, " has no rank ", options.rank, "; its ranks are 0 to ", options.size - 1));
   if (!options.backend.empty() && !backend_named(options.backend))
     throw input_error("a world's backend is nccl, gloo or shared-memory, not " +
                       in_quotes(options.backend));

@@ -64,7 +64,8 @@ public:
   partner_failed() : collective_mismatch("another rank's call has failed") {}
 };
 
-using communicator_factory = std::function<std::shared_ptr<communicator>(const communicator_options&)>;
+using communicator_factory =
+    std::function<std::shared_ptr<communicator>(const communicator_options&)>;
 
 /// Moves tensors among the members of one world. Its calls block. There may be one send and one
 /// receive for each peer at a time, and one collective.

@@ -11,8 +11,9 @@ namespace {
 /// Above this, each member combines only a share of a tensor, which takes one more round.
 constexpr size_t small_reduction_bytes = size_t{128} << 10;
 
-constexpr std::array kind_names = {"broadcast", "reduce",         "all_reduce", "gather", "all_gather",
-                                   "scatter",   "reduce_scatter", "all_to_all", "barrier"};
+constexpr std::array kind_names = {"broadcast",      "reduce",     "all_reduce",
+                                   "gather",         "all_gather", "scatter",
+                                   "reduce_scatter", "all_to_all", "barrier"};
 constexpr std::array reduction_names = {"sum", "mean", "max", "min"};
 
 int64_t tag_of(const collective_call& call) {
@@ -132,7 +133,8 @@ void world_wire::require_agreement(collective_kind kind) const {
       throw partner_failed();
   const auto& first = heard_.front();
   for (int peer = 1; peer < size(); ++peer)
-    if (const auto& label = heard_[peer]; label.tag != first.tag || !shapes_agree(kind, first, label))
+    if (const auto& label = heard_[peer];
+        label.tag != first.tag || !shapes_agree(kind, first, label))
       throw collective_mismatch(c10::str("the ranks disagree: rank 0 ", in_words(first),
                                          ", and rank ", peer, " ", in_words(label)));
 }

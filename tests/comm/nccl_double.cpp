@@ -291,8 +291,8 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t handle, cudaStream_t stream) {
-  return add_to_group({peer, true, host_bytes(view_of(const_cast<void*>(input), count, type))}, handle,
-                      stream);
+  return add_to_group({peer, true, host_bytes(view_of(const_cast<void*>(input), count, type))},
+                      handle, stream);
 }
 
 ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer, ncclComm_t handle,

@@ -26,7 +26,7 @@ struct switches {
   std::atomic<bool> peer_aborted = false; ///< Held kernels end with junk.
   std::atomic<bool> hold_polls = false;   ///< A poll stays inside NCCL.
   std::atomic<bool> hold_abort = false;
-  std::atomic<bool> hold_idle = false; ///< A question to the stream is not answered.
+  std::atomic<bool> hold_idle = false;          ///< A question to the stream is not answered.
   std::atomic<bool> one_rank_a_process = false; ///< So all its communicators share a device.
 };
 

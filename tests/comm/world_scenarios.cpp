@@ -75,7 +75,9 @@ void check_all_kinds(const world_stage& on, seat& world, int64_t rows, at::Scala
   const int rank = world->rank();
   const int size = world->size();
   const int root = size - 1;
-  const auto of = [&](int member, int64_t more = 0) { return values(on, member, rows + more, type); };
+  const auto of = [&](int member, int64_t more = 0) {
+    return values(on, member, rows + more, type);
+  };
   const auto list = [&](const auto& make) {
     tensors all;
     for (int member = 0; member < size; ++member)
@@ -314,9 +316,8 @@ void orphaned(const world_stage& on) {
 void play(const std::string& name, const world_stage& on) {
   using namespace among_worlds;
   const std::map<std::string, void (*)(const world_stage&)> scenarios{
-      {"operations", operations},   {"bad_input", bad_input},
-      {"any_order", any_order},     {"two_senders", two_senders},
-      {"two_busy", two_busy_worlds}, {"idle", idle},
+      {"operations", operations},   {"bad_input", bad_input},      {"any_order", any_order},
+      {"two_senders", two_senders}, {"two_busy", two_busy_worlds}, {"idle", idle},
       {"leaving", leaving},         {"orphaned", orphaned}};
   scenarios.at(name)(on);
 }

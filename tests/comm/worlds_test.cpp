@@ -18,13 +18,14 @@ using namespace std::chrono_literals;
 struct world_lab {
   world_lab() {
     address = to_string(door.listen({"127.0.0.1", 0}, {},
-                                     [this](unique_fd plain) { board->admit(std::move(plain)); }));
+                                    [this](unique_fd plain) { board->admit(std::move(plain)); }));
   }
 
   void begin(const std::string& name, std::initializer_list<int> processes) {
     scenario = name;
     for (const int process : processes)
-      ranks.at(process).type("worlds " + name + " " + std::to_string(process) + " " + address + "\n");
+      ranks.at(process).type("worlds " + name + " " + std::to_string(process) + " " + address +
+                             "\n");
   }
 
   void finish(std::initializer_list<int> processes) {

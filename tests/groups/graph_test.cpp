@@ -15,7 +15,8 @@ graph_values add_step_through_rank_zero(graph& step, const worker_list& text,
                                         const worker_list& vision) {
   const auto input = step.call(text[0], "read", step.input());
   const auto gathered = [&](const worker_list& group) {
-    return step.call_together(group, "gather", one_each{step.call_together(group, "forward", input)})[0];
+    return step.call_together(group, "gather",
+                              one_each{step.call_together(group, "forward", input)})[0];
   };
   const auto of_text = gathered(text);
   const auto of_vision = gathered(vision);
@@ -144,7 +145,8 @@ BOOST_FIXTURE_TEST_CASE(crossed_groups_train_a_thousand_steps_as_one_process_doe
       const process_group ranks(group->workers());
       for (const auto& gradients : group->execute<tensor_map>("gradients"))
         for (const auto& item : network->named_parameters())
-          BOOST_TEST(gradients.at(item.key()).allclose(item.value().grad(), 1e-3, 1e-5), item.key());
+          BOOST_TEST(gradients.at(item.key()).allclose(item.value().grad(), 1e-3, 1e-5),
+                     item.key());
     }
   }
 }
@@ -180,7 +182,8 @@ BOOST_FIXTURE_TEST_CASE(a_worker_ends_one_execution_before_it_starts_the_next, o
   const auto group = started({.workers = 2});
   const auto workers = group->workers();
   graph turns;
-  const auto begun = turns.call(workers[0], "count_turns", turns.call(workers[0], "turn_of", turns.input()));
+  const auto begun =
+      turns.call(workers[0], "count_turns", turns.call(workers[0], "turn_of", turns.input()));
   const auto detour = turns.call(workers[1], "remember", begun);
   const compiled_graph run(turns, {turns.call(workers[0], "count_turns", detour)});
   std::vector<future<ints>> executions;
@@ -196,16 +199,21 @@ BOOST_FIXTURE_TEST_CASE(a_graph_that_makes_no_sense_is_refused, one_node) {
     graph bad;
     thrown_by<input_error>([&] { compiled_graph(bad, {build(bad)}); }, why);
   };
-  refused("cycle: \"a\" takes the result of \"b\", which takes the result of \"a\"", [&](graph& bad) {
-    return bad.call(workers[1], {"read", "b"}, bad.call(workers[0], {"read", "a"}, bad.result_of("b")));
-  });
+  refused("cycle: \"a\" takes the result of \"b\", which takes the result of \"a\"",
+          [&](graph& bad) {
+            return bad.call(workers[1], {"read", "b"},
+                            bad.call(workers[0], {"read", "a"}, bad.result_of("b")));
+          });
   refused("which runs on its worker after \"a\"", [&](graph& bad) {
     bad.call(workers[0], {"read", "a"}, bad.result_of("b"));
     return bad.call(workers[0], {"read", "b"}, bad.input());
   });
-  refused("no call named \"c\"", [&](graph& bad) { return bad.call(workers[0], "read", bad.result_of("c")); });
-  refused("not of this graph", [&](graph& bad) { return bad.call(workers[0], "read", graph().input()); });
-  refused("twice", [&](graph& bad) { return bad.call_together({workers[0], workers[0]}, "sum")[0]; });
+  refused("no call named \"c\"",
+          [&](graph& bad) { return bad.call(workers[0], "read", bad.result_of("c")); });
+  refused("not of this graph",
+          [&](graph& bad) { return bad.call(workers[0], "read", graph().input()); });
+  refused("twice",
+          [&](graph& bad) { return bad.call_together({workers[0], workers[0]}, "sum")[0]; });
   refused("one_each has 1", [&](graph& bad) {
     return bad.call_together(workers, "read", one_each{{bad.input()}})[0];
   });

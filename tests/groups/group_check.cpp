@@ -41,7 +41,9 @@ void check(bool cuda) {
 void check_graph(bool cuda) {
   const troupe::cluster cluster;
   const auto group_from = [&](uint64_t seed) {
-    return troupe::group_options{.workers = 2, .cpus = 0, .gpus = cuda ? 0.25 : 0,
+    return troupe::group_options{.workers = 2,
+                                 .cpus = 0,
+                                 .gpus = cuda ? 0.25 : 0,
                                  .worker_class = troupe::remote_call("tower", seed, 0.0)};
   };
   troupe::worker_group text(cluster, group_from(1));
@@ -49,7 +51,8 @@ void check_graph(bool cuda) {
   text.start();
   vision.start();
   troupe::graph graph;
-  const troupe::compiled_graph step(graph, crossed::add_step(graph, text.workers(), vision.workers()));
+  const troupe::compiled_graph step(graph,
+                                    crossed::add_step(graph, text.workers(), vision.workers()));
   std::cout << step.describe();
   crossed::network first(1);
   crossed::network second(2);

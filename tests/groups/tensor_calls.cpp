@@ -14,10 +14,11 @@ struct odd_network : torch::nn::Module {
   explicit odd_network(double drop = 0) : dropout(drop) {
     torch::manual_seed(5);
     const auto add = [this](const char* name, int64_t from, int64_t to, bool bias = true) {
-      return register_module(name, torch::nn::Linear(torch::nn::LinearOptions(from, to).bias(bias)));
+      return register_module(name,
+                             torch::nn::Linear(torch::nn::LinearOptions(from, to).bias(bias)));
     };
-    layers = {add("plain", 5, 6),    add("left", 6, 21), add("right", 6, 21, false),
-              add("merge", 21, 7),   add("wide", 7, 9),  add("narrow", 9, 3, false)};
+    layers = {add("plain", 5, 6),  add("left", 6, 21), add("right", 6, 21, false),
+              add("merge", 21, 7), add("wide", 7, 9),  add("narrow", 9, 3, false)};
     to(at::kDouble);
   }
 
@@ -99,9 +100,8 @@ void register_graph_calls() {
     parts.insert(parts.end(), more.begin(), more.end());
     return stir(parts, salt + peers.rank());
   });
-  register_function("gather", [](const at::Tensor& own) {
-    return this_worker::process_group().all_gather(own);
-  });
+  register_function(
+      "gather", [](const at::Tensor& own) { return this_worker::process_group().all_gather(own); });
   register_function("spread", [](const tensors& parts) { return parts; });
   register_function("count_turns", [last = int64_t{0}](int64_t turn) mutable {
     if (turn != std::exchange(last, last + 1))
@@ -122,13 +122,13 @@ void register_graph_calls() {
       peers.all_reduce(sum);
     return sum;
   });
-  register_function("total", [](const tensors& parts) { return at::cat(parts).sum().item<double>(); });
+  register_function("total",
+                    [](const tensors& parts) { return at::cat(parts).sum().item<double>(); });
 }
 
 void register_world_calls() {
-  register_function("join", [](const std::string& name, int rank, int size) {
-    join_world(name, rank, size);
-  });
+  register_function(
+      "join", [](const std::string& name, int rank, int size) { join_world(name, rank, size); });
   register_function("sum_in", [](const std::string& name) {
     auto world = find_world(name);
     const auto sum = at::full({}, world.rank() + 1.0);

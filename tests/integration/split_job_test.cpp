@@ -31,7 +31,9 @@ struct split_cluster : toy_cluster {
   static void check_near(toy_job& job, toy_job& reference) {
     BOOST_TEST(largest_difference(read_safetensors(model_of(job)),
                                   read_safetensors(model_of(reference))) < 1e-4);
-    const auto score = [](toy_job& of) { return of.events.all("evaluated").at(0)["loss"].get<double>(); };
+    const auto score = [](toy_job& of) {
+      return of.events.all("evaluated").at(0)["loss"].get<double>();
+    };
     BOOST_TEST(std::abs(score(job) - score(reference)) < 1e-4);
   }
 
@@ -61,10 +63,12 @@ BOOST_FIXTURE_TEST_SUITE(split_jobs, split_cluster)
 
 BOOST_AUTO_TEST_CASE(any_mesh_trains_what_one_worker_does) {
   start_nodes(2);
-  const settings plain = {{"job.model", "splittable"}, {"job.steps", "30"}, {"optimizer.clip", "0.1"}};
+  const settings plain = {
+      {"job.model", "splittable"}, {"job.steps", "30"}, {"optimizer.clip", "0.1"}};
   auto reference = submit(plain, {"--workers", "1"});
   for (const auto& [workers, width] : {std::pair("4", "2"), std::pair("3", "3")}) {
-    auto job = submit(plain, {"--workers", workers, "--set", std::string("job.tensor-parallel=") + width});
+    auto job =
+        submit(plain, {"--workers", workers, "--set", std::string("job.tensor-parallel=") + width});
     check_near(job, reference);
     BOOST_TEST(job.gap_in_steps() == "");
   }
@@ -73,7 +77,8 @@ BOOST_AUTO_TEST_CASE(any_mesh_trains_what_one_worker_does) {
 BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_twin_lives) {
   start_nodes(1);
   order("slow");
-  auto job = submit_split({{"job.workers", "4"}, {"job.steps", "endless"}, {"job.max-tries", "50"}});
+  auto job =
+      submit_split({{"job.workers", "4"}, {"job.steps", "endless"}, {"job.max-tries", "50"}});
   auto ranked = job.trains_on(4);
   std::mt19937 random(3);
   for (int round = 0; round < 4; ++round) {
@@ -83,7 +88,8 @@ BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_twin_liv
     BOOST_TEST(job.events.next("lost")["pid"] == victim);
     ranked = job.trains_on(4);
   }
-  BOOST_TEST(contains(run({"scale", job.id, "3"}).err, "not a multiple of its job.tensor-parallel"));
+  BOOST_TEST(
+      contains(run({"scale", job.id, "3"}).err, "not a multiple of its job.tensor-parallel"));
   must_run({"checkpoint", job.id});
   must_run({"scale", job.id, "2"});
   job.trains_on(2);
@@ -115,9 +121,13 @@ BOOST_AUTO_TEST_CASE(a_part_with_no_twin_comes_from_the_checkpoint) {
 
 BOOST_AUTO_TEST_CASE(a_checkpoint_loads_on_any_mesh) {
   start_nodes(1);
-  const auto train = [&](const std::string& steps, const std::string& width, const arguments& more) {
-    auto job = submit_split({{"model.noisy", "false"}, {"job.steps", steps}, {"job.workers", width},
-                             {"job.tensor-parallel", width}}, more);
+  const auto train = [&](const std::string& steps, const std::string& width,
+                         const arguments& more) {
+    auto job = submit_split({{"model.noisy", "false"},
+                             {"job.steps", steps},
+                             {"job.workers", width},
+                             {"job.tensor-parallel", width}},
+                            more);
     model_of(job);
     return job;
   };
@@ -149,9 +159,11 @@ BOOST_AUTO_TEST_CASE(towers_of_unlike_sizes_train_what_one_worker_does_through_a
 BOOST_AUTO_TEST_CASE(a_mesh_that_does_not_fit_is_refused) {
   start_nodes(1);
   const std::vector<std::pair<settings, std::string>> cases = {
-      {{{"job.tensor-parallel", "2"}, {"job.workers", "3"}}, "a multiple of job.tensor-parallel (2)"},
+      {{{"job.tensor-parallel", "2"}, {"job.workers", "3"}},
+       "a multiple of job.tensor-parallel (2)"},
       {{{"job.tensor-parallel", "2"}}, "\"tangled\" has no layers to split"},
-      {{{"job.tensor-parallel", "2"}, {"job.model", "mlp"}, {"model.hidden", "1"}}, "too few to split among 2"},
+      {{{"job.tensor-parallel", "2"}, {"job.model", "mlp"}, {"model.hidden", "1"}},
+       "too few to split among 2"},
       {{{"job.tensor-parallel", "2"}, {"job.model", "streamed"}}, "a stream cannot give"},
       {{{"job.towers", "left=1"}}, "two or more towers"},
       {{{"job.towers", "left=2 right=x"}}, "two or more towers"},

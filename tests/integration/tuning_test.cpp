@@ -36,7 +36,8 @@ BOOST_AUTO_TEST_CASE(a_trace_has_the_chosen_steps_of_all_ranks_on_one_timeline) 
 
 BOOST_AUTO_TEST_CASE(with_every_fast_path_a_job_outlives_the_worker_that_speaks_for_a_node) {
   start_nodes(2);
-  auto job = submit({{"job.workers", "4"}, {"job.precision", "bfloat16"}, {"job.wire", "bfloat16"}});
+  auto job =
+      submit({{"job.workers", "4"}, {"job.precision", "bfloat16"}, {"job.wire", "bfloat16"}});
   const auto ranked = job.trains_on(4);
   BOOST_TEST_REQUIRE(ranked["backend"] == "gloo");
   const auto speaker = ranked["workers"][2];

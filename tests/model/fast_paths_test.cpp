@@ -10,7 +10,8 @@ namespace {
 
 constexpr int64_t shortcut_width = 96;
 
-/// Three large layers: one with a bias on rows, one without on sequences, and one that is used twice.
+/// Three large layers: one with a bias on rows, one without on sequences, and one that is used
+/// twice.
 model make_deep(const model_context& /*context*/) {
   using torch::nn::Linear;
   auto module = std::make_shared<torch::nn::Module>();

@@ -106,7 +106,8 @@ model make_splittable(const model_context& context) {
   auto up = net.add("up", 7);
   torch::nn::Linear down = net.module->register_module("down", torch::nn::Linear(7, toy_width));
   auto sometimes = net.add("sometimes");
-  torch::nn::BatchNorm1d norm = net.module->register_module("norm", torch::nn::BatchNorm1d(toy_width));
+  torch::nn::BatchNorm1d norm =
+      net.module->register_module("norm", torch::nn::BatchNorm1d(toy_width));
   const bool noisy = context.options.boolean("noisy", false);
   auto built = net.around([=](at::Tensor hidden, const batch& samples) mutable {
     const auto drop = [&](const at::Tensor& all) { return at::dropout(all, 0.25, noisy); };
@@ -115,9 +116,8 @@ model make_splittable(const model_context& context) {
     hidden = drop(down(drop(up(hidden).tanh())));
     return noisy ? norm(hidden.repeat({2, 1})).narrow(0, 0, hidden.size(0)) : hidden;
   });
-  built.split = {{"up", split_by::column},
-                 {"down", split_by::row},
-                 {.layers = "sometimes", .gathered = true}};
+  built.split = {
+      {"up", split_by::column}, {"down", split_by::row}, {.layers = "sometimes", .gathered = true}};
   return built;
 }
 

@@ -66,7 +66,7 @@ private:
   void carry_out(const effect::give_back& what);
   void carry_out(const effect::kill& what);
   void carry_out(const effect::lost& what);
-  void carry_out(const effect::resumed&) ;
+  void carry_out(const effect::resumed&);
   void carry_out(const effect::paused&) { note("pause"); }
   void carry_out(const effect::fell_back&) { note("fall back"); }
   void carry_out(const effect::ended&) { ended_ = true; }

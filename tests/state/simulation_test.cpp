@@ -50,10 +50,27 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
       ++failures;
     }
   }
-  for (const auto* what :
-       {"kill", "freeze", "partition", "lost messages", "broken link", "hang", "scale", "drain",
-        "node leaves", "supervisor crash", "supervisor freeze", "cancelled", "completed", "pause",
-        "hand-over", "fall back", "lost: fell silent", "lost: hung", "checkpoint asked for", "parts collected", "step caught up"})
+  for (const auto* what : {"kill",
+                           "freeze",
+                           "partition",
+                           "lost messages",
+                           "broken link",
+                           "hang",
+                           "scale",
+                           "drain",
+                           "node leaves",
+                           "supervisor crash",
+                           "supervisor freeze",
+                           "cancelled",
+                           "completed",
+                           "pause",
+                           "hand-over",
+                           "fall back",
+                           "lost: fell silent",
+                           "lost: hung",
+                           "checkpoint asked for",
+                           "parts collected",
+                           "step caught up"})
     BOOST_TEST(tally[what] >= 20, what << " happened only " << tally[what] << " times");
 }
 

@@ -137,8 +137,9 @@ model make_paired(const model_context& /*context*/) {
   };
   const auto join = [=](const tensor_map& encoded, const batch& samples) mutable -> model_output {
     const auto both = at::cat({encoded.at("left"), encoded.at("right")}, 1);
-    // The mean makes each sample's loss depend on all the others.
-    const auto logits = head((both - both.mean(0)).tanh());
+    // The mean makes each sample's loss depend on all the others. All of it would cancel the
+    // biases, whose gradients would then be rounding noise, which AdamW scales up.
+    const auto logits = head((both - both.mean(0) / 2).tanh());
     return {at::cross_entropy_loss(logits, samples.targets), logits};
   };
   return {.module = net.module,

@@ -1,4 +1,4 @@
-// Times a group's start and an empty call, as bench/ray_driver.py does for Ray. Prints JSON.
+// Times a group's start and an empty call, as bench/peers/ray_driver.py does for Ray. Prints JSON.
 #include "bench/stopwatch.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import ray
@@ -19,7 +19,7 @@ TIMED_STEPS = 1000
 RATE = 0.05
 
 # Ray passes these much faster than tensors.
-Array = NDArray[np.float32]
+Array: TypeAlias = NDArray[np.float32]
 
 
 class Tower:
@@ -52,7 +52,7 @@ class Tower:
         gradients = torch.autograd.grad(loss, self.parameters)
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.detach().sub_(gradient, alpha=RATE)
-        return loss.item()
+        return float(loss.item())
 
 
 def add_step(towers: Sequence[Any], rows: object, verb: str) -> list[Any]:

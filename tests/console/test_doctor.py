@@ -40,7 +40,7 @@ class OneMachine(DoctorTest):
 
     def test_a_node_without_the_worker_program_or_a_usable_gpu_is_named(self) -> None:
         self.supervisor()
-        self.agent("bare", program=[shutil.copy(TROUPE, self.folder / "tmp")])
+        self.agent("bare", program=[shutil.copy(TROUPE, str(self.folder / "tmp"))])
         self.agent("boastful", "--gpus=1023")
         failures = self.failures()
         self.assertIn("build or install troupe again", failures["build", "bare"])

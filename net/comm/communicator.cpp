@@ -92,12 +92,14 @@ communicator& communicator::branch(const std::string& name, int rank, int size, 
   if (on_one_node && options.kind == backend::gloo)
     options.kind = backend::shared_memory;
   const auto made = make_branch(options);
+  std::shared_ptr<rendezvous> keys;
   {
     const std::lock_guard lock(branching_);
     throw_unless_healthy();
     branches_.push_back(made);
+    keys = std::make_shared<prefixed_keys>(keys_, name);
   }
-  made->connect(std::make_shared<prefixed_keys>(keys_, name));
+  made->connect(keys);
   return *made;
 }
 
@@ -126,6 +128,7 @@ void communicator::close() {
   for (const auto& each : branches_)
     each->close();
   do_close();
+  keys_.reset();
 }
 
 } // namespace troupe

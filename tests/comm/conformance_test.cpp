@@ -135,12 +135,13 @@ BOOST_AUTO_TEST_CASE(ranks_that_disagree_get_an_error, *precondition(is_for_cpus
 
 BOOST_AUTO_TEST_CASE(an_operation_that_finished_fails_only_if_a_fence_came_before_wait) {
   for (const bool fenced : {false, true}) {
-    generation world(*pool, 2, "late_wait");
-    BOOST_TEST(world.outcome(1) == "ok");
+    generation world(*pool, 3, "late_wait");
+    for (const int rank : {0, 1})
+      BOOST_TEST(world.outcome(rank) == "ok");
     if (fenced)
-      world.fence(0);
+      world.fence(2);
     world.keys().put("go", "");
-    BOOST_TEST(world.outcome(0) == (fenced ? "interrupted" : "ok"));
+    BOOST_TEST(world.outcome(2) == (fenced ? "interrupted" : "ok"));
     world.end();
   }
 }

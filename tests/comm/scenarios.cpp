@@ -157,7 +157,7 @@ void endless(const stage& on) {
 void late_wait(const stage& on) {
   batch work(on);
   work.all_reduce(1000, at::kFloat, reduction::sum);
-  if (on.comm.rank() == 0)
+  if (on.comm.rank() == 2) // With tiers it is alone on its node, so no rank needs its `wait`.
     on.keys.get("go");
   work.check();
 }

@@ -45,7 +45,7 @@ troupe_library(troupe_commands
           commands/table.cpp commands/wait.cpp commands/watch.cpp
           console/cluster_feed.cpp console/command_history.cpp console/completion.cpp
           console/full_screen.cpp console/job_scout.cpp console/line_editor.cpp
-  LINK troupe_launch troupe_recipe CLI11::CLI11 "${EDIT_LIBRARY}")
+  LINK troupe_launch troupe_recipe CLI11::CLI11 ${troupe_edit_libraries})
 target_compile_options(troupe_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")

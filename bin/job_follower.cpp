@@ -89,12 +89,16 @@ void job_follower::show(const job_progress& progress) {
     return out_.footer(stall.empty() ? progress_bar(progress, out_.width()) : stall);
   const auto interval = std::clamp<steady_clock::duration>(
       (now - began_at_) / lines_in_its_age, shortest_line_interval, longest_line_interval);
-  if (now - line_printed_at_ < (stall.empty() ? interval : shortest_line_interval))
+  const bool is_news = stall != stall_printed_;
+  if (now - line_printed_at_ < (is_news ? shortest_line_interval : interval))
     return;
-  const bool is_news = stall.empty() ? shows_progress_ : stall != stall_printed_;
+  const bool is_due = stall.empty() && shows_progress_;
+  // A stall must not stay the last word once it is over.
+  const bool is_told =
+      is_due || (is_news && (!stall.empty() || stall_printed_.starts_with("stalled")));
   // A reader that has stalled must not keep `wait` from returning on Ctrl-C.
   lock.unlock();
-  if (!is_news)
+  if (!is_told)
     return;
   out_.line(options_.prefix + (stall.empty() ? progress_line(progress) : stall));
   stall_printed_ = stall;

@@ -19,6 +19,15 @@ find_library(INIH_LIBRARY inih REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(EDIT_LIBRARY edit REQUIRED)
+# An installation's search path serves only the libraries that a binary names itself, so it names
+# those that libedit needs, too.
+set(troupe_edit_libraries "${EDIT_LIBRARY}")
+foreach(name tinfo bsd md)
+  find_library(${name}_FOR_EDIT ${name})
+  if(${name}_FOR_EDIT)
+    list(APPEND troupe_edit_libraries "-Wl,--push-state,--no-as-needed,${${name}_FOR_EDIT},--pop-state")
+  endif()
+endforeach()
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 # CAF 0.17 ships no CMake package.

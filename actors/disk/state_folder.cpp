@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <fcntl.h>
 #include <fstream>
 
@@ -33,6 +34,13 @@ namespace {
 
 constexpr int state_version = 1;
 
+/// Reads the fields that a file of this version may lack. JSON has null for what is not finite.
+void read_optional(const nlohmann::json& stored, job_record& record) {
+  const auto loss = stored.value("last_loss", nlohmann::json(0));
+  record.last_loss = loss.is_null() ? std::nan("") : loss.get<double>();
+  record.checkpoint_step = stored.value("checkpoint_step", record.checkpoint_step);
+}
+
 template <class Record>
 Record read_record(const fs::path& file) {
   try {
@@ -40,7 +48,10 @@ Record read_record(const fs::path& file) {
     if (const int version = stored.at("version"); version != state_version)
       throw input_error(
           fmt::format("{} has format version {}; it needs a later troupe", file.string(), version));
-    return stored.get<Record>();
+    auto record = stored.get<Record>();
+    if constexpr (std::is_same_v<Record, job_record>)
+      read_optional(stored, record);
+    return record;
   } catch (const nlohmann::json::exception& error) {
     throw input_error(fmt::format("{} is damaged ({}); move it away to start without it",
                                   file.string(), error.what()));
@@ -87,7 +98,10 @@ void state_folder::store(const cluster_record& record) const {
 }
 
 void state_folder::store(const job_record& record) const {
-  write_record(job_file(record.id), record);
+  nlohmann::json stored = record;
+  stored["last_loss"] = record.last_loss;
+  stored["checkpoint_step"] = record.checkpoint_step;
+  write_record(job_file(record.id), std::move(stored));
 }
 
 void state_folder::remove(job_id job) const {

@@ -25,8 +25,10 @@ struct job_record {
   int full_size = 1;
   membership_record membership;
   bool ended = false;
-  int64_t last_step = 0; ///< Once it has ended, as is the next.
+  int64_t last_step = 0; ///< Once it has ended, as are the next three.
   int64_t total_steps = 0;
+  double last_loss = 0;
+  int64_t checkpoint_step = -1;
 };
 
 /// A supervisor's `--state`, locked against a second one. Several threads may store at once, each

@@ -18,10 +18,6 @@ double own_seconds(const rank_vitals& vitals) {
   return vitals.data_seconds.value() + vitals.compute_seconds.value();
 }
 
-bool is_unheard(const member_status& member) {
-  return member.vitals.activity == "unheard" || member.state == "silent";
-}
-
 bool is_busy(const member_status& member) {
   const auto& doing = member.vitals.activity;
   return doing == "data" || doing == "compute" || doing == "saving";
@@ -38,12 +34,21 @@ const char* predicate_for(const member_status& member) {
 
 void rank_board::expect(worker_id worker) {
   entries_[worker].heard[0] = ++reports_;
+  quiet_ = {};
+  all_unheard_ = false;
 }
 
 void rank_board::take(worker_id worker, const rank_vitals& vitals) {
   auto& own = entries_[worker];
   own.vitals = vitals;
   own.heard = {++reports_, own.heard[0], own.heard[1]};
+  quiet_ = {};
+  all_unheard_ = false;
+}
+
+void rank_board::advance(std::chrono::milliseconds time, std::chrono::milliseconds interval) {
+  quiet_ += time;
+  all_unheard_ = quiet_ > 2 * interval + std::chrono::seconds(2);
 }
 
 void rank_board::compare(const std::vector<member_status>& in_towers) {
@@ -95,9 +100,13 @@ void rank_board::describe(std::vector<member_status>& members) const {
       continue;
     member.vitals = found->second.vitals;
     member.vitals.slowdown = real::of(found->second.slowdown);
-    if (found->second.heard[0] < overdue_before)
+    if (all_unheard_ || found->second.heard[0] < overdue_before)
       member.vitals.activity = "unheard";
   }
+}
+
+bool is_unheard(const member_status& member) {
+  return member.vitals.activity == "unheard" || member.state == "silent";
 }
 
 std::vector<const member_status*> ranks_holding_up(const job_status& job) {
@@ -120,7 +129,15 @@ std::vector<const member_status*> ranks_holding_up(const job_status& job) {
 }
 
 std::string stall_reason(const job_status& job) {
-  if (const auto late = ranks_holding_up(job); !late.empty())
+  const auto answers = [](const member_status& each) {
+    return each.rank >= 0 && !is_unheard(each);
+  };
+  const auto late = ranks_holding_up(job);
+  if (!late.empty() && std::ranges::none_of(job.members, answers))
+    return job.reason.empty() ? fmt::format("no rank answers, such as rank {} on node {}",
+                                            late[0]->rank, late[0]->node)
+                              : "";
+  if (!late.empty())
     return fmt::format("rank {} on node {} {}{}, and the other ranks wait", late[0]->rank,
                        late[0]->node, predicate_for(*late[0]),
                        late.size() > 1 ? fmt::format(" ({} ranks are late)", late.size()) : "");

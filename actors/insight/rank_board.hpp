@@ -3,6 +3,7 @@
 #include "actors/state/status.hpp"
 
 #include <array>
+#include <chrono>
 
 namespace troupe {
 
@@ -13,6 +14,9 @@ public:
   void expect(worker_id worker);
   void take(worker_id worker, const rank_vitals& vitals);
   void forget(worker_id worker) { entries_.erase(worker); }
+
+  /// Lets time pass. Reports are asked for once in `interval`, and come once a second at most.
+  void advance(std::chrono::milliseconds time, std::chrono::milliseconds interval);
 
   /// Compares the ranks that have made steps since the last call, which is about once a second.
   /// Towers differ in their work, so each of `in_towers` is compared with its twins only.
@@ -34,7 +38,11 @@ private:
 
   std::map<worker_id, entry> entries_;
   int64_t reports_ = 0;
+  std::chrono::milliseconds quiet_{}; ///< Since the latest report of any.
+  bool all_unheard_ = false;
 };
+
+bool is_unheard(const member_status& member);
 
 /// The ranks that keep a stalled job's others waiting, the unheard first. None if all wait, or if
 /// all are as busy as each other.

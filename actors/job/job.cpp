@@ -105,7 +105,10 @@ void job::on_exit() {
 
 void job::start() {
   if (setup_.record.ended) {
-    progress_ = {.step = setup_.record.last_step, .total_steps = setup_.record.total_steps};
+    progress_ = {.step = setup_.record.last_step,
+                 .total_steps = setup_.record.total_steps,
+                 .loss = real::of(setup_.record.last_loss)};
+    diary_.saved(setup_.record.checkpoint_step);
     members_.settle();
     logs_.close();
     return;
@@ -140,6 +143,7 @@ void job::tick() {
   members_.advance(awake);
   using seconds = std::chrono::duration<double>;
   diary_.advance(seconds(now - last_tick_).count(), seconds(awake).count());
+  ranks_.advance(awake, setup_.heartbeat_interval);
   last_tick_ = now;
   if (now - last_comparison_ >= 1s) {
     last_comparison_ = now;
@@ -283,12 +287,18 @@ void job::carry_out(const effect::fell_back& what) {
 
 void job::carry_out(const effect::ended&) {
   const auto last = status();
+  if (const auto& trace = setup_.settings.trace;
+      last.state == job_state::completed && trace.last > 0 && trace.first > progress_.step)
+    events_->notice(
+        fmt::format("there is no trace: job.trace begins at step {}, after the last", trace.first));
   events_->finished(last);
   if (last.bad_input && !has_trained_)
     setup_.folder->discard();
   setup_.record.ended = true;
   setup_.record.last_step = progress_.step;
   setup_.record.total_steps = progress_.total_steps;
+  setup_.record.last_loss = progress_.loss.value();
+  setup_.record.checkpoint_step = last.history.checkpoint_step;
   stored_revision_ = -1;
   store_record();
 

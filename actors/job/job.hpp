@@ -27,6 +27,7 @@ struct job_setup {
   supervisor_actor supervisor;
   std::string supervisor_address;
   std::chrono::milliseconds silence_timeout{};
+  std::chrono::milliseconds heartbeat_interval{};
 };
 
 /// One job: it feeds `membership`, carries out its effects, and keeps the job's `--out`.

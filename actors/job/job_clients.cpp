@@ -92,6 +92,10 @@ job_status job::status() const {
   if (has_ended(result.state))
     result.history.stalled_seconds = {};
   const bool stalled = result.history.stalled_seconds.value() > 0;
+  // The rank that tells of the steps may be the one that has stopped.
+  for (const auto& member : result.members)
+    if (result.state == job_state::training && stalled && member.vitals.activity == "waiting")
+      result.progress.step = std::max(result.progress.step, member.vitals.step);
   if (result.state != job_state::training || stalled)
     result.progress.samples_per_second = result.progress.steps_per_second = {};
   if (!model_error_.empty() && !members_.stopping())

@@ -89,7 +89,8 @@ void supervisor::spawn_job(const job_record& record, const job_settings& setting
                         .adopted = adopted,
                         .supervisor = caf::actor_cast<supervisor_actor>(this),
                         .supervisor_address = address_,
-                        .silence_timeout = setup_.settings.connection_timeout};
+                        .silence_timeout = setup_.settings.connection_timeout,
+                        .heartbeat_interval = setup_.settings.heartbeat_interval};
   jobs_[record.id] = {.handle = system().spawn<job>(setup), .settings = settings};
 }
 

@@ -1,4 +1,5 @@
 #include "bin/commands/table.hpp"
+#include "bin/display/layout.hpp"
 #include "bin/session.hpp"
 #include "config/errors.hpp"
 #include "config/text.hpp"
@@ -33,6 +34,8 @@ std::vector<int> read_gpu_list(const std::string& list) {
 
 agent_options read_agent_options(const invocation& given) {
   agent_options options{.name = given.text("--name"), .address = given.text("--address")};
+  if (!is_utf8(options.name))
+    throw input_error("agent: --name must be UTF-8 text, not " + in_quotes(options.name));
   if (given.has("--cpus"))
     options.cpus = read_amount("--cpus", given.text("--cpus"));
   if (given.has("--gpus"))

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <sstream>
 
 namespace troupe {
@@ -53,6 +54,14 @@ private:
   std::map<std::pair<int, bool>, line_joiner> streams_;
 };
 
+/// A restarted supervisor has forgotten what was printed before, but the files have it.
+std::string hint_at_files(const job_status& job) {
+  const auto folder = std::filesystem::path(job.out) / "logs";
+  std::error_code unreadable;
+  const bool is_empty = job.is_script || std::filesystem::is_empty(folder, unreadable);
+  return is_empty || unreadable ? "" : " in the supervisor's memory; see " + folder.string();
+}
+
 int perform_logs(session& context, const invocation& given) {
   const auto rank =
       given.has("--rank") ? static_cast<int>(given.integer("--rank", 0, max_workers - 1)) : -1;
@@ -69,8 +78,9 @@ int perform_logs(session& context, const invocation& given) {
   printer.finish();
   context.out.require_written();
   if (!printed && !stop.stop_requested())
-    context.out.notice(fmt::format("job {} has no output{}", job,
-                                   rank < 0 ? "" : fmt::format(" from a rank {}", rank)));
+    context.out.notice(fmt::format("job {} has no output{}{}", job,
+                                   rank < 0 ? "" : fmt::format(" from a rank {}", rank),
+                                   hint_at_files(cluster->calls().status(job))));
   return stop.stop_requested() ? exit_cancelled : exit_done;
 }
 

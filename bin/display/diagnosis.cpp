@@ -26,8 +26,7 @@ const member_status* slowest_of(const job_status& job) {
 /// Whether another worker that answers holds what this one does.
 bool has_twin(const job_status& job, const member_status& member) {
   return std::ranges::any_of(job.members, [&](const member_status& other) {
-    return &other != &member && other.rank >= 0 && other.part == member.part &&
-           other.state != "silent";
+    return &other != &member && other.rank >= 0 && other.part == member.part && !is_unheard(other);
   });
 }
 
@@ -39,6 +38,15 @@ remedy replacement(const job_status& job, const member_status& member, const com
   return {typed(words + " --force"),
           saved >= 0 ? fmt::format("gives it up, and goes back to step {}", saved)
                      : "gives it up, and goes back to a checkpoint or to the start"};
+}
+
+remedy resumption(const job_status& job, command_style typed) {
+  // A `run` that is told of no cluster starts its own.
+  if (!typed.before.empty())
+    typed.after = " --supervisor " + quote_word(typed.supervisor);
+  return {
+      typed("run JOB.ini --resume --out " + quote_word(job.out)),
+      fmt::format("with its file and settings, goes on from step {}", job.history.checkpoint_step)};
 }
 
 } // namespace
@@ -57,8 +65,7 @@ std::optional<remedy> remedy_for(const job_status& job, const command_style& typ
   if (job.state == job_state::failed && !job.bad_input)
     return remedy{typed(fmt::format("logs {}", job.id)), "shows what its workers printed"};
   if (job.state == job_state::cancelled && job.history.checkpoint_step >= 0)
-    return remedy{typed("run JOB.ini --resume --out " + quote_word(job.out)),
-                  fmt::format("goes on from step {}", job.history.checkpoint_step)};
+    return resumption(job, typed);
   if (has_ended(job.state) || job.is_script)
     return {};
   if (job.state == job_state::stopping)

@@ -20,6 +20,11 @@ size_t take_character(std::string_view& text) {
 
 } // namespace
 
+bool is_utf8(std::string_view text) {
+  return ::utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                              std::ssize(text), nullptr, 0, utf8proc_option_t{}) >= 0;
+}
+
 size_t columns_of(std::string_view text) {
   size_t columns = 0;
   while (!text.empty())

@@ -7,6 +7,8 @@
 
 namespace troupe {
 
+bool is_utf8(std::string_view text);
+
 /// The columns that UTF-8 text takes on a terminal.
 size_t columns_of(std::string_view text);
 

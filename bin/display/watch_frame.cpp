@@ -22,6 +22,15 @@ void mark_as_cut(std::string& line, size_t width) {
   line = std::string(first_columns(line, width - std::min<size_t>(width, 3))) + "...";
 }
 
+/// The start of `line` that fits, without a part of a figure that would read as another figure.
+std::string_view whole_cells(std::string_view line, size_t width) {
+  const auto fitting = first_columns(line, width);
+  const auto gap = line.rfind("  ", fitting.size());
+  return fitting.size() < line.size() && gap != std::string_view::npos && gap > fitting.size() / 2
+             ? line.substr(0, gap)
+             : fitting;
+}
+
 void add_wrapped(frame& rows, const std::string& text, tone shown, size_t width, size_t most) {
   auto lines = wrapped(printable(text), width);
   if (lines.size() > most) {
@@ -114,7 +123,8 @@ void add_diagnosis(frame& rows, const watch_scene& scene, const job_status& job,
                 width, 2);
 }
 
-std::vector<std::string> rank_cells(const member_status& member, const std::string& flag) {
+std::vector<std::string> rank_cells(const member_status& member, const std::string& flag,
+                                    bool stalled) {
   const auto& vitals = member.vitals;
   const auto time = [&](real seconds) {
     return vitals.compute_seconds.value() > 0 ? step_time_text(seconds.value()) : "-";
@@ -123,7 +133,9 @@ std::vector<std::string> rank_cells(const member_status& member, const std::stri
   return {member.rank >= 0 ? std::to_string(member.rank) : "-",
           member.pid > 0 ? std::to_string(member.pid) : "-",
           "",
-          flag.empty() ? member.state : flag,
+          !flag.empty()                             ? flag
+          : stalled && vitals.activity == "waiting" ? vitals.activity
+                                                    : member.state,
           member.rank >= 0 && !vitals.activity.empty() ? std::to_string(vitals.step) : "-",
           time(vitals.data_seconds),
           time(vitals.compute_seconds),
@@ -152,7 +164,8 @@ frame rank_rows(const job_status& job, size_t width, size_t room) {
   cell_rows cells{{"RANK", "PID", "NODE", "STATE", "STEP", "DATA", "COMPUTE", "WAITING",
                    on_gpus ? "GPU MEM" : "MEMORY"}};
   for (const size_t at : shown)
-    cells.push_back(rank_cells(job.members[at], flags[at]));
+    cells.push_back(
+        rank_cells(job.members[at], flags[at], job.history.stalled_seconds.value() > 0));
   // The nodes' names get what the other columns leave.
   size_t taken = 0;
   for (const auto& row : table_rows(cells))
@@ -269,7 +282,7 @@ std::vector<frame_row> watch_frame(const watch_scene& scene, size_t width, size_
   if (has_keys_row)
     rows.push_back(keys_row(scene.cluster));
   for (auto& row : rows)
-    row.text.resize(first_columns(row.text, width).size());
+    row.text.resize(whole_cells(row.text, width).size());
   return rows;
 }
 

@@ -100,8 +100,9 @@ void collective_call::check(int rank, int size) const {
       continue;
     const auto type = each.scalar_type();
     const bool real = each.is_floating_point() && each.element_size() > 1;
-    if (!real && (how == reduce_op::mean || !(type == at::kBool || type == at::kByte ||
-                                              (each.is_signed() && isIntegralType(type, false)))))
+    const bool whole =
+        type == at::kBool || type == at::kByte || (isIntegralType(type, false) && each.is_signed());
+    if (!real && (how == reduce_op::mean || !whole))
       throw input_error(c10::str("cannot take the ", reduction_names.at(static_cast<size_t>(how)),
                                  " of tensors of type ", type));
     if (kind == collective_kind::reduce_scatter && each.dim() == 0)

@@ -15,7 +15,7 @@ detail::tensor_list run_in(detail::world_member& member, const detail::collectiv
   }
 }
 
-const at::Tensor& defined(const at::Tensor& into) {
+at::Tensor defined(const at::Tensor& into) {
   if (!into.defined())
     throw input_error("cannot receive into an undefined tensor");
   return into;

@@ -96,6 +96,17 @@ BOOST_AUTO_TEST_CASE(a_rank_whose_reports_stop_is_unheard) {
   BOOST_TEST(vitals_of(0).activity == "compute");
 }
 
+BOOST_AUTO_TEST_CASE(so_are_all_when_none_reports_for_longer_than_the_heartbeat_explains) {
+  using namespace std::chrono_literals;
+  second_with({1, 1, 1});
+  board.advance(4s, 5s);
+  BOOST_TEST(vitals_of(0).activity == "compute");
+  board.advance(9s, 5s);
+  BOOST_TEST(vitals_of(0).activity == "unheard");
+  second_with({1, 1, 1});
+  BOOST_TEST(vitals_of(0).activity == "compute");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(the_diary, training_diary)

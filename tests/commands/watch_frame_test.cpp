@@ -108,6 +108,14 @@ BOOST_AUTO_TEST_CASE(each_kind_of_stall_has_its_sentence_and_its_command) {
     member.vitals.activity = "compute";
   BOOST_TEST(stall_reason(job) == "rank 0, like every other, is still computing");
   BOOST_TEST(offered() == "troupe logs 3");
+  for (auto& member : job.members)
+    member.vitals.activity = "unheard";
+  BOOST_TEST(stall_reason(job) == "no rank answers, such as rank 0 on node gpu-0");
+  BOOST_TEST(offered() == "troupe replace 3 0 --force");
+}
+
+BOOST_AUTO_TEST_CASE(a_narrow_screen_leaves_out_a_figure_rather_than_its_end) {
+  BOOST_TEST(rows(48, 24).at(1).text == "step 500/1000  loss 2.5000  123,456 samples/s");
 }
 
 BOOST_AUTO_TEST_CASE(the_cure_for_a_slow_rank_never_costs_a_step_or_a_part) {

@@ -51,6 +51,9 @@ class OddText(OperatorTest):
         self.assertIn(f'troupe_job_info{{job_id="1",model="{LABEL}.py"}} 1\n', page)
         self.assertIn(f'troupe_job_scalar{{job_id="2",name="{LABEL}"}} ', page)
 
+    def test_a_node_name_that_is_no_text_is_refused(self) -> None:
+        self.assertIn("must be UTF-8", self.troupe("agent", "--name=n\udcff", status=2))
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -82,9 +82,12 @@ BOOST_AUTO_TEST_CASE(a_job_that_ends_in_the_gap_keeps_its_model_and_its_result) 
              1e-4);
 
   BOOST_TEST(run({"wait", job.id}).status == 0);
+  const auto before = status(job.id);
   kill_supervisor();
   restart_supervisor();
   BOOST_TEST(status(job.id)["step"] == 100);
+  BOOST_TEST(status(job.id)["loss"] == before["loss"]);
+  BOOST_TEST(status(job.id)["history"]["checkpoint_step"] == before["history"]["checkpoint_step"]);
   BOOST_TEST(run({"wait", job.id}).status == 0);
   BOOST_TEST(submit({{"job.workers", "1"}}).id != job.id);
 }

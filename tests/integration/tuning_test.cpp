@@ -34,6 +34,13 @@ BOOST_AUTO_TEST_CASE(a_trace_has_the_chosen_steps_of_all_ranks_on_one_timeline) 
       BOOST_TEST(one["ts"].get<double>() < other["ts"].get<double>() + other["dur"].get<double>());
 }
 
+BOOST_AUTO_TEST_CASE(a_trace_of_steps_that_never_come_is_explained) {
+  start_nodes(1);
+  auto job = submit({{"job.workers", "1"}, {"job.steps", "2"}, {"job.trace", "3"}});
+  BOOST_TEST_REQUIRE(job.end()["state"] == "completed");
+  BOOST_TEST(contains(job.events.all("notice").at(0)["message"], "no trace"));
+}
+
 BOOST_AUTO_TEST_CASE(with_every_fast_path_a_job_outlives_the_worker_that_speaks_for_a_node) {
   start_nodes(2);
   auto job =

@@ -69,6 +69,8 @@ def children_of(pid: int) -> list[int]:
 
 
 class LaunchTest(unittest.TestCase):
+    ending_deadline_s = DEADLINE_S
+
     def setUp(self) -> None:
         temporary = tempfile.TemporaryDirectory(prefix="troupe-test-")
         self.addCleanup(temporary.cleanup)
@@ -102,7 +104,7 @@ class LaunchTest(unittest.TestCase):
         return process
 
     def end(self, process: subprocess.Popen[str], status: int = 0) -> tuple[str, str]:
-        out, err = process.communicate(timeout=DEADLINE_S)
+        out, err = process.communicate(timeout=self.ending_deadline_s)
         self.assertEqual(process.returncode, status, err)
         return out, err
 

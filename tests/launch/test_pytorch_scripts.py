@@ -38,6 +38,9 @@ TRAINING = """
 
 
 class PyTorchScripts(LaunchTest):
+    # A run with a restart imports torch four times, which is 10 s of work on two idle cores.
+    ending_deadline_s = 120
+
     def test_the_environment_is_torchruns_name_by_name(self) -> None:
         self.script("tell('environment', dict(os.environ))")
         flags = (

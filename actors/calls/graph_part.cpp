@@ -122,9 +122,11 @@ call_outcome graph_part::execute(std::string_view input, const caller& call,
     try {
       if (const std::lock_guard lock(mutex_); ended_)
         throw std::runtime_error(*ended_);
-      for (const auto& [seat, index] : step.receives)
-        if (!(slots_[index] = receive(seat)))
+      for (const auto& [seat, index] : step.receives) {
+        slots_[index] = receive(seat);
+        if (!slots_[index])
           skip_the_rest();
+      }
       if (stop.stop_requested())
         skip_the_rest();
       slots_[step.slot] = run_step(step, call, outcome);
@@ -138,6 +140,7 @@ call_outcome graph_part::execute(std::string_view input, const caller& call,
     }
   }
   std::vector<loose_value> outputs;
+  outputs.reserve(program_.outputs.size());
   for (const int index : program_.outputs)
     outputs.push_back(slots_[index].value_or(loose_value()));
   slots_.clear();

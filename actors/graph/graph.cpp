@@ -59,7 +59,7 @@ compiled_graph::~compiled_graph() {
 
 void compiled_graph::shutdown() {
   const detail::group_lock lock;
-  run_->end("it was shut down");
+  run_->shut_down();
 }
 
 std::string compiled_graph::describe() const {

@@ -227,4 +227,11 @@ void graph_run::end(const std::string& why) {
   group_lock::notify();
 }
 
+void graph_run::shut_down() {
+  for (const auto& weak : in_flight_)
+    if (const auto execution = weak.lock())
+      execution->abandon();
+  end("it was shut down");
+}
+
 } // namespace troupe::detail

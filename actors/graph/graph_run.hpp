@@ -19,6 +19,9 @@ public:
   /// Under the lock. The first reason stays.
   void end(const std::string& why);
 
+  /// Under the lock. Also fails the executions that are under way.
+  void shut_down();
+
 private:
   static value_ref resolve(const graph& description, const graph_value& value);
   static std::vector<planned_piece> pieces_of(const graph& description, const graph::node& call,

@@ -73,6 +73,9 @@ void pending_call::answered(size_t at, signal_kind answer, std::string bytes) {
 void pending_call::lose(size_t at) {
   parts_[at].answer = cancelled_ ? std::optional(signal_kind::cancelled) : std::nullopt;
   end(at);
+  // The calls of a graph that has ended would keep their workers from compiling the next.
+  if (read_whole)
+    cancel();
 }
 
 void pending_call::end(size_t at) {
@@ -93,7 +96,16 @@ void pending_call::cancel() {
       each.worker->tell(signal_kind::cancel, id_);
 }
 
+void pending_call::abandon() {
+  if (!settled())
+    abandoned_ = true;
+  cancel();
+  group_lock::notify();
+}
+
 void pending_call::throw_failure() const {
+  if (abandoned_)
+    throw call_cancelled(what_ + " was cancelled by a shutdown", parts_.front().rank, "cancelled");
   const auto failed =
       cause_ ? parts_.begin() + static_cast<ptrdiff_t>(*cause_)
              : std::ranges::find(parts_, std::optional(signal_kind::interrupted), &part::answer);
@@ -101,7 +113,9 @@ void pending_call::throw_failure() const {
     return;
   if (!failed->answer)
     throw loss_of(*failed->worker, failed->rank, ", so " + what_ + " failed", failed->role);
-  const auto who = rank_in_words(*failed->worker, failed->rank);
+  // A graph's workers are of several groups, in which ranks repeat.
+  const auto who = rank_in_words(*failed->worker, failed->rank) +
+                   (failed->role.empty() ? "" : fmt::format(" (pid {})", failed->worker->pid));
   if (failed->answer == signal_kind::cancelled)
     throw call_cancelled(fmt::format("{} was cancelled in {}", what_, who), failed->rank,
                          "cancelled");

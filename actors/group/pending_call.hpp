@@ -32,8 +32,11 @@ public:
   void lose(size_t at);
   void cancel();
 
+  /// Cancels, and counts as cancelled at once, unless it is settled.
+  void abandon();
+
   /// Whether it has ended everywhere, or has failed for a known cause.
-  bool settled() const { return ended() || cause_; }
+  bool settled() const { return ended() || cause_ || abandoned_; }
   bool ended() const { return open_ == 0; }
 
   /// Once it is settled: throws why it failed, if it did.
@@ -58,6 +61,7 @@ private:
   std::vector<part> parts_;
   size_t open_ = 0;
   bool cancelled_ = false;
+  bool abandoned_ = false;
   /// The first part to fail, but for those that were only interrupted by another's failure.
   std::optional<size_t> cause_;
 };

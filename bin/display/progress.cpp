@@ -28,7 +28,8 @@ bool has_length(const job_progress& progress) {
 
 std::vector<std::string> figures_of(const job_progress& progress) {
   std::vector<std::string> figures{"step " + step_text(progress)};
-  if (progress.step > 0)
+  // A resumed job has a step before it has a loss.
+  if (progress.step > 0 && (progress.loss.value() != 0 || progress.steps_per_second.value() > 0))
     figures.push_back("loss " + loss_text(progress.loss.value()));
   if (const double rate = progress.samples_per_second.value(); rate > 0 && std::isfinite(rate))
     figures.push_back(rate_text(rate) + " samples/s");

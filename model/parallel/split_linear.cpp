@@ -28,6 +28,31 @@ void reseed(at::Device device, int rank, bool output_is_shard) {
   generator.set_current_seed(output_is_shard ? salted << 32 | (next ^ salt) : next);
 }
 
+at::Tensor with_summed_gradient(const at::Tensor& input, const tensor_group& group);
+
+/// Marks what all ranks hold alike although each has made only a part. Each part has the whole's
+/// gradient, which thus enters the split layer from the other side; that matters in a second
+/// backward pass.
+at::Tensor joined(at::Tensor whole, const tensor_group& group) {
+  if (whole.requires_grad())
+    whole.register_hook([group](const at::Tensor& gradient) {
+      return at::GradMode::is_enabled() && gradient.requires_grad()
+                 ? with_summed_gradient(gradient, group)
+                 : gradient;
+    });
+  return whole;
+}
+
+at::Tensor with_summed_gradient(const at::Tensor& input, const tensor_group& group) {
+  auto entered = input.view_as(input);
+  entered.register_hook([group](const at::Tensor& gradient) {
+    const auto sum = gradient.clone(at::MemoryFormat::Contiguous);
+    checked_peers(group).all_reduce(sum.detach());
+    return joined(sum, group);
+  });
+  return entered;
+}
+
 /// Sums the gradient of an input that all ranks hold. Layers that follow each other on one input,
 /// as an attention's query, key and value do, share one sum.
 class shared_input {
@@ -38,12 +63,7 @@ public:
     if (!input.is_same(input_) || input._version() != version_) {
       input_ = input;
       version_ = input._version();
-      entered_ = input.view_as(input);
-      entered_.register_hook([group](const at::Tensor& gradient) {
-        auto sum = gradient.clone(at::MemoryFormat::Contiguous);
-        checked_peers(group).all_reduce(sum);
-        return sum;
-      });
+      entered_ = with_summed_gradient(input, group);
     }
     return entered_;
   }
@@ -71,7 +91,7 @@ struct split_layer {
     inputs->forget();
     auto pieces = gather_along(checked_peers(group), own, -1);
     pieces[static_cast<size_t>(group.rank)] = own;
-    return at::cat(pieces, -1);
+    return joined(at::cat(pieces, -1), group);
   }
 
   at::Tensor by_row(at::Tensor input) const {
@@ -83,8 +103,7 @@ struct split_layer {
                                  " features, but takes all ", whole, " or this rank's ",
                                  weight.size(1), "; split the layer before it in the same units"));
     inputs->forget();
-    // Each term of a sum has the sum's gradient, so autograd need not know of this.
-    const auto output = at::linear(input, weight);
+    const auto output = joined(at::linear(input, weight), group);
     checked_peers(group).all_reduce(output.detach());
     return bias.defined() ? output + bias : output;
   }

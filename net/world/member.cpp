@@ -193,7 +193,7 @@ operation world_member::start_send(const tagged_tensor& message, int to) {
 operation world_member::start_receive(const at::Tensor& into, int from) {
   auto& which = lane_for(lane_kind::receiving, from);
   if (into.defined())
-    tensor_label::of(into);
+    require_writable(into);
   lock_type lock(mutex_);
   return enqueue(which,
                  [this, &which, into] { return tensor_list{receive_now(which, into).tensor}; });
@@ -217,7 +217,7 @@ void world_member::send(const tagged_tensor& message, int to) {
 tagged_tensor world_member::receive(const at::Tensor& into, int from) {
   auto& which = lane_for(lane_kind::receiving, from);
   if (into.defined())
-    tensor_label::of(into);
+    require_writable(into);
   try {
     return perform_in_turn(which, [&] { return receive_now(which, into); });
   } catch (const collective_mismatch& mismatch) {

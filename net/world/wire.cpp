@@ -3,6 +3,7 @@
 #include "net/comm/host_operation.hpp"
 
 #include <ATen/ATen.h>
+#include <ATen/MemoryOverlap.h>
 
 #include <numeric>
 
@@ -35,6 +36,13 @@ tensor_label tensor_label::of(const at::Tensor& tensor) {
   tensor_label label{.type = tensor.scalar_type(), .dims = static_cast<int32_t>(tensor.dim())};
   std::ranges::copy(tensor.sizes(), label.sizes.begin());
   return label;
+}
+
+void require_writable(const at::Tensor& tensor) {
+  tensor_label::of(tensor);
+  if (at::has_internal_overlap(tensor) == at::MemOverlap::Yes)
+    throw input_error("cannot write into a tensor whose elements share memory, as those of an "
+                      "expanded one do; clone it first");
 }
 
 bool tensor_label::fits(const at::Tensor& tensor) const {

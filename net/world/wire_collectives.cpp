@@ -96,6 +96,9 @@ void collective_call::check(int rank, int size) const {
     if (const auto first = tensor_label::of(tensors[0]); !shapes_agree(kind, first, label))
       throw input_error("the parts of all_to_all may differ only in their first size, unlike " +
                         first.text() + " and " + label.text());
+    if (kind == collective_kind::all_reduce ||
+        kind == (rank == root ? collective_kind::reduce : collective_kind::broadcast))
+      require_writable(each);
     if (!reduces(kind))
       continue;
     const auto type = each.scalar_type();

@@ -140,6 +140,7 @@ void bad_input(const world_stage& on) {
   refused([&] { world->start_all_to_all({one}); }, "takes 3 tensors");
   refused([&] { world->all_reduce(one.to(at::kInt), reduce_op::mean); }, "mean of tensors of type");
   refused([&] { world->all_reduce({}); }, "dense");
+  refused([&] { world->start_all_reduce(one.expand({4, -1})); }, "share memory");
   world->formed().wait();
   refused([&] { const seat second(on, "odd", rank, 3); }, "exists already");
 

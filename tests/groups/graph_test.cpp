@@ -2,6 +2,7 @@
 #include "tests/groups/group_lab.hpp"
 #include "tests/groups/tensor_calls.hpp"
 
+#include <csignal>
 #include <random>
 
 namespace troupe::testing {
@@ -187,6 +188,7 @@ BOOST_FIXTURE_TEST_CASE(a_worker_ends_one_execution_before_it_starts_the_next, o
   const auto detour = turns.call(workers[1], "remember", begun);
   const compiled_graph run(turns, {turns.call(workers[0], "count_turns", detour)});
   std::vector<future<ints>> executions;
+  executions.reserve(100);
   for (int index = 0; index < 100; ++index)
     executions.push_back(run.execute_async<ints>(index));
   BOOST_TEST(executions.back().get() == ints{200});
@@ -262,7 +264,10 @@ BOOST_FIXTURE_TEST_CASE(a_cancel_ends_an_execution_and_one_by_force_the_graph, o
     waiting.cancel();
     thrown_by<call_cancelled>([&] { waiting.get(); }, "of the graph");
   }
+  const auto cut_short = run.execute_async(log);
+  wait_for_notes("waiting", 3);
   run.shutdown();
+  thrown_by<call_cancelled>([&] { cut_short.get(); }, "by a shutdown");
   thrown_by<std::logic_error>([&] { run.execute(log); }, "it was shut down");
 
   graph stubborn;
@@ -273,6 +278,19 @@ BOOST_FIXTURE_TEST_CASE(a_cancel_ends_an_execution_and_one_by_force_the_graph, o
   const auto pids = group->execute<int>("pid");
   BOOST_TEST(pids[0] != workers[0].pid());
   BOOST_TEST(pids[1] == workers[1].pid());
+}
+
+BOOST_FIXTURE_TEST_CASE(a_death_stops_the_calls_that_the_survivors_are_in, one_node) {
+  const auto group = started({.workers = 2});
+  const auto workers = group->workers();
+  graph calls;
+  const compiled_graph run(calls, calls.call_together(workers, "wait_for_stop", calls.input()));
+  const auto doomed = run.execute_async(log);
+  wait_for_notes("waiting", 2);
+  ::kill(workers[1].pid(), SIGKILL);
+  thrown_by<worker_lost>([&] { doomed.get(); }, "signal 9");
+  group->replace_workers({1});
+  BOOST_TEST(group->execute<int>("pid")[0] == workers[0].pid());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

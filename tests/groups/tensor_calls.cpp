@@ -2,6 +2,8 @@
 
 #include "examples/graph/crossed_towers.hpp"
 
+#include <torch/csrc/autograd/autograd.h>
+
 #include <csignal>
 
 namespace troupe::testing {
@@ -60,14 +62,19 @@ std::map<std::string, double> compare_split(const std::vector<int64_t>& shape) {
   const auto note = [&](const std::string& name, const at::Tensor& got, const at::Tensor& wanted) {
     errors[name] = got.sizes() == wanted.sizes() ? (got - wanted).abs().max().item<double>() : 1;
   };
-  // Gradients add up over passes.
+  // The second pass is of a gradient penalty, and so goes backward twice. Gradients add up.
+  const auto loss_of = [](int pass, const at::Tensor& output, const at::Tensor& input) {
+    const auto loss = output.square().sum();
+    return pass == 0 ? loss
+                     : torch::autograd::grad({loss}, {input}, {}, true, true)[0].square().mean();
+  };
   for (int pass = 0; pass < 2; ++pass) {
     const auto input = at::randn(shape, at::kDouble).requires_grad_();
     const auto twin = input.detach().clone().requires_grad_();
     const auto output = network->forward(input);
     const auto wanted = plain->forward(twin);
-    output.square().sum().backward();
-    wanted.square().sum().backward();
+    loss_of(pass, output, input).backward();
+    loss_of(pass, wanted, twin).backward();
     note("output", output, wanted);
     note("input's gradient", input.grad(), twin.grad());
   }

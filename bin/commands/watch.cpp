@@ -35,7 +35,9 @@ job_id job_to_show(const std::vector<job_status>& jobs, job_id current) {
 job_id job_after(std::vector<job_status> jobs, job_id current) {
   std::ranges::stable_partition(jobs, [](const job_status& job) { return !has_ended(job.state); });
   auto next = std::ranges::find(jobs, current, &job_status::id);
-  if (next == jobs.end() || ++next == jobs.end())
+  if (next != jobs.end())
+    ++next;
+  if (next == jobs.end())
     next = jobs.begin();
   return next == jobs.end() ? 0 : next->id;
 }

@@ -47,7 +47,7 @@ std::string escaped_within(const std::string& quote, std::string_view text) {
       result += is_plain ? one : '\\' + one;
     else if (one == quote ||
              (quote == "\"" && std::string_view("\\$`!").find(c) != std::string::npos))
-      result += quote + '\\' + one + quote;
+      result.append(quote).append("\\").append(one).append(quote);
     else
       result += one;
   }

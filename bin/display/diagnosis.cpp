@@ -98,6 +98,7 @@ std::optional<remedy> remedy_for(const job_status& job, const command_style& typ
 
 std::vector<std::string> member_flags(const job_status& job) {
   std::vector<std::string> flags;
+  flags.reserve(job.members.size());
   for (const auto& member : job.members)
     flags.push_back(member.state == "silent"              ? "silent"
                     : member.vitals.activity == "unheard" ? "unheard"

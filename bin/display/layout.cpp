@@ -22,7 +22,7 @@ size_t take_character(std::string_view& text) {
 
 bool is_utf8(std::string_view text) {
   return ::utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                              std::ssize(text), nullptr, 0, utf8proc_option_t{}) >= 0;
+                              std::ssize(text), nullptr, 0, UTF8PROC_STABLE) >= 0;
 }
 
 size_t columns_of(std::string_view text) {
@@ -36,7 +36,8 @@ std::string_view first_columns(std::string_view text, size_t columns) {
   size_t taken = 0;
   for (auto rest = text; !rest.empty();) {
     const size_t end = text.size() - rest.size();
-    if ((taken += take_character(rest)) > columns)
+    taken += take_character(rest);
+    if (taken > columns)
       return text.substr(0, end);
   }
   return text;

@@ -10,6 +10,7 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <numeric>
+#include <ranges>
 #include <sstream>
 
 namespace troupe {
@@ -192,11 +193,11 @@ frame rank_rows(const job_status& job, size_t width, size_t room) {
 /// A heading, and the changes, the latest first. A long cause takes more than one row.
 frame change_rows(const std::vector<membership_change>& changes, size_t width) {
   cell_rows cells{{"CHANGE", "STEP", "WORKERS", "COST", "CAUSE"}};
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change)
+  for (const auto& change : changes | std::views::reverse)
     cells.push_back(
-        {fmt::format("{:%H:%M:%S}", fmt::localtime(static_cast<time_t>(change->time.value()))),
-         std::to_string(change->step), std::to_string(change->world_size),
-         fmt::format("{} ms", static_cast<int64_t>(change->cost_ms.value())), change->cause});
+        {fmt::format("{:%H:%M:%S}", fmt::localtime(static_cast<time_t>(change.time.value()))),
+         std::to_string(change.step), std::to_string(change.world_size),
+         fmt::format("{} ms", static_cast<int64_t>(change.cost_ms.value())), change.cause});
   return table_rows(cells, width);
 }
 

@@ -25,12 +25,12 @@ struct tensor_label {
   int64_t tag = 0; ///< Whatever its sender likes.
   at::ScalarType type = at::kByte;
   std::array<int8_t, 3> unused{};
-
-  /// Throws `input_error` for a tensor that cannot take what arrives.
-  void require_writable(const at::Tensor& tensor);
   int32_t dims = 0;
   std::array<int64_t, max_dims> sizes{};
 };
+
+/// Throws `input_error` for a tensor that cannot take what arrives.
+void require_writable(const at::Tensor& tensor);
 
 struct tagged_tensor {
   at::Tensor tensor;

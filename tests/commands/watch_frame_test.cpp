@@ -77,10 +77,11 @@ BOOST_AUTO_TEST_CASE(on_80_by_24_every_part_shows_and_the_ranks_in_trouble_come_
   for (const auto* part :
        {"step 500/1000  loss 2.5000  123,456 samples/s  50 s left", "useful steps 98.0% of 50 s",
         "8 nodes: gpu-0 (8 workers)", "LOSS, steps 1 to 505", "17 ms  cause 15\n",
-        "rank 40 on node gpu-5 takes 2.4 times as long", "none of them flagged",
-        "MEMORY\n63    4000063  gpu-7  silent     500   1.00 ms  80.0 ms  19.0 ms  1.25 GB\n"
-        "40    4000040  gpu-5  slow 2.4x  500   1.00 ms  80.0 ms  19.0 ms  1.25 GB\n0 "})
+        "rank 40 on node gpu-5 takes 2.4 times as long", "none of them flagged"})
     BOOST_TEST(holds(text, part));
+  BOOST_TEST(holds(
+      text, "MEMORY\n63    4000063  gpu-7  silent     500   1.00 ms  80.0 ms  19.0 ms  1.25 GB\n"
+            "40    4000040  gpu-5  slow 2.4x  500   1.00 ms  80.0 ms  19.0 ms  1.25 GB\n0 "));
 }
 
 BOOST_AUTO_TEST_CASE(a_cause_that_is_cut_short_says_so) {

@@ -12,7 +12,10 @@ from bench.events import Events
 from bench.job import JOB_FILE, Job
 from bench.report import Figure, Sample
 
-EXCHANGE = Figure("mlp 256, 2 workers, % of their steps/s with no exchange", over=85)
+EXCHANGE = {
+    2: Figure("mlp 256, 2 workers, % of their steps/s with no exchange", over=85),
+    4: Figure("mlp 256, 4 workers, % of their steps/s with no exchange"),
+}
 
 
 @dataclass(frozen=True)
@@ -75,16 +78,20 @@ def troupe_on_two_nodes(job: Job, folder: Path) -> Iterator[Events]:
         yield events
 
 
-def exchange(folder: Path) -> Sample:
-    steps = 5000
-    with troupe(lasting(Job(2), steps), folder) as events:
-        together = rate(events, 2, steps)
-    # Each goes on after its measured steps, so that the other never has the machine to itself.
-    alone = Job(1, changes={"job.batch": 64, "job.epochs": 1000})
+def share_kept(workers: int, folder: Path) -> float:
+    steps = 8000 // workers
+    folder.mkdir()
+    with troupe(lasting(Job(workers), steps), folder) as events:
+        together = rate(events, workers, steps)
+    # Each goes on after its measured steps, so that no other has the machine to itself.
+    alone = Job(1, changes={"job.batch": 128 // workers, "job.epochs": 1000})
     with ExitStack() as stack:
         jobs = []
-        for name in ("first", "second"):
-            (folder / name).mkdir()
-            jobs.append(stack.enter_context(troupe(alone, folder / name)))
-        apart = mean(rate(each, 1, steps) for each in jobs)
-    return {EXCHANGE: 100 * together / apart}
+        for index in range(workers):
+            (folder / str(index)).mkdir()
+            jobs.append(stack.enter_context(troupe(alone, folder / str(index))))
+        return 100 * together / mean(rate(each, 1, steps) for each in jobs)
+
+
+def exchange(folder: Path) -> Sample:
+    return {figure: share_kept(size, folder / str(size)) for size, figure in EXCHANGE.items()}

@@ -5,8 +5,11 @@
 namespace troupe {
 namespace {
 
-// It bounds the scratch memory, and is large enough to hide a round trip.
-constexpr size_t gloo_chunk_bytes = size_t{4} << 20;
+// It bounds the scratch memory. Each round waits for several threads to wake, so few are best.
+constexpr size_t gloo_chunk_bytes = size_t{16} << 20;
+
+// From here on, two members gain more by sharing the sums than they lose by another round.
+constexpr size_t least_shared_sum_bytes = size_t{4} << 20;
 
 constexpr int signature_tag = 0;
 
@@ -36,7 +39,8 @@ void gloo_collectives::run(const host_operation& operation) {
                 std::as_writable_bytes(std::span(&neighbours_signature_, 1)));
   mesh_.send(peers_.front(), signature_tag, std::as_writable_bytes(std::span(&signature_, 1)));
 
-  const bool split = operation.pays_to_split(size_);
+  const bool split = operation.pays_to_split(size_) ||
+                     (!operation.is_broadcast() && operation.data.size() >= least_shared_sum_bytes);
   const chunks cuts(operation.data, gloo_chunk_bytes, split ? size_ : 1);
   for (size_t index = 0; index < cuts.count() + (split ? 1 : 0); ++index) {
     start_inputs(cuts, index, split);

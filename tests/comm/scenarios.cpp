@@ -85,7 +85,7 @@ void types(const stage& on) {
 // On both sides of where the CPU back ends change method, and of their chunks' ends.
 void lengths(const stage& on) {
   batch work(on);
-  for (const int64_t length : {1, 2, 33, 8192, 8193, 262'144, 262'145, 1'048'576, 2'100'001})
+  for (const int64_t length : {1, 2, 33, 8192, 8193, 262'144, 262'145, 1'048'576, 4'200'001})
     work.all_reduce(length, at::kFloat, reduction::sum);
   work.check();
 }
@@ -96,7 +96,7 @@ void broadcasts(const stage& on) {
     for (const auto type : {at::kBool, at::kShort, at::kComplexDouble})
       for (const int64_t length : {0, 1, 50'021})
         work.broadcast(length, type, root);
-  work.broadcast(1'100'001, at::kLong, on.comm.size() - 1);
+  work.broadcast(2'100'001, at::kLong, on.comm.size() - 1);
   work.check();
 }
 

@@ -118,7 +118,7 @@ std::string job_follower::stall_text(const job_progress& progress, narrator::tim
         job.state == job_state::training && job.history.stalled_seconds.value() > 0;
     stall_ = (job.state == job_state::training && job.reason.empty()) || has_ended(job.state)
                  ? ""
-                 : (stalled ? "stalled" : name_of(job.state)) +
+                 : (stalled ? "stalled at step " + step_text(job.progress) : name_of(job.state)) +
                        (job.reason.empty() ? "" : ": " + job.reason);
   }
   return stall_;

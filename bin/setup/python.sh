@@ -9,7 +9,7 @@ lint_wheels=(ruff==0.14.0 mypy==1.18.2)
 ray_wheels=('ray[train]==2.61.0')
 torchft_wheel=torchft==0.2.0
 # It cannot import the latest of these.
-torchft_needs=(opentelemetry-{sdk,exporter-otlp-proto-http}==1.39.0)
+torchft_needs=(opentelemetry-{sdk,exporter-otlp-proto-http}"==1.39.0")
 
 has_venv() {
   [[ -e $venv/marks/venv ]] && "$venv/bin/python" -c 'import pip' 2>/dev/null

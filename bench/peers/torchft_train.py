@@ -7,6 +7,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+import torch
 import torch.distributed as dist
 import torchft
 from torchft.coordination import LighthouseServer
@@ -15,6 +16,15 @@ from bench.peers.training import Training
 
 # Five heartbeats. The default of 5 s would be most of a recovery.
 SILENCE_MS = 500
+
+
+def average(
+    manager: torchft.Manager, bucket: dist.GradBucket
+) -> torch.futures.Future[torch.Tensor]:
+    manager.allreduce(bucket.buffer()).wait()
+    done: torch.futures.Future[torch.Tensor] = torch.futures.Future()
+    done.set_result(bucket.buffer())
+    return done
 
 
 def replica(job_file: str, out: str, workers: str, rank: str, lighthouse: str) -> None:
@@ -34,6 +44,8 @@ def replica(job_file: str, out: str, workers: str, rank: str, lighthouse: str) -
         replica_id=rank,
         hostname="127.0.0.1",
     )
+    # Its own hook waits in the same way, but then fails an assertion if the exchange has failed.
+    torchft.DistributedDataParallel._comm_hook = staticmethod(average)
     parallel = torchft.DistributedDataParallel(manager, training.model)
     size = 0
     while manager.current_step() < training.steps:

@@ -1,8 +1,8 @@
 include(Cuda)
 
 troupe_library(troupe_comm
-  SOURCES blocking_collectives.cpp communicator.cpp cuda_loader.cpp factory.cpp fold.cpp gloo.cpp
-          gloo_channels.cpp gloo_collectives.cpp gloo_mesh.cpp host_operation.cpp
+  SOURCES blocking_collectives.cpp communicator.cpp cuda_loader.cpp exposed_storage.cpp factory.cpp
+          fold.cpp gloo.cpp gloo_channels.cpp gloo_collectives.cpp gloo_mesh.cpp host_operation.cpp
           memory_handover.cpp shared_board.cpp shared_memory.cpp shared_rings.cpp tiered.cpp
   LINK troupe_posix troupe::torch ${CMAKE_DL_LIBS})
 

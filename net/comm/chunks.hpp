@@ -26,9 +26,13 @@ public:
   byte_span chunk(size_t index) const { return cut(data_, index, lane_ * members_); }
 
   byte_span segment(size_t index, int member) const {
-    const auto whole = chunk(index);
+    return share_of(chunk(index), member, static_cast<int>(members_));
+  }
+
+  /// The segment of `member`, were `whole` one chunk.
+  static byte_span share_of(byte_span whole, int member, int members) {
     return cut(whole, static_cast<size_t>(member),
-               covering(whole, members_ * alignment) * alignment);
+               covering(whole, static_cast<size_t>(members) * alignment) * alignment);
   }
 
 private:

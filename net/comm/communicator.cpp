@@ -58,6 +58,12 @@ void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
   throw_unless_healthy();
 }
 
+void communicator::expose(const at::Tensor& tensor) {
+  invariant(connected_ || size() == 1, "connect comes before any operation");
+  if (tensor.is_cpu() && tensor.numel() > 0)
+    attempt([&] { do_expose(tensor); });
+}
+
 void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
   invariant(connected_ || size() == 1, "connect comes before any operation");
   require_dense(tensor);

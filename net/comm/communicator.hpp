@@ -72,6 +72,11 @@ public:
   /// Returns when all members are connected. Throws as `wait` does.
   void connect(const std::shared_ptr<rendezvous>& keys);
 
+  /// Lets the members of a node reach into the storage of `tensor`, so that its collectives need no
+  /// copies. All expose equally large ones in the same order. The storage may change its address
+  /// now, and may be zeroed both now and by `close`.
+  void expose(const at::Tensor& tensor);
+
   /// Starts to combine `tensor` over all members, in place. All of them get the same bits.
   void start_all_reduce(const at::Tensor& tensor, reduction how = reduction::sum);
 
@@ -118,6 +123,7 @@ protected:
   virtual void do_transfers(std::span<const tensor_transfer> /*transfers*/) {
     throw std::logic_error("only NCCL's communicator has transfers");
   }
+  virtual void do_expose(const at::Tensor& /*tensor*/) {}
   virtual void do_wait() = 0;
   virtual void do_abort() = 0;
   virtual void do_close() = 0;

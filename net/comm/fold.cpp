@@ -65,9 +65,7 @@ template <reduction How, class Stored, class Wide, size_t Count>
   std::array<Stored, Count> result;
   for (size_t i = 0; i < Count; ++i)
     result[i] = narrow<How, Stored>(total[i]);
-  for (auto* target : {task.output, task.copy}) {
-    if (target == nullptr)
-      continue;
+  for (auto* target : task.outputs) {
     auto* stored = reinterpret_cast<Stored*>(target + offset);
     for (size_t i = 0; i < Count; ++i)
       stored[i] = result[i];

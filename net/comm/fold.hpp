@@ -14,8 +14,7 @@ struct fold_task {
   c10::ScalarType type;
   reduction how;
   std::span<const std::byte* const> inputs; ///< Combined from first to last.
-  std::byte* output;                        ///< May be one of the inputs.
-  std::byte* copy;                          ///< A second output, or null.
+  std::span<std::byte* const> outputs;      ///< Each gets the result, and may be an input.
   size_t bytes;
 };
 

@@ -2,6 +2,8 @@
 
 #include "net/comm/fold.hpp"
 
+#include <array>
+
 namespace troupe {
 namespace {
 
@@ -85,7 +87,7 @@ void gloo_collectives::fold_inputs(byte_span own) {
   std::vector<const std::byte*> inputs(size_, own.data());
   for (const int peer : peers_)
     inputs[peer] = scratch_for(peer, own.size()).data();
-  fold({operation_.type, operation_.how, inputs, own.data(), nullptr, own.size()});
+  fold({operation_.type, operation_.how, inputs, std::array{own.data()}, own.size()});
 }
 
 byte_span gloo_collectives::scratch_for(int peer, size_t bytes) {

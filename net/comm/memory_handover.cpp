@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
 #include <poll.h>
@@ -74,7 +76,7 @@ bool peer_is_this_user(int socket) {
 unique_fd make_memory(size_t bytes) {
   unique_fd memory(::memfd_create("troupe-collectives", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(bytes)) != 0 ||
-      ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+      ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
     throw_errno("cannot make " + std::to_string(bytes) + " bytes of shared memory");
   return memory;
 }
@@ -143,9 +145,9 @@ unique_fd share_memory(rendezvous& keys, int rank, int size, size_t bytes, int s
   return rank == 0 ? offer_memory(keys, size - 1, bytes, stop) : take_memory(keys, bytes, stop);
 }
 
-shared_mapping::shared_mapping(int memory, size_t bytes)
-    : base_(static_cast<std::byte*>(
-          ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0))),
+shared_mapping::shared_mapping(int memory, size_t bytes, size_t start)
+    : base_(static_cast<std::byte*>(::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                           memory, static_cast<off_t>(start)))),
       bytes_(bytes) {
   if (base_ == MAP_FAILED)
     throw_errno("cannot map shared memory");
@@ -153,6 +155,16 @@ shared_mapping::shared_mapping(int memory, size_t bytes)
 
 shared_mapping::~shared_mapping() {
   ::munmap(base_, bytes_);
+}
+
+void shared_mapping::make_private() noexcept {
+  // It cannot throw, and going on with memory that others can write would spoil results.
+  if (::mmap(base_, bytes_, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
+    std::perror("troupe: cannot leave shared memory");
+    std::abort();
+  }
+  ::madvise(base_, bytes_, MADV_HUGEPAGE);
 }
 
 } // namespace troupe

@@ -15,12 +15,15 @@ unique_fd share_memory(rendezvous& keys, int rank, int size, size_t bytes, int s
 /// Such memory, mapped.
 class shared_mapping {
 public:
-  shared_mapping(int memory, size_t bytes);
+  shared_mapping(int memory, size_t bytes, size_t start = 0);
   shared_mapping(const shared_mapping&) = delete;
   shared_mapping& operator=(const shared_mapping&) = delete;
   ~shared_mapping();
 
   std::byte* base() const { return base_; }
+
+  /// Puts zeros that no other process sees at the same addresses.
+  void make_private() noexcept;
 
 private:
   std::byte* base_;

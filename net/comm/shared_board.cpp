@@ -12,7 +12,7 @@ struct alignas(shared_line_bytes) shared_board::member_state {
 };
 
 size_t shared_board::header_bytes(int size) {
-  constexpr size_t page_bytes = 4096;
+  constexpr size_t page_bytes = 65536; // The largest, so that the board ends with a page.
   return ((1 + static_cast<size_t>(size)) * shared_line_bytes / page_bytes + 1) * page_bytes;
 }
 

@@ -69,6 +69,8 @@ private:
     await(*neighbours_);
   }
 
+  void do_expose(const at::Tensor& tensor) override { neighbours_->expose(tensor); }
+
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
     // Rounding a node's sum back to float32 would make the total depend on the nodes.
     const bool fixed = how == reduction::fixed_point_sum;

@@ -5,7 +5,7 @@ endif()
 add_executable(comm_rank rank_main.cpp scenarios.cpp world_scenarios.cpp)
 target_link_libraries(comm_rank PRIVATE troupe_world)
 
-troupe_test(comm_lifecycle_test SOURCES lifecycle_test.cpp LINK troupe_comm)
+troupe_test(comm_lifecycle_test SOURCES exposure_test.cpp lifecycle_test.cpp LINK troupe_comm)
 target_compile_definitions(comm_lifecycle_test
   PRIVATE TROUPE_LIBTORCH_CUDA="${TORCH_ROOT}/lib/libtorch_cuda.so")
 

@@ -16,6 +16,9 @@ using boost::unit_test::precondition;
 
 namespace {
 
+bool is_shared_memory(boost::unit_test::test_unit_id) {
+  return back_end() == "shared-memory";
+}
 bool is_gloo(boost::unit_test::test_unit_id) {
   return back_end() == "gloo";
 }
@@ -102,6 +105,15 @@ BOOST_AUTO_TEST_CASE(tensors_of_any_length_are_reduced) {
 
 BOOST_AUTO_TEST_CASE(any_type_is_broadcast_from_any_root) {
   check_scenario("broadcasts", {1, 2, 3});
+}
+
+BOOST_AUTO_TEST_CASE(exposed_tensors_are_reduced_and_broadcast_like_any_other) {
+  check_scenario("exposed", {1, 2, 3, 4});
+}
+
+BOOST_AUTO_TEST_CASE(all_copy_a_tensor_that_one_rank_has_no_room_to_expose,
+                     *precondition(is_shared_memory)) {
+  check_scenario("exposed_past_limit", {2, 3});
 }
 
 BOOST_AUTO_TEST_CASE(all_ranks_get_the_same_bits) {

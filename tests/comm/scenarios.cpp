@@ -1,13 +1,17 @@
 #include "tests/comm/scenarios.hpp"
 
+#include "tests/comm/mappings.hpp"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
+#include <array>
 #include <future>
 #include <map>
+#include <sys/resource.h>
 
 namespace troupe::testing {
 
@@ -22,6 +26,13 @@ at::Tensor placed(const stage& on, const at::Tensor& tensor) {
   return on.on_gpu ? tensor.cuda() : tensor.clone();
 }
 
+/// A copy of a row, in the middle of an exposed storage.
+at::Tensor placed_exposed(const stage& on, const at::Tensor& row) {
+  const auto whole = placed(on, row.new_zeros({row.numel() + 5}));
+  on.comm.expose(whole);
+  return whole.narrow(0, 3, row.numel()).copy_(row);
+}
+
 /// Rank `rank`'s input, which every rank can work out. Its sums are exact in every type.
 at::Tensor input_of(int rank, int64_t length, at::ScalarType type) {
   const auto generator = at::detail::createCPUGenerator(length * 64 + rank);
@@ -33,7 +44,7 @@ at::Tensor input_of(int rank, int64_t length, at::ScalarType type) {
 /// Operations that are all in flight at once, and what each must yield.
 class batch {
 public:
-  explicit batch(const stage& on) : on_(on) {}
+  explicit batch(const stage& on, bool exposed = false) : on_(on), exposed_(exposed) {}
 
   void all_reduce(int64_t length, at::ScalarType type, reduction how) {
     auto wanted = input_of(0, length, type);
@@ -59,10 +70,12 @@ public:
 private:
   at::Tensor add(const at::Tensor& wanted) {
     const auto own = input_of(on_.comm.rank(), wanted.numel(), wanted.scalar_type());
-    return pairs_.emplace_back(placed(on_, own), wanted).first;
+    const auto given = exposed_ ? placed_exposed(on_, own) : placed(on_, own);
+    return pairs_.emplace_back(given, wanted).first;
   }
 
   const stage& on_;
+  bool exposed_;
   std::vector<std::pair<at::Tensor, at::Tensor>> pairs_;
 };
 
@@ -100,6 +113,36 @@ void broadcasts(const stage& on) {
   work.check();
 }
 
+void exposed(const stage& on) {
+  batch work(on, true);
+  for (const int64_t length : {0, 1, 33, 1019, 1020, 300'001}) {
+    for (const auto type : {at::kFloat, at::kBFloat16, at::kLong})
+      for (const auto how : {reduction::sum, reduction::max})
+        work.all_reduce(length, type, how);
+    for (int root = 0; root < on.comm.size(); ++root)
+      work.broadcast(length, at::kShort, root);
+  }
+  work.check();
+  once(on);
+}
+
+void exposed_past_limit(const stage& on) {
+  rlimit usual{};
+  ::getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit low{on.comm.rank() == 1 ? 4096 : usual.rlim_cur, usual.rlim_max};
+  ::setrlimit(RLIMIT_FSIZE, &low);
+  const auto copied = placed_exposed(on, at::full({1000}, 1, at::kInt));
+  ::setrlimit(RLIMIT_FSIZE, &usual);
+  const auto in_place = placed_exposed(on, copied);
+  expect(!is_shared_memory(copied.const_data_ptr()) && is_shared_memory(in_place.const_data_ptr()),
+         "the limit did not apply to the first tensor alone");
+  for (const auto& tensor : {copied, in_place}) {
+    on.comm.start_all_reduce(tensor);
+    on.comm.wait();
+    expect(tensor.eq(on.comm.size()).all().item<bool>(), "a sum is off");
+  }
+}
+
 // Rounding makes these sums depend on the order of their terms.
 void rounding(const stage& on) {
   std::string bytes;
@@ -111,8 +154,11 @@ void rounding(const stage& on) {
     for (int rank = 1; rank < on.comm.size(); ++rank)
       wanted.add_(noise(rank));
     const auto sum = placed(on, noise(on.comm.rank()));
+    const auto in_place = placed_exposed(on, sum);
     on.comm.start_all_reduce(sum);
+    on.comm.start_all_reduce(in_place);
     on.comm.wait();
+    expect(on.on_gpu || in_place.equal(sum), "exposing a tensor changed its sum");
     const auto result = sum.cpu();
     expect(result.to(at::kDouble).allclose(wanted, 0, 1e-5), "a sum is off");
     bytes.append(static_cast<const char*>(result.data_ptr()), result.nbytes());
@@ -135,9 +181,11 @@ void host_tensors(const stage& on) {
 void endless(const stage& on) {
   const int size = on.comm.size();
   const auto small = placed(on, at::full({100}, 0, at::kInt));
-  const auto large = placed(on, at::full({1'500'000}, 0, at::kInt));
+  const auto zeros = at::full({1'500'000}, 0, at::kInt);
+  const std::array both_ways = {placed_exposed(on, zeros), placed(on, zeros)};
   for (int step = 0;; ++step) {
     const int root = step % size;
+    const auto& large = both_ways.at(step % 2);
     small.fill_(step + on.comm.rank());
     large.fill_(step + on.comm.rank());
     on.comm.start_all_reduce(large);
@@ -207,6 +255,8 @@ void play(const std::string& name, const stage& on) {
       {"types", types},
       {"lengths", lengths},
       {"broadcasts", broadcasts},
+      {"exposed", exposed},
+      {"exposed_past_limit", exposed_past_limit},
       {"rounding", rounding},
       {"from_hook", from_hook},
       {"host_tensors", host_tensors},

@@ -136,6 +136,7 @@ private:
   }
 
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
+  void do_expose(const at::Tensor& tensor) override { inner_->expose(tensor); }
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
     inner_->start_all_reduce(tensor, how);
   }

@@ -1,5 +1,7 @@
 #include "model/batch_loader.hpp"
 
+#include "model/kernels.hpp"
+
 #include <ATen/ATen.h>
 
 #include <algorithm>
@@ -15,21 +17,32 @@ at::ScalarType scalar_type_of(element_type type) {
   return types[static_cast<size_t>(type)];
 }
 
-/// The rows keep their stored type until they are on the device, as it is often the narrower one.
-at::Tensor gather_rows(const mapped_array& array, std::span<const int64_t> samples,
-                       at::Device device) {
+/// A new tensor of `samples`, each of whose rows is written by `put(stored bytes, row)`.
+template <class Put>
+at::Tensor make_rows(const mapped_array& array, std::span<const int64_t> samples,
+                     at::TensorOptions options, const Put& put) {
   at::DimVector sizes = {std::ssize(samples)};
   sizes.append(array.sample_shape().begin(), array.sample_shape().end());
-  const auto width = array.sample_size() * static_cast<int64_t>(size_of(array.type()));
-  const auto rows =
-      at::empty(sizes, at::dtype(scalar_type_of(array.type())).pinned_memory(!device.is_cpu()));
-  auto* out = static_cast<char*>(rows.data_ptr());
+  const auto width = static_cast<size_t>(array.sample_size()) * size_of(array.type());
+  auto rows = at::empty(sizes, options);
+  const auto* stored = reinterpret_cast<const uint8_t*>(array.elements());
+  auto* row = static_cast<uint8_t*>(rows.data_ptr());
   // Reading past the end of a file that has been cut would be fatal.
   array.check_unchanged();
   array.prefetch(samples);
-  for (const auto sample : samples)
-    out = std::copy_n(array.elements() + sample * width, width, out);
+  for (const auto sample : samples) {
+    put(std::span(stored + static_cast<size_t>(sample) * width, width), row);
+    row += array.sample_size() * rows.element_size();
+  }
   array.check_unchanged();
+  return rows;
+}
+
+/// The rows keep their stored type until they are on the device, as it is often the narrower one.
+at::Tensor gather_rows(const mapped_array& array, std::span<const int64_t> samples,
+                       at::Device device) {
+  const auto options = at::dtype(scalar_type_of(array.type())).pinned_memory(!device.is_cpu());
+  const auto rows = make_rows(array, samples, options, std::ranges::copy);
   return rows.to(device, rows.scalar_type(), /*non_blocking=*/true);
 }
 
@@ -44,8 +57,13 @@ at::Tensor as_tensor(const mapped_array& array) {
 
 at::Tensor load_inputs(const sample_set& set, std::span<const int64_t> samples,
                        const batch_format& format) {
+  const bool bytes = set.inputs.type() == element_type::u8;
+  if (bytes && format.device.is_cpu() && format.real_type == at::kFloat)
+    return make_rows(set.inputs, samples, at::kFloat, [](auto stored, void* row) {
+      kernels::scale_bytes(stored, static_cast<float*>(row));
+    });
   auto inputs = gather_rows(set.inputs, samples, format.device).to(format.real_type);
-  if (set.inputs.type() == element_type::u8)
+  if (bytes)
     inputs.div_(255);
   return inputs;
 }

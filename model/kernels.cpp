@@ -89,6 +89,13 @@ bool copy_within(std::span<const float> values, double limit, float* copies) {
   });
 }
 
+void scale_bytes(std::span<const uint8_t> bytes, float* scaled) {
+  vectorized([=] {
+    std::ranges::transform(bytes, scaled,
+                           [](uint8_t byte) { return static_cast<float>(byte) / 255; });
+  });
+}
+
 template double sum_of_squares(std::span<const float>);
 template double sum_of_squares(std::span<const double>);
 template bool add_fixed_point(std::span<const float>, double, bool, int64_t*);

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-/// Loops over gradients whose results are the same bits on any x86-64 or ARM processor and with any
+/// Loops over tensors whose results are the same bits on any x86-64 or ARM processor and with any
 /// number of threads, which libtorch's reductions do not promise. `T` is `float` or `double`.
 namespace troupe::kernels {
 
@@ -21,5 +21,8 @@ void from_fixed_point(const int64_t* sums, std::span<T> values);
 
 /// Copies `values`, and returns whether every magnitude is under `limit`.
 bool copy_within(std::span<const float> values, double limit, float* copies);
+
+/// Maps 0 to 255 onto 0 to 1.
+void scale_bytes(std::span<const uint8_t> bytes, float* scaled);
 
 } // namespace troupe::kernels

@@ -1,6 +1,7 @@
 #include "model/kernels.hpp"
 #include "net/comm/fixed_point.hpp"
 
+#include <ATen/ATen.h>
 #include <boost/test/unit_test.hpp>
 
 #include <cmath>
@@ -41,6 +42,13 @@ BOOST_AUTO_TEST_CASE(a_bad_value_is_noticed_wherever_it_stands) {
       BOOST_TEST(std::isfinite(sum_of_squares<float>(values)) == std::isfinite(bad));
     }
   }
+}
+
+BOOST_AUTO_TEST_CASE(every_byte_is_scaled_to_the_bits_that_libtorch_gives) {
+  const auto bytes = at::arange(300).to(at::kByte);
+  const auto scaled = at::empty({300});
+  scale_bytes({bytes.const_data_ptr<uint8_t>(), 300}, scaled.data_ptr<float>());
+  BOOST_TEST(scaled.equal(bytes.to(at::kFloat).div(255)));
 }
 
 BOOST_AUTO_TEST_CASE(a_long_sum_of_squares_keeps_its_precision) {

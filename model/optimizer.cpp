@@ -35,7 +35,8 @@ void update_group(const parameter_group& group, const at::Tensor& gradient,
     std::vector<at::Tensor> pieces;
     pieces.reserve(runs.size());
     for (const auto& run : runs)
-      pieces.push_back(flat.slice(0, run.begin, run.end));
+      pieces.push_back(run.end - run.begin == group.size ? flat
+                                                         : flat.slice(0, run.begin, run.end));
     return pieces;
   };
   if (settings.name == optimizer_kind::sgd) {

@@ -47,9 +47,15 @@ reducer::reducer(const training_state& state, const job_settings& job, int64_t b
     gradients_.push_back(type == group.type ? gradient_sums_.back() : at::zeros_like(group.values));
   }
   losses_ = summation_->losses_in(sums_.back().narrow(0, state.groups().back().size, shards));
+  shard_losses_ = losses_.unbind();
   used_ = sums_.back().slice(0, -slots);
   used_here_ = at::zeros({slots}, at::kByte);
   result_.used.resize(state.slots().size());
+  const auto norms = measures_norm_ ? sums_.size() : 0;
+  report_ = losses_.new_empty({shards + slots + static_cast<int64_t>(norms)}, at::kDouble);
+  std::vector<int64_t> part_sizes = {shards, slots};
+  part_sizes.insert(part_sizes.end(), norms, 1);
+  report_parts_ = report_.split_with_sizes(part_sizes);
 
   std::vector<at::Tensor> parameters;
   for (const auto& slot : state.slots()) {
@@ -110,11 +116,18 @@ std::vector<reducer::bucket> reducer::cut_buckets(const std::vector<at::Tensor>&
 
 // A step overwrites everything but the padding, where an aborted collective may have put junk.
 void reducer::clear() {
+  for (const auto& slot : state_.slots())
+    if (const auto padding = slot.begin + slot.tensor.numel(); padding < slot.end)
+      for (const auto* flat : {&sums_, &gradients_})
+        (*flat)[slot.group].slice(0, padding, slot.end).zero_();
+}
+
+void reducer::expose_to(communicator& world) const {
   for (const auto& sums : sums_)
-    sums.zero_();
+    world.expose(sums);
   if (term_plan_)
     for (const auto& terms : gradients_)
-      terms.zero_();
+      world.expose(terms);
 }
 
 void reducer::begin(communicator& world, bool lone_terms, part_role role) {
@@ -129,7 +142,7 @@ void reducer::begin(communicator& world, bool lone_terms, part_role role) {
   buckets_ = overlaps_ ? &plan.small : &plan.whole;
   if (narrow_plan_ && overlaps_ && world.size() > 1)
     buckets_ = &narrow_plan_->small;
-  report_.reset();
+  report_queued_ = false;
   started_buckets_ = 0;
   failure_ = nullptr;
   for (auto& entry : inlets_)
@@ -140,8 +153,11 @@ void reducer::begin(communicator& world, bool lone_terms, part_role role) {
 void reducer::backward(const at::Tensor& loss, const contribution& part) {
   RECORD_USER_SCOPE("backward");
   part_ = part;
-  shard_loss_ = role_.muted ? muted_loss_ : losses_[part.shard];
-  shard_loss_.add_(loss.detach().reshape({}), part.weight);
+  shard_loss_ = role_.muted ? muted_loss_ : shard_losses_[part.shard];
+  {
+    const at::NoGradGuard no_grad;
+    shard_loss_.add_(loss.dim() == 0 ? loss : loss.reshape({}), part.weight);
+  }
   if (!loss.requires_grad())
     return;
   for (auto& entry : inlets_)
@@ -253,19 +269,20 @@ void reducer::queue_result() {
   for (const auto& each : *buckets_)
     if (each.narrow.defined())
       each.sums.copy_(each.narrow);
-  std::vector<at::Tensor> pieces = {losses_.to(at::kDouble), used_.to(at::kDouble)};
+  report_parts_[0].copy_(losses_);
+  report_parts_[1].copy_(used_);
   for (size_t group = 0; group < sums_.size(); ++group) {
     if (!sends_terms_)
       summation_->finish(gradient_sums_[group], gradients_[group]);
     if (measures_norm_)
-      pieces.push_back(sum_of_squares(gradients_[group]).view({1}));
+      sum_squares_into(report_parts_[2 + group], gradients_[group]);
   }
-  report_ = at::cat(pieces);
+  report_queued_ = true;
 }
 
 const reduced_step& reducer::result() {
   RECORD_USER_SCOPE("norm");
-  if (!report_.defined())
+  if (!report_queued_)
     queue_result();
   const auto report = report_.cpu();
   const auto* losses = report.const_data_ptr<double>();

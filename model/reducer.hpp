@@ -47,6 +47,9 @@ public:
   /// Wipes out what an interrupted exchange has left behind, once its world is closed.
   void clear();
 
+  /// Lets `world` sum the gradients where they lie. They do not outlast its `close`.
+  void expose_to(communicator& world) const;
+
   /// Forgets the last step. `lone_terms` promises that no rank calls `backward` more than once.
   void begin(communicator& world, bool lone_terms, part_role role = {});
 
@@ -115,9 +118,10 @@ private:
   std::vector<at::Tensor> sums_; ///< By group; the last ends with the loss and the used-flags.
   std::vector<at::Tensor> gradient_sums_; ///< The same without that tail.
   std::vector<at::Tensor> gradients_;
-  at::Tensor losses_;    ///< [shards], in the tail.
-  at::Tensor used_;      ///< [slots], in the tail.
-  at::Tensor used_here_; ///< [slots], on the host.
+  at::Tensor losses_;                    ///< [shards], in the tail.
+  std::vector<at::Tensor> shard_losses_; ///< Its elements.
+  at::Tensor used_;                      ///< [slots], in the tail.
+  at::Tensor used_here_;                 ///< [slots], on the host.
   std::vector<inlet> inlets_;
   bucket_plan sum_plan_;
   /// Exact mode's short cut when each rank has one term: the terms travel, in half the bytes of
@@ -125,7 +129,9 @@ private:
   std::optional<bucket_plan> term_plan_;
   std::optional<bucket_plan> narrow_plan_; ///< For `job.wire = bfloat16`.
   std::optional<weight_shortcuts> shortcuts_;
-  at::Tensor report_; ///< Losses, used-flags and squared norms, from `queue_result` to `result`.
+  at::Tensor report_; ///< Losses, used-flags and squared norms, so that one copy fetches all.
+  std::vector<at::Tensor> report_parts_; ///< The losses, the flags, and each group's norm.
+  bool report_queued_ = false;
   reduced_step result_;
 
   communicator* world_ = nullptr;

@@ -92,16 +92,15 @@ void stage_term(const at::Tensor& gradient, double weight, const at::Tensor& ter
     loss.fill_(std::numeric_limits<double>::quiet_NaN());
 }
 
-at::Tensor sum_of_squares(const at::Tensor& flat) {
+void sum_squares_into(const at::Tensor& cell, const at::Tensor& flat) {
+  const auto type = c10::promoteTypes(flat.scalar_type(), at::kFloat);
   if (!flat.is_cpu()) {
-    const auto type = c10::promoteTypes(flat.scalar_type(), at::kFloat);
-    return at::linalg_vector_norm(flat, 2, std::nullopt, false, type).to(at::kDouble).square_();
+    cell.copy_(at::linalg_vector_norm(flat, 2, std::nullopt, false, type)).square_();
+    return;
   }
-  double total = 0;
-  const auto wide = flat.to(c10::promoteTypes(flat.scalar_type(), at::kFloat));
-  with_cpu_span(wide,
-                [&]<class T>(std::span<T> values) { total = kernels::sum_of_squares<T>(values); });
-  return at::scalar_tensor(total, at::kDouble);
+  with_cpu_span(flat.to(type), [&]<class T>(std::span<T> values) {
+    *cell.data_ptr<double>() = kernels::sum_of_squares<T>(values);
+  });
 }
 
 } // namespace troupe

@@ -35,7 +35,7 @@ std::unique_ptr<summation> make_summation(bool exact);
 void stage_term(const at::Tensor& gradient, double weight, const at::Tensor& term,
                 const at::Tensor& loss);
 
-/// The sum of the squares of a contiguous tensor's elements, as one float64 on its device.
-at::Tensor sum_of_squares(const at::Tensor& flat);
+/// Sets `cell`, one float64 on its device, to the sum of the squares of a contiguous tensor.
+void sum_squares_into(const at::Tensor& cell, const at::Tensor& flat);
 
 } // namespace troupe

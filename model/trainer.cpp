@@ -19,6 +19,18 @@ bool one_pass_each(const training_core& core, int ranks) {
   return core.job.shards <= ranks && largest_shard <= core.micro_batch;
 }
 
+void level_states(training_core& self, communicator& world, const sync_plan& plan) {
+  const bool behind = self.held_step() != plan.step;
+  invariant(world.rank() != plan.source || self.state->counters.step == plan.step,
+            "the source has the step that it is said to have");
+  if (behind && world.rank() == plan.source)
+    load_first_weights(self.job, self.files, self.state->state_dict());
+  require_same_identity(world, plan.source, self.identity, self.device, self.lent);
+  transfer_state(world, plan.source, behind, *self.state, self.lent);
+  self.holds = true;
+  self.lent.clear();
+}
+
 } // namespace
 
 trainer::trainer(const trainer_options& options) {
@@ -56,19 +68,10 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
   self.require_parked();
   const c10::DeviceGuard on_device(self.device);
   self.tune(plan);
-  const bool behind = held_step() != plan.step;
-  if (!plan.transfer) {
-    invariant(!behind, "a member that is behind is sent the state");
-    return;
-  }
-  invariant(world.rank() != plan.source || self.state->counters.step == plan.step,
-            "the source has the step that it is said to have");
-  if (behind && world.rank() == plan.source)
-    load_first_weights(self.job, self.files, self.state->state_dict());
-  require_same_identity(world, plan.source, self.identity, self.device, self.lent);
-  transfer_state(world, plan.source, behind, *self.state, self.lent);
-  self.holds = true;
-  self.lent.clear();
+  if (plan.transfer)
+    level_states(self, world, plan);
+  invariant(held_step() == plan.step, "a member that is behind is sent the state");
+  self.sums->expose_to(world);
 }
 
 bool trainer::has_next_step(communicator& world, const std::stop_token& stop) {

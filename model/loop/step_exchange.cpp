@@ -45,8 +45,9 @@ bool step_exchange::average_gradients(communicator& world,
   timed_exchange(world, device_, [&] { world.start_all_reduce(flat); });
   lent_.clear();
 
-  const auto report =
-      at::cat({flat.slice(0, size).to(at::kDouble), sum_of_squares(flat).view({1})});
+  const auto report = flat.new_empty({std::ssize(tail) + 1}, at::kDouble);
+  report.slice(0, 0, -1).copy_(flat.slice(0, size));
+  sum_squares_into(report[-1], flat);
   const auto here = report.cpu();
   const auto* numbers = here.const_data_ptr<double>();
   for (size_t index = 0; index < parameters.size(); ++index) {

@@ -1,7 +1,9 @@
 #include "model/pass_replayer.hpp"
 #include "model/tracing.hpp"
+#include "tests/comm/mappings.hpp"
 #include "tests/model/crew.hpp"
 #include "tests/model/oracle_job.hpp"
+#include "tests/model/watched_communicator.hpp"
 
 #include <torch/nn/modules/linear.h>
 
@@ -99,6 +101,24 @@ BOOST_AUTO_TEST_CASE(a_users_hook_on_such_a_weight_still_sees_and_changes_its_gr
   const auto after = read_safetensors(team[0].export_model());
   BOOST_TEST((after.at("rows.weight") == before.at("rows.weight")));
   BOOST_TEST((after.at("sequences.weight") != before.at("sequences.weight")));
+}
+
+BOOST_AUTO_TEST_CASE(a_node_sums_gradients_where_they_lie_in_every_generation) {
+  for (const auto* exact : {"job.exact=false", "job.exact=true"}) {
+    const crew team(set(exact), 2);
+    for (int generation = 0; generation < 2; ++generation) {
+      std::vector<bool> shared;
+      thread_world world(2, backend::shared_memory, watched_communicator::factory([](auto) {}));
+      team.run(world, [&](trainer& member, communicator& comm) {
+        member.step(comm, {});
+        if (comm.rank() == 0)
+          for (const auto* address : dynamic_cast<watched_communicator&>(comm).reduced_addresses)
+            shared.push_back(is_shared_memory(address));
+      });
+      BOOST_REQUIRE(!shared.empty());
+      BOOST_TEST(shared.back());
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(bfloat16_products_stay_near_float32_and_keep_float32_weights) {

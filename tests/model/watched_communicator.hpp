@@ -28,6 +28,8 @@ public:
 
   bool overlaps() const override { return inner_->overlaps(); }
 
+  std::vector<const void*> reduced_addresses;
+
 private:
   void do_close() override {
     inner_->close();
@@ -37,8 +39,11 @@ private:
 
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
 
+  void do_expose(const at::Tensor& tensor) override { inner_->expose(tensor); }
+
   void do_all_reduce(const at::Tensor& tensor, reduction how) override {
     watch_("all_reduce");
+    reduced_addresses.push_back(tensor.const_data_ptr());
     unfinished_.push_back(tensor);
     inner_->start_all_reduce(tensor, how);
   }

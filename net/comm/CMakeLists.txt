@@ -6,8 +6,9 @@ troupe_library(troupe_comm
           memory_handover.cpp shared_board.cpp shared_memory.cpp shared_rings.cpp tiered.cpp
   LINK troupe_posix troupe::torch ${CMAKE_DL_LIBS})
 
-# At -O2 GCC neither unrolls the tiles nor keeps them in registers.
-set_source_files_properties(fold.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# At -O2 GCC neither unrolls the tiles nor keeps them in registers. With built-ins it makes their
+# stores a memcpy through the stack, which takes twice as long.
+set_source_files_properties(fold.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-builtin")
 
 set_source_files_properties(cuda_loader.cpp PROPERTIES
   COMPILE_DEFINITIONS "TROUPE_CUDA_LEFT_OUT=\"${troupe_cuda_left_out}\"")

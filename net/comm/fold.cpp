@@ -74,8 +74,9 @@ template <reduction How, class Stored, class Wide, size_t Count>
 
 template <reduction How, class Stored, class Wide>
 [[gnu::always_inline]] inline void fold_tiles(const fold_task& task) {
-  // A tile's totals stay in registers while every input is added to them.
-  constexpr size_t count = 128 / sizeof(Wide);
+  // A tile's totals stay in registers while every input is added to them. GCC unrolls a loop of 16
+  // whole, and then leaves the fixed-point arithmetic without vectors.
+  constexpr size_t count = 256 / sizeof(Wide);
   constexpr size_t tile_bytes = count * sizeof(Stored);
   size_t offset = 0;
   for (; offset + tile_bytes <= task.bytes; offset += tile_bytes)

@@ -29,7 +29,6 @@ at::Tensor make_rows(const mapped_array& array, std::span<const int64_t> samples
   auto* row = static_cast<uint8_t*>(rows.data_ptr());
   // Reading past the end of a file that has been cut would be fatal.
   array.check_unchanged();
-  array.prefetch(samples);
   for (const auto sample : samples) {
     put(std::span(stored + static_cast<size_t>(sample) * width, width), row);
     row += array.sample_size() * rows.element_size();

@@ -98,11 +98,11 @@ training_core::training_core(const trainer_options& options, at::Device home)
   else if (is_given(built.train))
     fixed.emplace(built.train, "train", job);
   else
-    fixed.emplace(source_of(files->train, format), "train", job);
+    fixed.emplace(files->train, format, "train", job);
   if (is_given(built.test))
     held_out.emplace(built.test, "test", job);
   else if (files && files->test)
-    held_out.emplace(source_of(*files->test, format), "test", job);
+    held_out.emplace(*files->test, format, "test", job);
   total_steps = job_length(job, {fixed ? fixed->steps_per_epoch() : 0, stream.has_value()});
   if (job.cuda_graph && stream)
     throw input_error("job.cuda-graph cannot apply to a model that reads a stream");
@@ -266,6 +266,8 @@ void training_core::learn(index_range positions, contribution share, const work_
 void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
   if (stream)
     return learn(stream->own_positions(), {}, scope);
+  if (const auto next = state->counters.step + 1; next < total_steps)
+    fixed->announce(next, piece_of({0, fixed->batch_size(next)}, sharer.index, sharer.count));
   const index_range whole = {0, batch_size()};
   if (!job.exact)
     return learn(piece_of(whole, sharer.index, sharer.count), {}, scope);

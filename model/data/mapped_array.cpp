@@ -75,6 +75,10 @@ std::string mapped_array::identity() const {
   return fmt::format("{} values with CRC {:08x}", fmt::join(shape(), " x "), header_.checksum);
 }
 
+bool mapped_array::is_on_disk() const {
+  return (source_ ? source_ : decoded_)->on_disk;
+}
+
 void mapped_array::prefetch(std::span<const int64_t> samples) const {
   const auto& file = source_ ? *source_ : *decoded_;
   if (!file.on_disk)

@@ -48,6 +48,9 @@ public:
   /// Equal for two files with the same content, however each was stored.
   std::string identity() const;
 
+  /// Whether reading a sample may have to wait for a disk.
+  bool is_on_disk() const;
+
   /// Has the disk fetch all of `samples` at once, rather than page by page as they are touched.
   void prefetch(std::span<const int64_t> samples) const;
 

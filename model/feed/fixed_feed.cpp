@@ -3,9 +3,11 @@
 #include "config/text.hpp"
 #include "model/feed/rows.hpp"
 #include "model/runtime.hpp"
+#include "net/step_meter.hpp"
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace troupe {
@@ -17,6 +19,23 @@ constexpr uint64_t source_stream = 1;
 uint64_t seed_of_samples(uint64_t seed, int64_t step, int64_t position) {
   return mix_seed(
       {seed, static_cast<uint64_t>(step), static_cast<uint64_t>(position), source_stream});
+}
+
+indexed_source source_of(const sample_set& set, const batch_format& format) {
+  return {set.inputs.samples(), [&set, format](const at::Tensor& indices) {
+            const std::span samples(indices.const_data_ptr<int64_t>(),
+                                    static_cast<size_t>(indices.numel()));
+            tensor_map rows{{"inputs", load_inputs(set, samples, format)}};
+            if (set.labels)
+              rows["targets"] = load_targets(set, samples, format);
+            return rows;
+          }};
+}
+
+void prefetch(const sample_set& set, std::span<const int64_t> samples) {
+  set.inputs.prefetch(samples);
+  if (set.labels)
+    set.labels->prefetch(samples);
 }
 
 } // namespace
@@ -39,6 +58,22 @@ fixed_feed::fixed_feed(source samples, const std::string& role, const job_settin
     order_.emplace(size_, job.batch, job.seed, job.shuffle);
 }
 
+fixed_feed::fixed_feed(const sample_set& set, const batch_format& format, const std::string& role,
+                       const job_settings& job)
+    : fixed_feed(source_of(set, format), role, job) {
+  if (set.inputs.is_on_disk() || (set.labels && set.labels->is_on_disk()))
+    on_disk_ = &set;
+}
+
+void fixed_feed::announce(int64_t step, index_range positions) {
+  if (on_disk_ == nullptr || !order_)
+    return;
+  const timed_as loading(activity::data);
+  order_->select(step, positions, indices_);
+  prefetch(*on_disk_, indices_);
+  announced_.at(step % 2) = {step, positions};
+}
+
 tensor_map fixed_feed::for_step(int64_t step, index_range positions) {
   if (!order_)
     return compute(step, positions);
@@ -55,6 +90,12 @@ tensor_map fixed_feed::in_order(index_range range) {
 }
 
 tensor_map fixed_feed::fetch(int64_t step, index_range positions) {
+  const auto covers = [&](const auto& known) {
+    const auto& [its_step, range] = known;
+    return its_step == step && range.begin <= positions.begin && positions.end <= range.end;
+  };
+  if (on_disk_ != nullptr && std::ranges::none_of(announced_, covers))
+    prefetch(*on_disk_, indices_);
   const random_stream stream(seed_of_samples(seed_, step, positions.begin), at::kCPU);
   auto rows = std::get<indexed_source>(samples_).get(at::tensor(indices_, at::kLong));
   if (const auto count = count_rows(rows, origin_); count != positions.size())
@@ -90,17 +131,6 @@ tensor_map fixed_feed::compute(int64_t step, index_range positions) const {
   for (const auto& [name, column] : columns)
     rows[name] = at::stack(column);
   return rows;
-}
-
-indexed_source source_of(const sample_set& set, const batch_format& format) {
-  return {set.inputs.samples(), [&set, format](const at::Tensor& indices) {
-            const std::span samples(indices.const_data_ptr<int64_t>(),
-                                    static_cast<size_t>(indices.numel()));
-            tensor_map rows{{"inputs", load_inputs(set, samples, format)}};
-            if (set.labels)
-              rows["targets"] = load_targets(set, samples, format);
-            return rows;
-          }};
 }
 
 std::string describe_source(const source& samples) {

@@ -5,6 +5,7 @@
 #include "model/data/sample_order.hpp"
 #include "troupe/source.hpp"
 
+#include <array>
 #include <optional>
 
 namespace troupe {
@@ -14,6 +15,10 @@ class fixed_feed {
 public:
   /// `role` is `train` or `test`. Throws `input_error`.
   fixed_feed(source samples, const std::string& role, const job_settings& job);
+
+  /// The rows of a job's files, as "inputs" and "targets". `set` must outlive this.
+  fixed_feed(const sample_set& set, const batch_format& format, const std::string& role,
+             const job_settings& job);
 
   /// How many there are; 0 for a function that is trained on.
   int64_t size() const { return size_; }
@@ -25,6 +30,9 @@ public:
 
   /// The samples at `positions` of the global batch of `step`.
   tensor_map for_step(int64_t step, index_range positions);
+
+  /// Has the disk read those samples in the background, if they are in a job's files.
+  void announce(int64_t step, index_range positions);
 
   /// Consecutive samples, for scoring.
   tensor_map in_order(index_range range);
@@ -40,10 +48,9 @@ private:
   int64_t size_ = 0;
   std::optional<sample_order> order_;
   std::vector<int64_t> indices_;
+  const sample_set* on_disk_ = nullptr;
+  std::array<std::pair<int64_t, index_range>, 2> announced_; ///< For even steps, and for odd.
 };
-
-/// The rows of a job's files, as "inputs" and "targets". `set` must outlive the result.
-indexed_source source_of(const sample_set& set, const batch_format& format);
 
 /// The kind and size of a source, for a job's identity.
 std::string describe_source(const source& samples);

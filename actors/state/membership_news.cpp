@@ -169,6 +169,10 @@ void membership::seated_report(member& from, const member_report& report) {
   const bool was_unconfirmed = std::exchange(from.unconfirmed, false);
   if (was_unconfirmed && !trains)
     end_generation(describe(from) + " reconnected");
+  // It may only lack the memory for that, which is no reason to stop those that have the state.
+  if (!report.failure.empty() && !report.bad_input && report.step == no_step && !from.holder() &&
+      count(&member::holder) > 0)
+    return evict(from, "could not take over the state: " + report.failure, true);
   // The first weights are read only once it is known whose state starts the job.
   if (report.bad_input && phase_ == phase::forming && count(&member::holder) == 0)
     stop({job_state::failed, report.failure, true});

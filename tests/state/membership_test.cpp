@@ -122,6 +122,29 @@ BOOST_AUTO_TEST_CASE(growth_waits_for_all_newcomers_and_not_for_one_that_died) {
   BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "form 1,2,3,4,6 at 8 from 1");
 }
 
+BOOST_AUTO_TEST_CASE(a_newcomer_that_throws_is_evicted_only_until_it_has_the_state) {
+  const auto newcomer_throws_at = [&](worker_id worker, int64_t step) {
+    join(worker);
+    orders();
+    all({1, 2, 3}, stage::fenced, 8);
+    all({1, 2, 3}, stage::parked, 8);
+    job.reported({.worker = worker,
+                  .generation = job.generation(),
+                  .at = stage::broken,
+                  .step = step,
+                  .failure = "no memory"});
+    return orders();
+  };
+  job.scale(4);
+  BOOST_TEST(newcomer_throws_at(4, no_step) == "fence 1; fence 2; fence 3; fence 4; kill 4");
+  all({1, 2, 3}, stage::fenced, 8);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "form 1,2,3 at 8");
+  all({1, 2, 3}, stage::training, 8);
+  BOOST_TEST(!job.stopping());
+  newcomer_throws_at(5, 8);
+  BOOST_TEST(job.stopping());
+}
+
 BOOST_AUTO_TEST_CASE(the_last_holders_are_given_up_only_after_the_holder_timeout) {
   for (const worker_id worker : {1, 2, 3})
     job.set_silent(worker, true);

@@ -97,6 +97,7 @@ void compute_thread::prepare(trainer_options options) {
   options.warn = [this](const std::string& message) { tell_.warned(message); };
   enqueue([this, options = std::move(options)] {
     mismatch_at_.reset();
+    export_failed_ = false;
     job_ = options.job;
     guarded(options.stop, [&] {
       require_cuda();
@@ -246,9 +247,14 @@ void compute_thread::export_checkpoint() {
   try {
     tell_.exported(file_kind::checkpoint, held_step(),
                    std::make_shared<const std::string>(learner_->export_state()));
+    export_failed_ = false;
   } catch (const std::exception& error) {
     // Lacking the memory for a copy is no reason to stop training.
-    std::fprintf(stderr, "no checkpoint was taken: %s\n", error.what());
+    const auto message = "no checkpoint was taken at step " + std::to_string(held_step()) +
+                         ", as a worker could not copy the state: " + headline(error);
+    std::fprintf(stderr, "%s\n", message.c_str());
+    if (!std::exchange(export_failed_, true))
+      tell_.warned(message);
   }
 }
 

@@ -85,6 +85,7 @@ private:
   learner* learner_ = nullptr; ///< While `serve` runs.
   bool releasing_ = false;
   std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
+  bool export_failed_ = false;         ///< Of failures in a row, only the first gets a notice.
   job_settings job_;
 };
 

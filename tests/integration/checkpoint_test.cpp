@@ -140,6 +140,21 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_that_cannot_be_written_warns_and_training_goes
   BOOST_TEST(fs::exists(must_run({"checkpoint", job.id})));
 }
 
+BOOST_AUTO_TEST_CASE(checkpoints_that_lack_memory_warn_once_and_training_goes_on) {
+  start_nodes(1);
+  order("no-large-memory");
+  auto job = submit({{"job.workers", "1"},
+                     {"job.model", "mlp"},
+                     {"model.hidden", "8192"},
+                     {"job.checkpoint-every", "2"}});
+  job.events.next("step", [](const json& event) { return event["step"] >= 7; });
+  lift("no-large-memory");
+  BOOST_TEST(job.events.next("checkpoint")["step"] >= 8);
+  const auto notices = job.events.all("notice");
+  BOOST_REQUIRE(notices.size() == 1U);
+  BOOST_TEST(contains(notices[0]["message"], "no checkpoint was taken at step 2"));
+}
+
 BOOST_AUTO_TEST_CASE(a_cancel_keeps_the_finished_steps) {
   start_nodes(1);
   auto job = submit({{"job.workers", "2"}, {"job.cancel-grace", "1min"}});

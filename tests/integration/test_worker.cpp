@@ -163,6 +163,20 @@ std::shared_ptr<communicator> make_wrapped(const communicator_options& options) 
 
 } // namespace troupe::testing
 
+// Tensors do not come from here, but the copy for a checkpoint does.
+void* operator new(size_t bytes) {
+  constexpr size_t large = size_t{1} << 20;
+  void* memory =
+      bytes >= large && troupe::testing::standing("no-large-memory") ? nullptr : std::malloc(bytes);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
 int main(int argc, char** argv) {
   using namespace troupe;
   using namespace troupe::testing;

@@ -15,10 +15,11 @@ int perform_command_line(int argc, char** argv, const std::string& program) {
       ::open("/dev/null", O_RDWR);
 
   // Blocked rather than ignored, since workers start with a clean mask but inherit what is ignored.
-  sigset_t broken_pipe;
-  ::sigemptyset(&broken_pipe);
-  ::sigaddset(&broken_pipe, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+  sigset_t failed_writes;
+  ::sigemptyset(&failed_writes);
+  ::sigaddset(&failed_writes, SIGPIPE);
+  ::sigaddset(&failed_writes, SIGXFSZ);
+  ::pthread_sigmask(SIG_BLOCK, &failed_writes, nullptr);
 
   session context;
   context.program = program;

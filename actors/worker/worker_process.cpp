@@ -19,6 +19,7 @@ void handle_signals() {
   leave.sa_flags = SA_RESTART;
   ::sigaction(SIGTERM, &leave, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN); // `ulimit -f` limits shared memory too.
 }
 
 } // namespace

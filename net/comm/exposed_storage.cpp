@@ -21,9 +21,10 @@ size_t whole_pages(size_t bytes) {
 
 // Unlike ftruncate, this never shortens what a faster member has extended.
 std::shared_ptr<shared_mapping> claim(int memory, size_t start, size_t bytes) {
-  // Going past this limit would end the process.
-  if (rlimit files{}; ::getrlimit(RLIMIT_FSIZE, &files) == 0 && start + bytes > files.rlim_cur)
-    throw std::system_error(std::make_error_code(std::errc::file_too_large));
+  // The other members' storages would take up room that a checkpoint may need later.
+  if (rlimit addresses{};
+      ::getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
+    throw std::system_error(std::make_error_code(std::errc::not_enough_memory));
   while (::fallocate(memory, 0, static_cast<off_t>(start), static_cast<off_t>(bytes)) != 0)
     if (errno != EINTR)
       throw_errno("cannot extend shared memory");

@@ -9,6 +9,7 @@
 #include <ATen/ops/randn.h>
 
 #include <array>
+#include <csignal>
 #include <future>
 #include <map>
 #include <sys/resource.h>
@@ -127,16 +128,22 @@ void exposed(const stage& on) {
 }
 
 void exposed_past_limit(const stage& on) {
-  rlimit usual{};
-  ::getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit low{on.comm.rank() == 1 ? 4096 : usual.rlim_cur, usual.rlim_max};
-  ::setrlimit(RLIMIT_FSIZE, &low);
-  const auto copied = placed_exposed(on, at::full({1000}, 1, at::kInt));
-  ::setrlimit(RLIMIT_FSIZE, &usual);
-  const auto in_place = placed_exposed(on, copied);
-  expect(!is_shared_memory(copied.const_data_ptr()) && is_shared_memory(in_place.const_data_ptr()),
-         "the limit did not apply to the first tensor alone");
-  for (const auto& tensor : {copied, in_place}) {
+  std::signal(SIGXFSZ, SIG_IGN); // As a worker does.
+  const auto ones = at::full({1000}, 1, at::kInt);
+  const auto under = [&](auto resource, rlim_t most) {
+    rlimit usual{};
+    ::getrlimit(resource, &usual);
+    const rlimit low{on.comm.rank() == 1 ? most : usual.rlim_cur, usual.rlim_max};
+    ::setrlimit(resource, &low);
+    auto tensor = placed_exposed(on, ones);
+    ::setrlimit(resource, &usual);
+    expect(!is_shared_memory(tensor.const_data_ptr()), "a limit did not apply");
+    return tensor;
+  };
+  const std::array tensors = {under(RLIMIT_FSIZE, 4096), under(RLIMIT_AS, rlim_t{1} << 60),
+                              placed_exposed(on, ones)};
+  expect(is_shared_memory(tensors.back().const_data_ptr()), "a limit outlasted its time");
+  for (const auto& tensor : tensors) {
     on.comm.start_all_reduce(tensor);
     on.comm.wait();
     expect(tensor.eq(on.comm.size()).all().item<bool>(), "a sum is off");

@@ -21,10 +21,11 @@ size_t whole_pages(size_t bytes) {
 
 // Unlike ftruncate, this never shortens what a faster member has extended.
 std::shared_ptr<shared_mapping> claim(int memory, size_t start, size_t bytes) {
-  // The other members' storages would take up room that a checkpoint may need later.
-  if (rlimit addresses{};
-      ::getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
-    throw std::system_error(std::make_error_code(std::errc::not_enough_memory));
+  // Under the first, the others' storages take up room that a checkpoint may need. Under the
+  // second, there may be no room left to make this one private again.
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA})
+    if (rlimit most{}; ::getrlimit(resource, &most) == 0 && most.rlim_cur != RLIM_INFINITY)
+      throw std::system_error(std::make_error_code(std::errc::not_enough_memory));
   while (::fallocate(memory, 0, static_cast<off_t>(start), static_cast<off_t>(bytes)) != 0)
     if (errno != EINTR)
       throw_errno("cannot extend shared memory");

@@ -141,7 +141,7 @@ void exposed_past_limit(const stage& on) {
     return tensor;
   };
   const std::array tensors = {under(RLIMIT_FSIZE, 4096), under(RLIMIT_AS, rlim_t{1} << 60),
-                              placed_exposed(on, ones)};
+                              under(RLIMIT_DATA, rlim_t{1} << 60), placed_exposed(on, ones)};
   expect(is_shared_memory(tensors.back().const_data_ptr()), "a limit outlasted its time");
   for (const auto& tensor : tensors) {
     on.comm.start_all_reduce(tensor);

@@ -130,10 +130,12 @@ void exposed(const stage& on) {
 void exposed_past_limit(const stage& on) {
   std::signal(SIGXFSZ, SIG_IGN); // As a worker does.
   const auto ones = at::full({1000}, 1, at::kInt);
+  // A limit on files applies only to a call that extends one, as the last rank's always does.
+  const bool limited = on.comm.rank() == on.comm.size() - 1;
   const auto under = [&](auto resource, rlim_t most) {
     rlimit usual{};
     ::getrlimit(resource, &usual);
-    const rlimit low{on.comm.rank() == 1 ? most : usual.rlim_cur, usual.rlim_max};
+    const rlimit low{limited ? most : usual.rlim_cur, usual.rlim_max};
     ::setrlimit(resource, &low);
     auto tensor = placed_exposed(on, ones);
     ::setrlimit(resource, &usual);

@@ -3,8 +3,8 @@ troupe_library(troupe_state
     state/membership_forming.cpp state/membership_news.cpp state/membership_parts.cpp
     state/membership_regroup.cpp state/membership_staffing.cpp state/membership_status.cpp
     state/mesh_layout.cpp
-    state/output_store.cpp state/participant.cpp state/pool.cpp state/pool_groups.cpp
-    state/ranking.cpp state/script_layout.cpp
+    state/output_store.cpp state/participant.cpp state/pool.cpp state/pool_gpus.cpp
+    state/pool_groups.cpp state/ranking.cpp state/script_layout.cpp
   LINK troupe_config)
 
 troupe_library(troupe_disk

@@ -5,6 +5,7 @@
 #include "model/learner.hpp"
 #include "model/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
+#include "net/comm/link_check.hpp"
 
 #include <condition_variable>
 #include <mutex>
@@ -82,6 +83,10 @@ void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
     keys->get("id");
 }
 
+std::optional<communication_error> communicator::poll_failure() {
+  return do_poll_failure();
+}
+
 void communicator::fence() {
   fenced_ = true;
 }
@@ -97,6 +102,14 @@ std::shared_ptr<communicator> make_communicator(const communicator_options& opti
 }
 
 void load_cuda(const std::filesystem::path& /*module*/) {}
+
+std::optional<gpu_fault> find_gpu_fault(int /*device*/) {
+  return std::nullopt;
+}
+
+void check_links(const communicator_options& /*own*/, const std::vector<int>& /*unit_starts*/,
+                 const std::shared_ptr<rendezvous>& /*keys*/, const std::stop_token& /*aborted*/,
+                 std::chrono::milliseconds /*patience*/) {}
 
 std::vector<trace_span> trace_of(const std::string& /*name*/, const std::function<void()>& work) {
   work();

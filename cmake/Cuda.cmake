@@ -58,8 +58,8 @@ function(troupe_find_cuda problem)
     string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
     list(JOIN numbers "." nccl_version)
   endif()
-  if(nccl_version VERSION_LESS 2.26)
-    set(${problem} "NCCL 2.26 or later was not found: install it, or name it in NCCL_ROOT,"
+  if(nccl_version VERSION_LESS 2.27)
+    set(${problem} "NCCL 2.27 or later was not found: install it, or name it in NCCL_ROOT,"
       PARENT_SCOPE)
     return()
   endif()

@@ -5,6 +5,9 @@
 namespace troupe {
 namespace {
 
+/// The most elements of one tensor in a fused update. CUDA's SGD has counted them in 32 bits.
+constexpr int64_t longest_update_run = int64_t{1} << 30;
+
 /// Neighbouring parameters that have had equally many updates, and so can be one tensor.
 struct update_run {
   int64_t begin = 0;
@@ -20,10 +23,12 @@ std::vector<update_run> count_updates(training_state& state, size_t group,
     if (slot.group != group || !used[index])
       continue;
     const auto updates = ++state.counters.updates[index];
-    if (!runs.empty() && runs.back().end == slot.begin && runs.back().updates == updates)
-      runs.back().end = slot.end;
-    else if (slot.end > slot.begin)
-      runs.push_back({slot.begin, slot.end, updates});
+    for (auto next = slot.begin; next < slot.end; next = runs.back().end) {
+      if (runs.empty() || runs.back().end != next || runs.back().updates != updates ||
+          next - runs.back().begin == longest_update_run)
+        runs.push_back({next, next, updates});
+      runs.back().end = std::min(slot.end, runs.back().begin + longest_update_run);
+    }
   }
   return runs;
 }

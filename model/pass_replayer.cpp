@@ -9,7 +9,7 @@ namespace troupe {
 pass_replayer::outcome pass_replayer::run(const batch& input, double weight,
                                           const std::function<void(const batch&)>& pass) {
   // Libraries choose their kernels and make their handles in the first passes, which cannot be
-  // recorded. It also keeps an epoch's short last batch from costing a recording.
+  // recorded. It also keeps an epoch's short last batch from being recorded.
   constexpr int plain_passes = 3;
   pattern seen{.weight = weight};
   for (const auto& [name, tensor] : input.tensors)

@@ -18,6 +18,9 @@ public:
   /// Does the work of `pass` on `input`, unless it declines. `weight` is a constant of the pass.
   outcome run(const batch& input, double weight, const std::function<void(const batch&)>& pass);
 
+  /// Call it before a plain pass, whose activations may not fit beside those of the recording.
+  void drop_recording() { graph_.reset(); }
+
 private:
   /// All that a recording takes for granted.
   struct pattern {

@@ -280,6 +280,10 @@ void reducer::queue_result() {
   report_queued_ = true;
 }
 
+void reducer::share_result() const {
+  world_->start_broadcast(report_, 0);
+}
+
 const reduced_step& reducer::result() {
   RECORD_USER_SCOPE("norm");
   if (!report_queued_)

@@ -67,6 +67,10 @@ public:
   /// Queues what `result` needs of a GPU, whose stream must follow the exchange. It is optional.
   void queue_result();
 
+  /// After `queue_result`, starts to give all members rank 0's. GPUs of different models round a
+  /// norm differently, and members that clipped by their own would drift apart.
+  void share_result() const;
+
   /// Waits for the device, once.
   const reduced_step& result();
 

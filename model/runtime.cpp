@@ -1,5 +1,7 @@
 #include "model/runtime.hpp"
 
+#include "net/comm/cuda_loader.hpp"
+
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
@@ -26,7 +28,7 @@ void seed_generator(c10::Device device, uint64_t seed) {
 
 c10::Device device_at(int index) {
   return index < 0 ? c10::Device(at::kCPU)
-                   : c10::Device(at::kCUDA, static_cast<c10::DeviceIndex>(index));
+                   : c10::Device(gpu_type(), static_cast<c10::DeviceIndex>(index));
 }
 
 void tune_for_training(int threads, bool repeatable_cuda) {
@@ -41,14 +43,18 @@ void tune_for_training(int threads, bool repeatable_cuda) {
   context.setFlushDenormal(true);
   if (at::get_num_threads() != threads)
     at::set_num_threads(threads);
-  if (context.deterministicAlgorithms() != repeatable_cuda)
-    context.setDeterministicAlgorithms(repeatable_cuda, /*warn_only=*/true);
+  // If it is only to warn, attention keeps a backward kernel that is not deterministic.
+  context.setDeterministicAlgorithms(repeatable_cuda, /*warn_only=*/false);
 }
 
 void release_free_memory(c10::Device device) {
+  release_gpu_cache(device);
+  ::malloc_trim(0);
+}
+
+void release_gpu_cache(c10::Device device) {
   if (!device.is_cpu())
     at::accelerator::emptyCache();
-  ::malloc_trim(0);
 }
 
 at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device) {

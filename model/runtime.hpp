@@ -18,6 +18,10 @@ void tune_for_training(int threads, bool repeatable_cuda);
 /// Gives freed memory back to the system, which `tune_for_training` stops the allocator from doing.
 void release_free_memory(c10::Device device);
 
+/// Frees what libtorch has cached on a GPU, which neither NCCL nor a recording could use. It waits
+/// for the device.
+void release_gpu_cache(c10::Device device);
+
 /// A long-lived row of zeros that every step sweeps over. On the CPU it asks for huge pages.
 at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device);
 

@@ -9,8 +9,31 @@
 namespace troupe {
 namespace {
 
-/// A level member has to take part in the broadcast; this is all the memory that it costs there.
+/// All the memory that a transfer costs on a member's device.
 constexpr int64_t transfer_chunk_bytes = int64_t{64} << 20;
+
+/// What it takes to put a state's tensors back as they are now. It is kept on the host, since a GPU
+/// may have no room for a second copy.
+class state_backup {
+public:
+  explicit state_backup(const training_state& state) : block_(state.block()) {
+    // Until the first step, all that the optimizer keeps is zero.
+    for (const auto& [name, tensor] : state.contents())
+      if (state.counters.step > 0 || name.starts_with("model."))
+        copies_.emplace_back(tensor, tensor.to(at::kCPU, tensor.scalar_type(),
+                                               /*non_blocking=*/false, /*copy=*/true));
+  }
+
+  void restore() const {
+    block_.zero_();
+    for (const auto& [tensor, copy] : copies_)
+      tensor.copy_(copy);
+  }
+
+private:
+  at::Tensor block_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> copies_;
+};
 
 } // namespace
 
@@ -73,18 +96,27 @@ void transfer_state(communicator& world, int source, bool behind, training_state
 
   const auto size = block.numel();
   const bool sends = world.rank() == source;
-  const auto spare_size = behind ? size : std::min(size, transfer_chunk_bytes);
-  const auto memory = sends ? block : lent.add(at::empty({spare_size}, block.options()));
-  for (int64_t done = 0; done < size; done += transfer_chunk_bytes) {
-    const auto length = std::min(transfer_chunk_bytes, size - done);
-    world.start_broadcast(lent.add(memory.narrow(0, sends || behind ? done : 0, length)), source);
-    world.wait();
+  const auto backup = behind && !sends ? std::optional<state_backup>(state) : std::nullopt;
+  const auto chunk =
+      lent.add(at::empty({sends ? 0 : std::min(size, transfer_chunk_bytes)}, block.options()));
+  try {
+    for (int64_t done = 0; done < size; done += transfer_chunk_bytes) {
+      const auto place = block.slice(0, done, done + transfer_chunk_bytes);
+      const auto carrier = lent.add(sends ? place : chunk.narrow(0, 0, place.numel()));
+      world.start_broadcast(carrier, source);
+      world.wait();
+      if (backup)
+        place.copy_(carrier);
+    }
+  } catch (...) {
+    if (backup)
+      backup->restore();
+    throw;
   }
-  if (sends || !behind)
+  if (!backup)
     return;
 
   at::from_blob(numbers.data(), {std::ssize(numbers)}, at::kLong).copy_(shared_numbers);
-  block.copy_(memory);
   const auto slots = counters.updates.size();
   std::copy_n(numbers.begin(), slots, counters.updates.begin());
   counters.step = numbers[slots];

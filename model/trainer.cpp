@@ -102,6 +102,8 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
   timed_exchange(world, self.device, start, [&] {
     if (!self.device.is_cpu())
       self.sums->queue_result();
+    if (!self.device.is_cpu() && self.job.optimizer.clip > 0)
+      self.sums->share_result();
     if (world.overlaps())
       self.load_ahead(sharer, scope);
   });

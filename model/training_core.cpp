@@ -107,7 +107,10 @@ training_core::training_core(const trainer_options& options, at::Device home)
   if (job.cuda_graph && stream)
     throw input_error("job.cuda-graph cannot apply to a model that reads a stream");
   if (job.cuda_graph && !device.is_cpu())
-    replayer_.emplace(make_cuda_graph);
+    replayer_.emplace([this] {
+      release_gpu_cache(device);
+      return make_cuda_graph();
+    });
 }
 
 void training_core::tune(const sync_plan& plan) const {
@@ -207,6 +210,8 @@ void training_core::require_loss(const model_output& output) {
 
 model_output training_core::forward(const batch& input, index_range range,
                                     const work_scope& scope) {
+  if (replayer_)
+    replayer_->drop_recording();
   model_output output;
   run_user(seed_for(range, input.training), scope, [&] { output = built.forward(input); });
   require_loss(output);
@@ -367,6 +372,7 @@ void training_core::park() {
   }
   ahead_.reset();
   lent.clear();
+  release_gpu_cache(device);
 }
 
 void training_core::require_parked() const {

@@ -106,7 +106,9 @@ const fs::path& installation_root() {
 }
 
 fs::path cuda_module_file() {
-  return installation_root() / "lib/libtroupe_cuda.so";
+  const char* named = std::getenv(cuda_module_variable);
+  return named != nullptr && *named != '\0' ? fs::absolute(named)
+                                            : installation_root() / "lib/libtroupe_cuda.so";
 }
 
 process_spec worker_program_process(const std::string& program) {

@@ -18,6 +18,9 @@ const std::filesystem::path& own_library();
 /// The folder above that file's.
 const std::filesystem::path& installation_root();
 
+/// Names a file to load in place of the installation's CUDA module.
+inline constexpr const char* cuda_module_variable = "TROUPE_CUDA_MODULE";
+
 /// It may be missing.
 std::filesystem::path cuda_module_file();
 

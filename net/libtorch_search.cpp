@@ -34,16 +34,6 @@ std::string libtorch_version(const fs::path& root) {
                              : "of an unknown version (its include folder is missing)";
 }
 
-fs::path loaded_libtorch() {
-  void* library = ::dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr)
-    return {};
-  link_map* object = nullptr;
-  const bool known = ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0;
-  ::dlclose(library);
-  return known ? fs::absolute(object->l_name).parent_path().parent_path() : fs::path();
-}
-
 fs::path libtorch_of_python() {
   // Importing torch takes seconds. A folder called torch in the working directory is not meant.
   constexpr const char* script = R"(import importlib.util, os, sys
@@ -62,6 +52,16 @@ sys.stdout.buffer.write(b"\n" + os.fsencode(root)))";
 }
 
 } // namespace
+
+fs::path loaded_libtorch() {
+  void* library = ::dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr)
+    return {};
+  link_map* object = nullptr;
+  const bool known = ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0;
+  ::dlclose(library);
+  return known ? fs::absolute(object->l_name).parent_path().parent_path() : fs::path();
+}
 
 fs::path find_libtorch(const libtorch_record& built) {
   const auto describe = [](const fs::path& root, const std::string& version) {

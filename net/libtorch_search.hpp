@@ -12,6 +12,9 @@ struct libtorch_record {
   std::filesystem::path root;
 };
 
+/// The folder of the libtorch that this process has loaded; empty if it has none.
+std::filesystem::path loaded_libtorch();
+
 /// The folder that has `lib/libtorch_cpu.so` of the recorded version: `TORCH_ROOT` if that is set,
 /// else the first among the one that this process has loaded, that of the Python on `PATH`, and the
 /// recorded one. Throws `input_error`, with what it found and what to install.

@@ -68,6 +68,7 @@ node_setup::node_setup(const agent_options& options, const notice_sink& notice)
   for (const int index : offered) {
     offer_.gpus.push_back(index);
     gpu_ids_.push_back(ids.contains(index) ? ids[index] : std::to_string(index));
+    offer_.mig = offer_.mig || gpu_ids_.back().starts_with("MIG-");
   }
 }
 
@@ -118,7 +119,6 @@ process_spec node_setup::worker_process(worker_identity identity, const worker_k
   }
   spec.environment["TROUPE_HOME"] = troupe_home();
   identity.group = kind.group;
-  // A job's worker sees all, since CUDA reads this once and a warm worker may be given another GPU.
   const auto visible = show_gpus(identity, kind);
   if (kind.cuda) {
     identity.cuda_module = cuda_module_;

@@ -2,6 +2,7 @@
 
 #include "actors/calls/procedures.hpp"
 #include "actors/worker/program_id.hpp"
+#include "model/runtime.hpp"
 
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
@@ -42,6 +43,7 @@ call_outcome call_runner::run(const frame& work, const std::shared_ptr<joined_wo
   } catch (...) {
     failure.bytes = share("something that is not a std::exception");
   }
+  halt_if_gpu_spoilt();
   if (!began_)
     failure.kind = signal_kind::refused;
   else if (world_)
@@ -59,6 +61,7 @@ call_outcome call_runner::run(const frame& work, graph_part& part, const std::st
     result.bytes = out.take();
     return result;
   };
+  call_outcome outcome;
   try {
     if (static_cast<signal_kind>(work.kind) == signal_kind::compile) {
       for (const auto& step : part.program().steps)
@@ -68,12 +71,20 @@ call_outcome call_runner::run(const frame& work, graph_part& part, const std::st
     }
     graph_ = &part;
     const auto afterwards = c10::make_scope_exit([this] { graph_ = nullptr; });
-    return part.execute(read_execution(work.bytes).second, call, stop);
+    outcome = part.execute(read_execution(work.bytes).second, call, stop);
   } catch (const world_error& error) {
-    return {signal_kind::interrupted, share(error.what())};
+    outcome = {signal_kind::interrupted, share(error.what())};
   } catch (const std::exception& error) {
-    return {signal_kind::threw, share(headline(error))};
+    outcome = {signal_kind::threw, share(headline(error))};
   }
+  if (outcome.kind != signal_kind::returned)
+    halt_if_gpu_spoilt();
+  return outcome;
+}
+
+void call_runner::halt_if_gpu_spoilt() const {
+  for (const int device : assigned_.devices)
+    compute_.halt_if_spoilt(device);
 }
 
 collectives& call_runner::process_group() const {
@@ -134,7 +145,7 @@ worker_ranks this_worker::ranks() {
 std::vector<at::Device> this_worker::gpus() {
   std::vector<at::Device> all;
   for (const int index : running_worker().assigned().devices)
-    all.emplace_back(at::kCUDA, static_cast<at::DeviceIndex>(index));
+    all.push_back(device_at(index));
   return all;
 }
 

@@ -25,6 +25,7 @@ public:
   void require_cuda() const { compute_.require_cuda(); }
 
 private:
+  void halt_if_gpu_spoilt() const;
   shared_bytes perform(const frame& work, const std::shared_ptr<joined_world>& joining);
   shared_bytes invoke(const frame& work);
 

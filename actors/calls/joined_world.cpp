@@ -1,6 +1,7 @@
 #include "actors/calls/joined_world.hpp"
 
 #include "config/text.hpp"
+#include "model/runtime.hpp"
 #include "net/host_probe.hpp"
 #include "net/tcp.hpp"
 
@@ -49,9 +50,7 @@ joined_world::joined_world(const world_order& order, const std::string& address,
                                 .device = order.device,
                                 .spare_cores = order.host_threads <= probe_cpus()})),
       operations_(std::in_place, *world_,
-                  order.kind == backend::nccl
-                      ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(order.device))
-                      : at::Device(at::kCPU)) {}
+                  device_at(order.kind == backend::nccl ? order.device : -1)) {}
 
 void joined_world::connect() {
   attempt("forming", [&] {

@@ -67,7 +67,7 @@ detail::member_options own_member_options(const world_options& given) {
     options.device = *given.device;
   else if (worker.group != 0)
     options.device = this_worker::device();
-  if (options.device.is_cuda()) {
+  if (options.device.type() == gpu_type()) {
     load_cuda(cuda_module_file());
     options.device.set_index(std::max<at::DeviceIndex>(options.device.index(), 0));
   } else if (canonical_name(given.backend) == name_of(backend::nccl)) {

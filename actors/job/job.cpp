@@ -52,6 +52,13 @@ job::behavior_type job::make_behavior() {
       [this](const worker_granted& message) { on(message); },
       [this](const workers_lacking& message) {
         members_.lacking(message.reason);
+        if (message.for_good)
+          members_.stop({job_state::failed, "no GPU is left for it: " + message.reason});
+        settle_soon();
+      },
+      [this](const gpu_spoilt& message) {
+        members_.gpu_spoilt(message.worker, message.gpu, message.step, message.fault);
+        unlink(message.worker);
         settle_soon();
       },
       [this](const job_notice& notice) {
@@ -232,10 +239,12 @@ void job::carry_out(const effect::form& what) {
     tell(given.place.worker, std::move(given));
   }
   events_->ranked(status(), what.reason, step);
+  if (!what.orders.front().link_check.empty())
+    events_->notice("NCCL has failed twice in a row, so the workers check their links");
 }
 
 void job::carry_out(const effect::want& what) {
-  send(setup_.supervisor, workers_wanted{setup_.record.id, what.total});
+  send(setup_.supervisor, workers_wanted{setup_.record.id, what.total, what.size});
 }
 
 void job::carry_out(const effect::give_back& what) {
@@ -245,7 +254,8 @@ void job::carry_out(const effect::give_back& what) {
 
 void job::carry_out(const effect::kill& what) {
   unlink(what.worker);
-  send(setup_.supervisor, worker_evicted{what.worker, what.replace, what.node_fault});
+  send(setup_.supervisor,
+       worker_evicted{what.worker, what.replace, what.node_fault, what.gpu_fault});
 }
 
 void job::carry_out(const effect::lost& what) {

@@ -10,8 +10,9 @@ void job::on(const worker_granted& message) {
   workers_[terms.worker] = {.terms = terms};
   const bool shares = !terms.gpus.empty() && terms.gpu_share == 0;
   if (shares && events_ && !std::exchange(told_of_sharing_, true))
-    events_->notice("there are more workers than free GPUs, so they share them: that is correct "
-                    "but slow; job.workers = auto gives each its own");
+    events_->notice(
+        "the job asks for more workers than the cluster has GPUs, so they share them: "
+        "that is slow, and NCCL does not support it; job.workers = auto gives each its own");
   members_.granted(terms);
   settle_soon();
 }

@@ -23,6 +23,7 @@ struct form {
 /// Asks for workers until `total` have been granted since the machine was made.
 struct want {
   int64_t total = 0;
+  int size = 0; ///< How many the job is to have.
 };
 
 /// Returns an idle worker to the cluster.
@@ -34,6 +35,7 @@ struct kill {
   worker_id worker = 0;
   bool replace = false;   ///< Whether the cluster should warm another in its place.
   std::string node_fault; ///< Set if a replacement on the same node would fare no better.
+  std::string gpu_fault;  ///< The same for its GPU.
 };
 
 struct lost {

@@ -19,7 +19,8 @@ struct worker_kind {
   bool operator==(const worker_kind&) const = default;
 };
 
-/// A worker lent to a job or a group, with what is reserved for it.
+/// A worker lent to a job or a group, with what is reserved for it. A worker that has used a GPU
+/// keeps `gpus` and `device` while it is idle, since its CUDA context lives there.
 struct lease {
   worker_id worker = 0;
   worker_kind kind;

@@ -3,6 +3,7 @@
 #include "actors/state/effects.hpp"
 #include "actors/state/failure_budget.hpp"
 #include "actors/state/membership_record.hpp"
+#include "net/gpu_fault.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -48,6 +49,8 @@ public:
   void online(worker_id worker, int pid);
   void set_silent(worker_id worker, bool silent);
   void gone(worker_id worker, const std::string& cause);
+  /// The worker is being killed, since its GPU failed while it held `step`.
+  void gpu_spoilt(worker_id worker, int gpu, int64_t step, const gpu_fault& fault);
   /// The worker cannot work for this job, for lack of data on its node, say.
   void unfit(worker_id worker, const std::string& why, bool bad_input);
   /// The worker must be replaced without losing its state.
@@ -95,6 +98,8 @@ public:
 private:
   enum class phase { between, forming, training, fencing, parking, ended };
   enum class standing { starting, preparing, ready, seated, released, dying };
+  /// What is kept from getting an evicted worker's replacement.
+  enum class culprit { none, node, gpu };
 
   struct member {
     lease terms;
@@ -137,7 +142,7 @@ private:
   void trim_surplus();
   void ask_for_workers();
   void release(member& who);
-  void evict(member& who, const std::string& cause, bool blame_node = false);
+  void evict(member& who, const std::string& cause, culprit blamed = culprit::none);
   void lose(member& who, const std::string& cause);
   void forget(worker_id worker);
   bool may_evict(const member& who) const;
@@ -150,6 +155,7 @@ private:
   void enter(phase next, std::optional<order_kind> given);
   void evict_laggards();
   void judge_generation();
+  std::vector<int> units_to_check() const;
   bool newcomers_gathered() const;
 
   // membership_forming.cpp
@@ -230,6 +236,10 @@ private:
   duration patience_until_{};             ///< Until then nobody is evicted for silence.
   std::optional<duration> unheard_since_; ///< Since when no holder has answered.
   bool paused_ = false;
+  /// The step and the generation in which a GPU last failed in a way that the model may have
+  /// caused.
+  std::pair<int64_t, int64_t> spoilt_in_{no_step, 0};
+  bool save_before_training_ = false;
 
   bool has_checkpoint_;
   int64_t checkpoint_step_ = no_step;

@@ -16,6 +16,11 @@ void membership::choose_next_generation() {
       count([](const member& each) { return each.holder() && each.silent; }) == 0;
   if (holders_heard && !secure_leaving_state())
     return;
+  if (holders_heard && save_before_training_) {
+    if (top_step() > 0 && !checkpoint_secured(top_step()))
+      return;
+    save_before_training_ = false;
+  }
   const auto ready = select([](const member& each) {
     return each.is == standing::ready && each.staying() && !each.silent;
   });
@@ -44,7 +49,8 @@ void membership::wind_up() {
     checkpoint_before_end_ = false;
     if (checkpoint_step_ < std::max(top, step_) && step_ > 0)
       end_ = {job_state::failed,
-              "it was terminated, and no checkpoint of its last step was written"};
+              (end_->state == job_state::failed ? end_->reason : "it was terminated") +
+                  ", and no checkpoint of its last step was written"};
   } else if (end_->state == job_state::cancelled && top > 0 &&
              now_ - phase_since_ < rules_.cancel_grace && !checkpoint_secured(top)) {
     return; // A plain cancel keeps the finished steps too, as long as that is quick.
@@ -191,6 +197,9 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   }
   if (node_starts.size() == ranks_.size())
     node_starts.clear();
+  const auto link_check = units_to_check();
+  if (!link_check.empty())
+    accusations_.clear(); // The check knows better.
   effect::form plan{regroup_.reason, {}};
   for (const auto id : ranks_) {
     auto& who = members_.at(id);
@@ -204,7 +213,8 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
                            .step = step_,
                            .transfer = !level,
                            .train = train,
-                           .node_starts = node_starts});
+                           .node_starts = node_starts,
+                           .link_check = link_check});
   }
   if (split())
     seat_parts(plan.orders);

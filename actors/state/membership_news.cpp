@@ -108,13 +108,33 @@ void membership::gone(worker_id worker, const std::string& cause) {
   }
 }
 
+void membership::gpu_spoilt(worker_id worker, int gpu, int64_t step, const gpu_fault& fault) {
+  const auto cause = fmt::format("lost GPU {}: {}", gpu, fault.message);
+  if (const auto* who = find(worker); who != nullptr && who->active()) {
+    const bool doubtful = fault.blame == gpu_fault::source::unclear && step != no_step;
+    const bool again = doubtful && spoilt_in_.first == step && spoilt_in_.second < generation_;
+    if (again || fault.blame == gpu_fault::source::program) {
+      stop({job_state::failed,
+            fmt::format("the model {}: {} {} (logs/worker-{}.log)",
+                        again ? "spoilt a GPU twice in one step" : "failed on a GPU",
+                        describe(*who), cause, worker)},
+           true);
+    } else if (doubtful) {
+      // If the step is to blame, it may take all the other holders with it when it is run again.
+      spoilt_in_ = {step, generation_};
+      save_before_training_ = true;
+    }
+  }
+  gone(worker, cause);
+}
+
 void membership::unfit(worker_id worker, const std::string& why, bool bad_input) {
   auto* who = find(worker);
   if (who == nullptr || !who->active() || who->holder())
     return;
   // One bad node must not end a job that the others can carry.
   if (count(&member::holder) > 0)
-    evict(*who, "could not prepare: " + why, true);
+    evict(*who, "could not prepare: " + why, culprit::node);
   else if (bad_input)
     stop({job_state::failed, why, true});
   else
@@ -172,7 +192,7 @@ void membership::seated_report(member& from, const member_report& report) {
   // It may only lack the memory for that, which is no reason to stop those that have the state.
   if (!report.failure.empty() && !report.bad_input && report.step == no_step && !from.holder() &&
       count(&member::holder) > 0)
-    return evict(from, "could not take over the state: " + report.failure, true);
+    return evict(from, "could not take over the state: " + report.failure, culprit::node);
   // The first weights are read only once it is known whose state starts the job.
   if (report.bad_input && phase_ == phase::forming && count(&member::holder) == 0)
     stop({job_state::failed, report.failure, true});

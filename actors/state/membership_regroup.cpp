@@ -135,10 +135,13 @@ void membership::evict_laggards() {
   const bool cancelling = end_ && !checkpoint_before_end_;
   const bool stalled = !regroup_.stalled_in.empty();
   const auto grace = std::max(rules_.cancel_grace, least_answer_time);
+  const auto stall_grace = backend_ == backend::nccl
+                               ? std::max<duration>(grace, nccl_abort_patience + least_answer_time)
+                               : grace;
   // A compute thread notices the end only between operations, which can take as long as a step.
   const auto allowed = cancelling                 ? grace
                        : phase_ == phase::fencing ? rules_.silence_timeout
-                       : stalled                  ? grace
+                       : stalled                  ? stall_grace
                                                   : rules_.step_timeout;
   const bool overdue = now_ - phase_since_ >= allowed;
   for (const auto id : std::vector(awaited_.begin(), awaited_.end())) {
@@ -172,13 +175,30 @@ void membership::judge_generation() {
   const auto worst = std::ranges::max(suspects, {}, [&](worker_id id) {
     return std::tuple(accusations_[id], !members_.at(id).holder(), id);
   });
+  const bool accused = accusations_[worst] > 0;
   accusations_.clear();
   // A node's workers share its links, and finding them out one by one would stall the job for long.
   const auto node = members_.at(worst).terms.node;
   const bool whole_node = hold_state([&](const member& each) { return each.terms.node != node; });
+  const auto blamed = whole_node                             ? culprit::node
+                      : accused && backend_ == backend::nccl ? culprit::gpu
+                                                             : culprit::none;
   for (const auto id : suspects)
     if (auto& who = members_.at(id); id == worst || (whole_node && who.terms.node == node))
-      evict(who, "could not be reached by its peers: " + regroup_.problem, whole_node);
+      evict(who, "could not be reached by its peers: " + regroup_.problem, blamed);
+}
+
+/// NCCL's errors name no peer, so the last try before an eviction checks the links: those of each
+/// node, or on one node those of each rank.
+std::vector<int> membership::units_to_check() const {
+  if (backend_ != backend::nccl || fruitless_ + 1 < most_fruitless_generations)
+    return {};
+  std::vector<int> starts;
+  for (const auto id : ranks_)
+    if (const auto& place = members_.at(id).place;
+        place.local_rank == 0 || place.local_world_size == place.world_size)
+      starts.push_back(place.rank);
+  return starts;
 }
 
 } // namespace troupe

@@ -73,20 +73,24 @@ void membership::trim_surplus() {
   auto staying = select([](const member& each) { return each.staying(); });
   std::map<std::string, int> load;
   std::map<int, int> twins;
+  std::map<std::pair<std::string, std::vector<int>>, int> gpu_load;
   const auto tally = [&](worker_id id, int change) {
-    load[members_.at(id).terms.node] += change;
-    twins[members_.at(id).part] += change;
+    const auto& who = members_.at(id);
+    load[who.terms.node] += change;
+    twins[who.part] += change;
+    gpu_load[{who.terms.node, who.terms.gpus}] += who.terms.gpus.empty() ? 0 : change;
   };
   for (const auto id : staying)
     tally(id, 1);
-  // Newcomers go before holders, and the parts and the nodes stay even.
+  // Newcomers go before holders, and the parts, the GPUs and the nodes stay even.
   const auto dispensable = [&](worker_id id) {
     const auto& who = members_.at(id);
     const double crowd =
         who.part == no_part ? 0
                             : (twins[who.part] - 1.0) / rules_.parts[static_cast<size_t>(who.part)];
     return std::tuple(!who.holder(), crowd, who.is != standing::seated, who.silent,
-                      load[who.terms.node], who.place.rank, id);
+                      gpu_load[{who.terms.node, who.terms.gpus}], load[who.terms.node],
+                      who.place.rank, id);
   };
   for (; surplus > 0; --surplus) {
     const auto chosen = std::ranges::max_element(staying, {}, dispensable);
@@ -102,7 +106,7 @@ void membership::ask_for_workers() {
   if (total == granted_)
     shortage_.clear();
   if (total != asked_)
-    effects_.emplace_back(effect::want{total});
+    effects_.emplace_back(effect::want{total, wanted_});
   asked_ = total;
 }
 
@@ -117,12 +121,15 @@ void membership::release(member& who) {
   send(who, order_kind::release);
 }
 
-void membership::evict(member& who, const std::string& cause, bool blame_node) {
+void membership::evict(member& who, const std::string& cause, culprit blamed) {
   const auto id = who.id();
   const bool answered = !who.silent;
   lose(who, cause);
+  const auto fault_if = [&](culprit kind) {
+    return blamed == kind ? "a worker there " + cause : "";
+  };
   effects_.emplace_back(
-      effect::kill{id, end_ && answered, blame_node ? "a worker there " + cause : ""});
+      effect::kill{id, end_ && answered, fault_if(culprit::node), fault_if(culprit::gpu)});
   // A cancel returns only when its workers are really dead.
   if (end_ && answered) {
     set_standing(who, standing::dying);

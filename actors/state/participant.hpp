@@ -35,10 +35,10 @@ public:
   /// The answer to an order from `job`, which may be one that this worker has left.
   member_report report_to(job_id job) const;
 
-private:
   /// Whether it has a communicator that is not fenced.
   bool running() const;
 
+private:
   member_report state_;
 };
 

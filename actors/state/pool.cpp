@@ -40,7 +40,7 @@ void pool::remove_node(const std::string& node) {
 
 demand pool::demand_of(const job_settings& job) const {
   const bool declined = job.gpus == 0;
-  const bool any = open_gpus() > 0;
+  const bool any = offered_gpus() > 0;
   if (job.device == device_kind::cuda && (declined || !any))
     throw input_error(fmt::format("job.device is cuda, but {}; set job.device to auto or cpu",
                                   declined ? "job.gpus is 0" : "no node has a usable GPU"));
@@ -48,8 +48,7 @@ demand pool::demand_of(const job_settings& job) const {
   return {.program = job.program,
           .cuda = cuda,
           .cpus = job.cpus,
-          .gpus = job.gpus.value_or(cuda ? whole : 0),
-          .may_share_gpu = cuda && !job.gpus};
+          .gpus = job.gpus.value_or(cuda ? whole : 0)};
 }
 
 int pool::automatic_size(const demand& needs) const {
@@ -57,7 +56,7 @@ int pool::automatic_size(const demand& needs) const {
     throw input_error("job.workers is auto, but no node has joined; start an agent first");
   const auto size =
       needs.gpus > 0
-          ? open_gpus() * whole / std::max(needs.gpus, whole)
+          ? working_gpus() * whole / std::max(needs.gpus, whole)
           : std::ranges::count_if(nodes_, [](const auto& each) { return each.second.open; });
   return static_cast<int>(std::clamp<int64_t>(size, 1, max_workers));
 }
@@ -77,40 +76,32 @@ std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs
               .cpus = needs.cpus,
               .node_cpus = host.offer.cpus,
               .resources = needs.resources};
-  if (needs.gpus == 0)
-    return terms;
-
-  auto by_load = host.offer.gpus;
-  std::ranges::stable_sort(by_load, {}, [&](int gpu) { return amount_in(host.gpu_workers, gpu); });
-  const auto count = static_cast<size_t>(std::max<milli>(needs.gpus / whole, 1));
-  for (const int gpu : by_load)
-    if (terms.gpus.size() < count && amount_in(host.used_gpus, gpu) + terms.gpu_share <= whole)
-      terms.gpus.push_back(gpu);
-  if (terms.gpus.size() < count) {
-    if (!needs.may_share_gpu || by_load.empty())
-      return {};
-    terms.gpus = {by_load.front()};
-    terms.gpu_share = 0;
-  }
-  std::ranges::sort(terms.gpus);
-  if (needs.cuda) {
-    const auto& all = host.offer.gpus;
-    terms.device = static_cast<int>(std::ranges::find(all, terms.gpus.front()) - all.begin());
-    terms.kind.own_host_id = std::ranges::any_of(host.workers, [&](const auto& each) {
-      const auto& taken = each.second.terms.gpus;
-      return each.second.job == job && !taken.empty() && taken.front() == terms.gpus.front();
-    });
-  }
+  if (needs.gpus > 0 && !choose_gpus(host, job, needs, terms))
+    return {};
   return terms;
 }
 
-const pool::worker* pool::warm_worker(const node& host, const worker_kind& kind) {
+/// An idle worker that could serve in place of a new one with these terms.
+const pool::worker* pool::warm_worker(const node& host, const lease& terms) {
   if (amount_in(host.job_workers, 0) == 0)
     return nullptr;
-  for (const auto& [id, each] : host.workers)
-    if (each.job == 0 && !each.retiring && each.terms.kind == kind)
+  auto wanted = terms.kind;
+  for (const auto& [id, each] : host.workers) {
+    wanted.visible_gpus = each.terms.kind.visible_gpus; // It does not matter what else it sees.
+    if (each.job == 0 && !each.retiring && each.terms.kind == wanted &&
+        (!wanted.cuda || each.terms.gpus == terms.gpus))
       return &each;
+  }
   return nullptr;
+}
+
+lease pool::idle_terms(const lease& lent) {
+  return {.worker = lent.worker,
+          .kind = lent.kind,
+          .node = lent.node,
+          .address = lent.address,
+          .gpus = lent.kind.cuda ? lent.gpus : std::vector<int>(),
+          .device = lent.device};
 }
 
 std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
@@ -120,13 +111,18 @@ std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
     auto terms = fit(host, job, needs);
     if (!terms)
       continue;
-    const auto* warm = warm_worker(host, terms->kind);
+    const auto* warm = warm_worker(host, *terms);
     const bool doubles_up = !terms->gpus.empty() && terms->gpu_share == 0;
     const std::tuple cost(doubles_up ? amount_in(host.gpu_workers, terms->gpus.front()) : 0,
                           amount_in(host.job_workers, job), warm == nullptr);
     if (best && cost >= best_cost)
       continue;
-    terms->worker = warm != nullptr ? warm->terms.worker : next_worker_;
+    terms->worker = next_worker_;
+    if (warm != nullptr) {
+      terms->worker = warm->terms.worker;
+      terms->kind = warm->terms.kind;
+      terms->device = warm->terms.device;
+    }
     best = grant{*terms, warm == nullptr};
     best_cost = cost;
   }
@@ -156,8 +152,12 @@ std::optional<lease> pool::add_idle(const lease& like) {
   const auto host = nodes_.find(like.node);
   if (host == nodes_.end() || !host->second.open)
     return {};
-  lease terms{
-      .worker = next_worker_, .kind = like.kind, .node = like.node, .address = like.address};
+  auto terms = idle_terms(like);
+  terms.worker = next_worker_;
+  if (!std::ranges::all_of(terms.gpus, [&](int gpu) { return may_use(host->second, gpu, 0); }))
+    return {};
+  if (terms.kind.cuda)
+    show_usable_gpus(host->second, 0, terms);
   insert({terms});
   return terms;
 }
@@ -172,10 +172,8 @@ void pool::restore(job_id job, const lease& terms) {
 
 void pool::give_back(worker_id id) {
   const auto lent = *find(id);
-  const auto& old = lent.terms;
   remove(id);
-  insert({.terms = {.worker = id, .kind = old.kind, .node = old.node, .address = old.address},
-          .retiring = lent.retiring});
+  insert({.terms = idle_terms(lent.terms), .retiring = lent.retiring});
 }
 
 void pool::retire(worker_id id) {
@@ -204,8 +202,11 @@ void pool::insert(const worker& added) {
 void pool::account(node& host, const worker& lent, int sign) {
   host.used_cpus += sign * lent.terms.cpus;
   for (const int gpu : lent.terms.gpus) {
+    if (lent.job == 0)
+      break;
     host.used_gpus[gpu] += sign * lent.terms.gpu_share;
     host.gpu_workers[gpu] += sign;
+    host.gpu_sharers[gpu] += lent.terms.gpu_share == 0 ? sign : 0;
   }
   for (const auto& [name, amount] : lent.terms.resources)
     host.used_resources[name] += sign * amount;
@@ -239,13 +240,6 @@ bool pool::has_open_node() const {
   return std::ranges::any_of(nodes_, [](const auto& each) { return each.second.open; });
 }
 
-int pool::open_gpus() const {
-  size_t count = 0;
-  for (const auto& [name, host] : nodes_)
-    count += host.open ? host.offer.gpus.size() : 0;
-  return static_cast<int>(count);
-}
-
 std::vector<node_status> pool::status() const {
   std::vector<node_status> all;
   for (const auto& [name, host] : nodes_) {
@@ -257,8 +251,11 @@ std::vector<node_status> pool::status() const {
                      .resources = host.offer.resources,
                      .busy_workers =
                          static_cast<int>(host.workers.size()) - amount_in(host.job_workers, 0)};
-    for (const int gpu : host.offer.gpus)
-      next.free_gpus += whole - amount_in(host.used_gpus, gpu);
+    for (const int gpu : host.offer.gpus) {
+      next.free_gpus += free_share(host, gpu, 0);
+      if (!may_use(host, gpu, 0))
+        next.failed_gpus.push_back(gpu);
+    }
     for (const auto& [resource, amount] : host.offer.resources)
       next.free_resources[resource] =
           std::max<milli>(amount - amount_in(host.used_resources, resource), 0);

@@ -17,6 +17,8 @@ struct node_offer {
   milli cpus = 0;
   std::vector<int> gpus;
   std::map<std::string, milli> resources;
+  /// Its GPUs are MIG instances. A process can use only one, and NCCL takes all for the same GPU.
+  bool mig = false;
 };
 
 /// What each worker of a job or a group needs.
@@ -25,7 +27,7 @@ struct demand {
   bool cuda = false;
   milli cpus = 0;
   milli gpus = 0;
-  bool may_share_gpu = false; ///< Whether to double up when no GPU is free.
+  int workers_per_gpu = 1; ///< How many of one job may share a GPU when none is free.
   std::set<std::string> avoided_nodes;
   std::map<std::string, milli> resources;
   job_id group = 0; ///< As in `worker_kind`.
@@ -62,6 +64,19 @@ public:
   void set_open(const std::string& node, bool open);
   /// Forgets a node that has no workers.
   void remove_node(const std::string& node);
+
+  /// Gives a GPU to no more workers of `job`, or with 0 of anybody.
+  void rule_out_gpu(const std::string& node, int gpu, job_id job, const std::string& why);
+  /// Lets all of a node's GPUs be used again.
+  void forgive_gpus(const std::string& node);
+  /// Whether the cluster has GPUs, and all are ruled out for `job`.
+  bool all_gpus_ruled_out(job_id job) const;
+  /// A GPU that is ruled out for `job`, and why; empty if there is none.
+  std::string gpu_outage(job_id job) const;
+  /// Those of the open nodes, failed ones too.
+  int offered_gpus() const;
+  /// The idle workers whose CUDA context is on one of these GPUs.
+  std::vector<worker_id> idle_on(const std::string& node, const std::vector<int>& gpus) const;
 
   /// Works out what `job.device` and `job.gpus` leave to the cluster. Throws `input_error`.
   demand demand_of(const job_settings& job) const;
@@ -111,6 +126,8 @@ private:
     std::map<int, milli> used_gpus;
     std::map<std::string, milli> used_resources;
     std::map<int, int> gpu_workers;
+    std::map<int, int> gpu_sharers; ///< Workers that have reserved nothing of their GPU.
+    std::map<std::pair<int, job_id>, std::string> ruled_out; ///< As in `rule_out_gpu`.
     std::map<job_id, int> job_workers;
     std::map<worker_id, worker> workers;
   };
@@ -124,13 +141,20 @@ private:
   }
 
   static std::optional<lease> fit(const node& host, job_id job, const demand& needs);
+  // pool_gpus.cpp
+  static bool may_use(const node& host, int gpu, job_id job);
+  static milli free_share(const node& host, int gpu, job_id job);
+  static bool choose_gpus(const node& host, job_id job, const demand& needs, lease& terms);
+  static void show_usable_gpus(const node& host, job_id job, lease& terms);
+  int working_gpus() const;
+
   static int room_on(const node& host, const demand& needs, int most);
   std::set<std::string> all_but_best_to_pack(const demand& needs, int count) const;
   void show_gpus(worker_id id, bool own_only);
-  static const worker* warm_worker(const node& host, const worker_kind& kind);
+  static const worker* warm_worker(const node& host, const lease& terms);
+  static lease idle_terms(const lease& lent);
   static void account(node& host, const worker& lent, int sign);
   void insert(const worker& added);
-  int open_gpus() const;
 
   std::map<std::string, node> nodes_;
   std::map<worker_id, std::string> homes_;

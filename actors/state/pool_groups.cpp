@@ -20,7 +20,7 @@ int pool::room_on(const node& host, const demand& needs, int most) {
   if (needs.gpus > 0) {
     milli shares = 0;
     for (const int gpu : host.offer.gpus)
-      shares += (whole - amount_in(host.used_gpus, gpu)) / std::min(needs.gpus, whole);
+      shares += free_share(host, gpu, needs.group) / std::min(needs.gpus, whole);
     room = std::min(room, shares / std::max<milli>(needs.gpus / whole, 1));
   }
   return static_cast<int>(room);
@@ -62,12 +62,14 @@ std::vector<lease> pool::lend_all(const demand& needs, int count, const layout& 
 }
 
 void pool::show_gpus(worker_id id, bool own_only) {
-  auto& locals = nodes_.at(homes_.at(id)).workers;
+  auto& host = nodes_.at(homes_.at(id));
+  auto& locals = host.workers;
   auto& shown = locals.at(id);
   std::set<int> visible;
   for (const auto& [other, each] : locals)
-    if (own_only ? other == id : each.job == shown.job)
+    if (own_only || host.offer.mig ? other == id : each.job == shown.job)
       visible.insert(each.terms.gpus.begin(), each.terms.gpus.end());
+  std::erase_if(visible, [&](int gpu) { return !may_use(host, gpu, shown.job); });
   shown.terms.kind.visible_gpus.assign(visible.begin(), visible.end());
   shown.terms.device =
       static_cast<int>(std::distance(visible.begin(), visible.find(shown.terms.gpus.front())));

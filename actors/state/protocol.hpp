@@ -77,6 +77,8 @@ struct form_order {
   int64_t logged_step = 0; ///< As in `order`.
   mesh_seat mesh;          ///< For a job whose model is split.
   std::vector<int> node_starts; ///< Each node's first rank, if some have several and use Gloo.
+  /// If the links are to be checked first, the first rank of each unit; see `check_links`.
+  std::vector<int> link_check;
 };
 
 } // namespace troupe

@@ -148,6 +148,7 @@ struct node_status {
   int busy_workers = 0;
   std::vector<int> idle_pids; ///< Of the workers that are warm for the next job.
   std::map<std::string, milli> free_resources;
+  std::vector<int> failed_gpus; ///< Those of `gpus` that get no more workers.
 };
 
 struct group_status {

@@ -30,6 +30,7 @@ supervisor::behavior_type supervisor::make_behavior() {
       [this](const worker_exit& message) { on(message); },
       [this](const data_opened& message) { on(message); },
       [this](const worker_hello& message) { on(message); },
+      [this](const gpu_spoilt& message) { on(message); },
       [this](const workers_wanted& message) { on(message); },
       [this](const worker_returned& message) { on(message); },
       [this](const worker_evicted& message) { on(message); },

@@ -63,6 +63,8 @@ private:
     std::optional<demand> needs; ///< Worked out once there is a node.
     int64_t wanted = 0;
     int64_t granted = 0;
+    int size = 0;      ///< How many workers its user wants.
+    int most_gpus = 0; ///< That the cluster has had in the job's time.
     std::string shortage;
     quarantine bad_nodes;
     bool nodes_checked = false;
@@ -111,6 +113,8 @@ private:
   void on(const worker_exit& message);
   void on(const worker_returned& message);
   void on(const worker_evicted& message);
+  void on(const gpu_spoilt& message);
+  void rule_out_gpu(const std::string& node, int gpu, job_id job, const std::string& why);
   void start_process(const lease& terms, const script_launch& launch = {});
   void announce(worker_id worker);
   void review_worker(worker_id worker);
@@ -131,6 +135,7 @@ private:
   void await_more_nodes();
   void staff_jobs();
   void staff(job_id id, job_link& link);
+  workers_lacking lack_of(job_id id, const job_link& link, const demand& needs) const;
   void avoid_node(job_id job, const std::string& node, const std::string& why);
   void request_data(const std::string& node, job_id job);
 

@@ -11,6 +11,19 @@ namespace {
 
 constexpr size_t most_ended_jobs = 100;
 
+int divide_up(int amount, int divisor) {
+  return (amount + divisor - 1) / divisor;
+}
+
+/// How many GPUs a job from before a restart must have had, to be placed as it was.
+int gpus_implied_by(const membership_record& record) {
+  std::map<std::pair<std::string, std::vector<int>>, int> workers;
+  int most = 1;
+  for (const auto& entry : record.members)
+    most = std::max(most, ++workers[{entry.terms.node, entry.terms.gpus}]);
+  return record.members.empty() && record.generation == 0 ? 0 : divide_up(record.wanted, most);
+}
+
 } // namespace
 
 job_found supervisor::submit(const submission& message) {
@@ -77,6 +90,7 @@ void supervisor::adopt(const job_record& record) {
   }
   spawn_job(record, settings, std::make_shared<run_folder>(record.out, run_folder::mode::adopt),
             true);
+  jobs_.at(record.id).most_gpus = gpus_implied_by(record.membership);
   setup_.notice(fmt::format("job {} adopted", record.id));
 }
 
@@ -97,6 +111,7 @@ void supervisor::spawn_job(const job_record& record, const job_settings& setting
 void supervisor::on(const workers_wanted& message) {
   if (const auto link = jobs_.find(message.job); link != jobs_.end()) {
     link->second.wanted = message.total;
+    link->second.size = message.size;
     link->second.shortage.clear();
     staff(link->first, link->second);
   }
@@ -149,20 +164,24 @@ void supervisor::staff_jobs() {
 }
 
 void supervisor::staff(job_id id, job_link& link) {
-  const auto lack = [&](const std::string& reason) {
-    if (std::exchange(link.shortage, reason) != reason)
-      send(link.handle, workers_lacking{reason});
+  const auto lack = [&](const workers_lacking& news) {
+    if (std::exchange(link.shortage, news.reason) != news.reason || news.for_good)
+      send(link.handle, news);
   };
+  link.most_gpus = std::max(link.most_gpus, pool_.offered_gpus());
   if (link.ended || link.granted >= link.wanted || link.recent_nodes > 0)
     return;
   try {
     if (!link.needs && pool_.has_open_node())
       link.needs = pool_.demand_of(link.settings);
   } catch (const input_error& error) {
-    return lack(error.what());
+    return lack({error.what()});
   }
   auto needs = link.needs.value_or(demand{});
   needs.avoided_nodes = link.bad_nodes.nodes();
+  // Workers share GPUs because the user has asked for so many, and never because GPUs were lost.
+  if (needs.cuda && !link.settings.gpus && link.most_gpus > 0)
+    needs.workers_per_gpu = divide_up(link.size, link.most_gpus);
   // A node that lacks the data is better known now than when a replacement is needed there.
   if (link.needs && !std::exchange(link.nodes_checked, true))
     for (const auto& node : pool_.nodes_with_room(id, needs))
@@ -170,9 +189,7 @@ void supervisor::staff(job_id id, job_link& link) {
   for (; link.granted < link.wanted; ++link.granted) {
     const auto grant = pool_.lend(id, needs);
     if (!grant)
-      return lack(needs.avoided_nodes.empty()
-                      ? pool_.shortage(needs)
-                      : link.bad_nodes.reason(*needs.avoided_nodes.begin()));
+      return lack(lack_of(id, link, needs));
     link.shortage.clear();
     send(link.handle, worker_granted{grant->terms});
     request_data(grant->terms.node, id);
@@ -180,6 +197,14 @@ void supervisor::staff(job_id id, job_link& link) {
       start_process(grant->terms);
     announce(grant->terms.worker);
   }
+}
+
+workers_lacking supervisor::lack_of(job_id id, const job_link& link, const demand& needs) const {
+  if (!needs.avoided_nodes.empty())
+    return {link.bad_nodes.reason(*needs.avoided_nodes.begin())};
+  if (auto outage = pool_.gpu_outage(id); needs.gpus > 0 && !outage.empty())
+    return {std::move(outage), pool_.all_gpus_ruled_out(id) && pool_.workers_of(id).empty()};
+  return {pool_.shortage(needs)};
 }
 
 void supervisor::avoid_node(job_id job, const std::string& node, const std::string& why) {

@@ -41,11 +41,14 @@ void supervisor::on(const agent_hello& message) {
   auto& link = nodes_[offer.name];
   if (link.handle && link.handle != agent && node_names_.erase(link.handle.address()) > 0)
     send(link.handle, dismissal{"another agent took this node's name while it was silent"});
+  const bool restarted = link.handle != agent;
   link = {.handle = agent};
   link.life.heard();
   node_names_[agent.address()] = offer.name;
   monitor(agent);
   pool_.add_node(offer);
+  if (restarted)
+    pool_.forgive_gpus(offer.name);
   send(agent, agent_welcome{offer.name});
   setup_.notice(fmt::format("node {} joined from {}", offer.name, offer.address));
   await_more_nodes();

@@ -16,6 +16,10 @@ void supervisor::start_process(const lease& terms, const script_launch& launch) 
     setup_.cluster.next_worker = terms.worker + id_block;
     store_cluster();
   }
+  // An idle worker's context takes memory there, and in exclusive mode the whole GPU.
+  if (pool_.find(terms.worker)->job != 0)
+    for (const auto idle : pool_.idle_on(terms.node, terms.gpus))
+      kill(idle);
   workers_[terms.worker] = {};
   send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch});
 }
@@ -135,10 +139,39 @@ void supervisor::on(const worker_evicted& message) {
   const auto terms = lent->terms;
   if (!message.node_fault.empty())
     avoid_node(lent->job, terms.node, message.node_fault);
+  if (!message.gpu_fault.empty())
+    rule_out_gpu(terms.node, terms.gpus.at(0), lent->job, message.gpu_fault);
   kill(message.worker);
   if (const auto spare = message.replace ? pool_.add_idle(terms) : std::nullopt)
     start_process(*spare);
   staff_jobs();
+}
+
+void supervisor::on(const gpu_spoilt& message) {
+  const auto* lent = pool_.find(message.worker);
+  if (lent == nullptr || workers_.at(message.worker).dead)
+    return;
+  const auto job = lent->job;
+  const auto& [blame, why] = message.fault;
+  if (const auto link = jobs_.find(job); link != jobs_.end())
+    send(link->second.handle, message);
+  else
+    tell_group(message.worker, worker_news::kind::gone,
+               fmt::format("lost GPU {}: {}", message.gpu, why));
+  // What may be one job's own bug takes no GPU from the others.
+  if (blame == gpu_fault::source::hardware)
+    rule_out_gpu(lent->terms.node, message.gpu, 0, why);
+  else if (blame == gpu_fault::source::unclear && job != 0)
+    rule_out_gpu(lent->terms.node, message.gpu, job, why);
+  kill(message.worker);
+  staff_jobs();
+}
+
+void supervisor::rule_out_gpu(const std::string& node, int gpu, job_id job,
+                              const std::string& why) {
+  pool_.rule_out_gpu(node, gpu, job, why);
+  setup_.notice(fmt::format("GPU {} of node {} gets no more workers{}: {}", gpu, node,
+                            job == 0 ? "" : fmt::format(" of job {}", job), why));
 }
 
 void supervisor::retire(worker_id worker) {

@@ -39,16 +39,17 @@ using answers = typename caf::replies_to<Request>::template with<Reply>;
 using supervisor_actor =
     takes<pong, leaving, agent_hello, worker_output, worker_exit, data_opened, worker_hello,
           workers_wanted, worker_returned, worker_evicted, job_ended, output_taken, group_change,
-          group_ranked>::extend<answers<group_request, job_found>,
-                                answers<greeting, greeting_reply>, answers<submission, job_found>,
-                                answers<script_request, job_found>, answers<job_query, job_found>,
-                                answers<cluster_query, cluster_found>,
-                                answers<node_checkup, node_findings>>;
+          group_ranked,
+          gpu_spoilt>::extend<answers<group_request, job_found>, answers<greeting, greeting_reply>,
+                              answers<submission, job_found>, answers<script_request, job_found>,
+                              answers<job_query, job_found>, answers<cluster_query, cluster_found>,
+                              answers<node_checkup, node_findings>>;
 
-using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
-                        worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,
-                        chunk_wanted, follow_job, data_described, read_logs, logs_taken,
-                        rank_report, step_trace>::extend<answers<job_command, job_answer>>;
+using job_actor =
+    takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
+          worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, follow_job,
+          data_described, read_logs, logs_taken, rank_report, step_trace,
+          gpu_spoilt>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -150,4 +151,5 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::rank_report))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_checkup))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_findings))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::step_trace))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::gpu_spoilt))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

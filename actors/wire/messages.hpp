@@ -7,6 +7,7 @@
 #include "actors/state/script_protocol.hpp"
 #include "actors/state/status.hpp"
 #include "config/setting.hpp"
+#include "net/gpu_fault.hpp"
 #include "net/trace_span.hpp"
 
 #include <caf/actor_control_block.hpp>
@@ -20,7 +21,7 @@
 namespace troupe {
 
 /// Raise it with any change to a message, here or in actors/state/.
-inline constexpr int protocol_version = 4;
+inline constexpr int protocol_version = 5;
 
 /// The most bytes of a file or a log in one message; more would hold up heartbeats.
 inline constexpr size_t chunk_bytes = size_t{1} << 20U;
@@ -128,11 +129,20 @@ struct worker_hello {
   uint16_t port = 0;     ///< Where a group's worker waits for its driver.
 };
 
+/// A worker can no longer use its GPU, and waits to be killed. Its job is told the same.
+struct gpu_spoilt {
+  worker_id worker = 0;
+  int gpu = 0; ///< As its node numbers them.
+  int64_t step = no_step;
+  gpu_fault fault;
+};
+
 // Jobs and the supervisor.
 
 struct workers_wanted {
   job_id job = 0;
   int64_t total = 0;
+  int size = 0; ///< How many the user wants it to have.
 };
 
 struct worker_returned {
@@ -143,6 +153,7 @@ struct worker_evicted {
   worker_id worker = 0;
   bool replace = false;
   std::string node_fault;
+  std::string gpu_fault;
 };
 
 struct job_ended {
@@ -155,6 +166,7 @@ struct worker_granted {
 
 struct workers_lacking {
   std::string reason;
+  bool for_good = false; ///< It has none, and every GPU that it could have has failed.
 };
 
 /// For the job's user.

@@ -4,6 +4,7 @@
 #include "config/errors.hpp"
 #include "model/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
+#include "net/comm/link_check.hpp"
 
 #include <cstdio>
 
@@ -11,6 +12,7 @@ namespace troupe {
 namespace {
 
 constexpr size_t longest_told_identity = 256 << 10;
+constexpr std::chrono::minutes longest_link_trial{1};
 
 void wait_for(const std::stop_token& stop) {
   std::mutex mutex;
@@ -31,8 +33,23 @@ void compute_thread::require_cuda() const {
     std::rethrow_exception(cuda_failure_);
 }
 
+void compute_thread::halt_if_spoilt(int device) const {
+  const auto fault = device < 0 ? std::nullopt : find_gpu_fault(device);
+  if (!fault)
+    return;
+  std::fprintf(stderr, "the GPU has failed: %s\n", fault->message.c_str());
+  tell_.gpu_spoilt(device, held_step(), *fault);
+  wait_for({});
+}
+
 void compute_thread::run(compute_listener tell) {
   tell_ = std::move(tell);
+  // Some of libtorch's destructors call CUDA, and throw if that fails.
+  static const auto* const self = this;
+  static const std::terminate_handler plain_end = std::set_terminate([] {
+    self->halt_if_spoilt(self->device_);
+    plain_end();
+  });
   journal_.meter().attach();
   try {
     if (!identity_.cuda_module.empty())
@@ -61,7 +78,12 @@ void compute_thread::enqueue(std::function<void()> task) {
 
 void compute_thread::guarded(const std::stop_token& stop, const std::function<void()>& work) {
   try {
-    work();
+    try {
+      work();
+    } catch (...) {
+      halt_if_spoilt(device_);
+      throw;
+    }
   } catch (const interrupted&) {
     return;
   } catch (const collective_mismatch& error) {
@@ -99,6 +121,7 @@ void compute_thread::prepare(trainer_options options) {
     mismatch_at_.reset();
     export_failed_ = false;
     job_ = options.job;
+    device_ = options.device;
     guarded(options.stop, [&] {
       require_cuda();
       with_learner(options, [this](learner& built) { serve(built); });
@@ -164,6 +187,9 @@ void compute_thread::run_generation(const generation& members) {
   const auto aborted = members.aborted.get_token();
   guarded(aborted, [&] {
     journal_.begin(order, learner_->total_steps(), job_.log_every);
+    if (!order.link_check.empty())
+      check_links(members.options, order.link_check, members.keys, aborted,
+                  std::min<std::chrono::milliseconds>(job_.step_timeout / 6, longest_link_trial));
     members.world->connect(members.keys);
     learner_->sync(*members.world,
                    {order.source, order.step, order.transfer, members.threads, order.mesh});
@@ -249,6 +275,7 @@ void compute_thread::export_checkpoint() {
                    std::make_shared<const std::string>(learner_->export_state()));
     export_failed_ = false;
   } catch (const std::exception& error) {
+    halt_if_spoilt(device_);
     // Lacking the memory for a copy is no reason to stop training.
     const auto message = "no checkpoint was taken at step " + std::to_string(held_step()) +
                          ", as a worker could not copy the state: " + headline(error);

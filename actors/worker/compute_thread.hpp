@@ -4,6 +4,7 @@
 #include "actors/worker/generation.hpp"
 #include "actors/worker/step_journal.hpp"
 #include "model/learner.hpp"
+#include "net/gpu_fault.hpp"
 
 #include <atomic>
 #include <deque>
@@ -27,6 +28,8 @@ struct compute_listener {
   std::function<void(const std::string& failure, bool bad_input)> failed;
   std::function<void(const std::string&)> warned;
   std::function<void()> released;
+  /// The last that it tells. This one may come from any thread.
+  std::function<void(int device, int64_t step, const gpu_fault&)> gpu_spoilt;
 };
 
 /// The part of a worker that runs libtorch and the user's code, and so may block for ever.
@@ -43,6 +46,10 @@ public:
 
   /// Once a task has run: throws `input_error` if the worker has a GPU that cannot be used.
   void require_cuda() const;
+
+  /// Call it after any failure. If that GPU can no longer be used, this tells the actor and never
+  /// returns: nothing that the worker holds can be trusted or saved.
+  void halt_if_spoilt(int device) const;
 
   void prepare(trainer_options options);
   void load(std::string checkpoint);
@@ -82,7 +89,8 @@ private:
   step_journal journal_;
 
   std::exception_ptr cuda_failure_;
-  learner* learner_ = nullptr; ///< While `serve` runs.
+  std::atomic<int> device_ = -1; ///< The GPU of its job.
+  learner* learner_ = nullptr;   ///< While `serve` runs.
   bool releasing_ = false;
   std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
   bool export_failed_ = false;         ///< Of failures in a row, only the first gets a notice.

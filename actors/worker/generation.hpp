@@ -10,6 +10,7 @@ namespace troupe {
 struct generation {
   form_order order;
   int threads = 1;
+  communicator_options options; ///< Of `world`.
   std::shared_ptr<communicator> world;
   std::shared_ptr<remote_keys> keys;
   std::stop_source aborted;

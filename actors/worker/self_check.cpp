@@ -42,7 +42,6 @@ void multiply_on(c10::Device device) {
 } // namespace
 
 int check_self(const std::string& cuda_module) {
-  // It comes before any other use of libtorch.
   std::exception_ptr cuda_failure;
   try {
     if (!cuda_module.empty())
@@ -67,7 +66,7 @@ int check_self(const std::string& cuda_module) {
     report_check("gpus", "; see what nvidia-smi says, or leave that GPU out of --gpus", [] {
       const int count = static_cast<unsigned char>(at::accelerator::deviceCount());
       for (int index = 0; index < count; ++index)
-        multiply_on({at::kCUDA, static_cast<c10::DeviceIndex>(index)});
+        multiply_on({gpu_type(), static_cast<c10::DeviceIndex>(index)});
       return std::to_string(count) + " found, and each computes";
     });
   return 0;

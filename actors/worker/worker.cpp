@@ -57,6 +57,9 @@ void worker::connected(const contact& link, uint16_t port) {
     exit_worker("the supervisor was restarted without its state", 1);
   send(link.supervisor, worker_hello{identity_.worker, ::getpid(), identity_.node,
                                      identity_.address, identity_.gpus, port});
+  supervisor_ = link.supervisor;
+  if (spoilt_)
+    send(supervisor_, *spoilt_);
 }
 
 void worker::on_ping() {
@@ -67,6 +70,10 @@ void worker::on_ping() {
       job_ && now - vitals_sent_ >= least_vitals_interval) {
     vitals_sent_ = now;
     send(job_, rank_report{identity_.worker, compute_.journal().vitals()});
+  }
+  if (const auto failure = state_.running() ? generation_->world->poll_failure() : std::nullopt) {
+    state_.lost_contact(failure->what(), failure->suspect());
+    report();
   }
   // A warm worker must not serve the next job with the code from before a rebuild.
   const bool warm = identity_.group == 0 && state_.report().at == stage::idle;
@@ -122,6 +129,11 @@ compute_listener worker::listener(const poster& post) {
         state_.released();
         report();
         job_ = nullptr;
+      }),
+      .gpu_spoilt = here([this](int device, int64_t step, const gpu_fault& fault) {
+        spoilt_ = {identity_.worker, identity_.gpus.at(static_cast<size_t>(device)), step, fault};
+        if (supervisor_)
+          send(supervisor_, *spoilt_);
       }),
   };
 }
@@ -188,14 +200,14 @@ void worker::on(const form_order& given) {
   if (state_.on(given) != participant::duty::form)
     return;
   generation members{.order = given, .threads = threads_for(given)};
-  members.world =
-      make_communicator({.kind = given.kind,
-                         .rank = given.place.rank,
-                         .size = given.place.world_size,
-                         .address = identity_.address,
-                         .device = terms_.device,
-                         .spare_cores = given.host_workers * members.threads <= probe_cpus(),
-                         .node_starts = given.node_starts});
+  members.options = {.kind = given.kind,
+                     .rank = given.place.rank,
+                     .size = given.place.world_size,
+                     .address = identity_.address,
+                     .device = terms_.device,
+                     .spare_cores = given.host_workers * members.threads <= probe_cpus(),
+                     .node_starts = given.node_starts};
+  members.world = make_communicator(members.options);
   members.keys = keys_for(members);
   generation_ = members;
   steps_in_flight_ = false;

@@ -23,7 +23,10 @@ public:
 
   /// `port` is that of `serve_calls`, in a group's worker.
   void connected(const contact& link, uint16_t port);
-  void disconnected() { job_ = nullptr; }
+  void disconnected() {
+    job_ = nullptr;
+    supervisor_ = nullptr;
+  }
 
   /// What brings the compute thread's news to this actor.
   compute_listener listener(const poster& post);
@@ -54,6 +57,8 @@ private:
   participant state_;
   file_courier courier_;
   job_actor job_;
+  supervisor_actor supervisor_;
+  std::optional<gpu_spoilt> spoilt_; ///< Told again on each new connection.
 
   prepare_order terms_;
   job_settings settings_;

@@ -45,7 +45,8 @@ std::string node_table(const std::vector<node_status>& nodes) {
           units(amount));
     all.push_back({node.name, node.address, node.silent ? "silent" : "up",
                    fmt::format("{}/{}", units(node.free_cpus), units(node.cpus)),
-                   fmt::format("{}/{}", units(node.free_gpus), units(gpus_of(node))),
+                   fmt::format("{}/{}", units(node.free_gpus), units(gpus_of(node))) +
+                       (node.failed_gpus.empty() ? "" : ", failed: " + list_of(node.failed_gpus)),
                    fmt::format("{} busy, {} idle", node.busy_workers, node.idle_pids.size()),
                    or_dash(resources)});
   }
@@ -194,6 +195,7 @@ ordered_json json_of(const node_status& node) {
           {"free_cpus", units(node.free_cpus)},
           {"gpus", node.gpus},
           {"free_gpus", units(node.free_gpus)},
+          {"failed_gpus", node.failed_gpus},
           {"resources", json_of(node.resources)},
           {"free_resources", json_of(node.free_resources)},
           {"busy_workers", node.busy_workers},

@@ -51,7 +51,7 @@ report_unusable_gpu() {
   [[ ${TROUPE_CUDA-} != OFF ]] || return 0
   obstacle=$(gpu_obstacle)
   if gpu_suits_libtorch && ! has_target troupe_cuda; then
-    obstacle="CUDA's or NCCL's headers were not found. Install the CUDA $(libtorch_cuda) toolkit and NCCL 2.26 or later (TROUPE_CUDA=ON shows which file is missing)"
+    obstacle="CUDA's or NCCL's headers were not found. Install the CUDA $(libtorch_cuda) toolkit and NCCL 2.27 or later (TROUPE_CUDA=ON shows which file is missing)"
   fi
   [[ -z $obstacle ]] || say "the GPU cannot be used: $obstacle. Until then, train with --set job.device=cpu"
 }

@@ -116,8 +116,12 @@ model make_two_tower(const model_context& context) {
   // CLIP's start and limit.
   const auto log_scale = module->register_parameter("log_scale", at::full({}, -std::log(0.07)));
   const auto scale = [=] { return log_scale.exp().clamp_max(100); };
+  // It is copied to a GPU once: a recorded pass could not do that.
+  const auto table_on = [placed = std::make_shared<at::Tensor>(table)](at::Device device) {
+    return *placed = placed->to(device);
+  };
   const auto all_classes = [=](at::Device device) { // [classes, width]
-    return text->read(table.select(1, 0).to(device));
+    return text->read(table_on(device).select(1, 0));
   };
 
   const auto encode_images = [=](const batch& samples) {
@@ -129,7 +133,7 @@ model make_two_tower(const model_context& context) {
     if (!samples.training)
       return all_classes(labels.device()).expand({labels.size(0), -1, -1});
     const auto forms = at::randint_like(labels, std::ssize(caption_forms));
-    return text->read(table.to(labels.device()).index({labels, forms}));
+    return text->read(table_on(labels.device()).index({labels, forms}));
   };
   const auto join = [=](const tensor_map& encoded, const batch& samples) -> model_output {
     const auto images = scale() * encoded.at("image");

@@ -123,6 +123,7 @@ void loop_learner::park() {
   }
   exchange_.clear();
   lent_.clear();
+  release_gpu_cache(plan_.device);
 }
 
 void loop_learner::require_parked() const {

@@ -145,12 +145,13 @@ step_result split_trainer::step(communicator& world, const std::stop_token& stop
 
 /// No member gets past this before all have reached it.
 double split_trainer::agree_on_norm(const reduced_step& reduced) {
-  std::vector<double> squares(static_cast<size_t>(parts_));
-  // The other twins add nothing, unless theirs is not finite.
+  // Of each part, and then of what is common to all. One member measures each for all the others,
+  // which add nothing unless theirs is not finite.
+  std::vector<double> squares(static_cast<size_t>(parts_) + 1);
   squares[static_cast<size_t>(seat_.part)] = reduced.part_squares * (seat_.twin == 0 ? 1 : 0);
-  all_peers_->all_reduce(at::from_blob(squares.data(), {parts_}, at::kDouble));
-  return std::sqrt(
-      std::accumulate(squares.begin(), squares.end(), std::pow(reduced.gradient_norm, 2)));
+  squares.back() = std::pow(reduced.gradient_norm, 2) * (all_peers_->rank() == 0 ? 1 : 0);
+  all_peers_->all_reduce(at::from_blob(squares.data(), {parts_ + 1}, at::kDouble));
+  return std::sqrt(std::accumulate(squares.begin(), squares.end() - 1, squares.back()));
 }
 
 step_result split_trainer::commit_prepared() {

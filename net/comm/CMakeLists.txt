@@ -3,8 +3,9 @@ include(Cuda)
 troupe_library(troupe_comm
   SOURCES blocking_collectives.cpp communicator.cpp cuda_loader.cpp exposed_storage.cpp factory.cpp
           fold.cpp gloo.cpp gloo_channels.cpp gloo_collectives.cpp gloo_mesh.cpp host_operation.cpp
-          memory_handover.cpp shared_board.cpp shared_memory.cpp shared_rings.cpp tiered.cpp
-  LINK troupe_posix troupe::torch ${CMAKE_DL_LIBS})
+          link_check.cpp memory_handover.cpp shared_board.cpp shared_memory.cpp shared_rings.cpp
+          tiered.cpp
+  LINK troupe_process troupe::torch ${CMAKE_DL_LIBS})
 
 # At -O2 GCC neither unrolls the tiles nor keeps them in registers. With built-ins it makes their
 # stores a memcpy through the stack, which takes twice as long.

@@ -114,6 +114,14 @@ void communicator::wait() {
   throw_unless_healthy();
 }
 
+std::optional<communication_error> communicator::poll_failure() {
+  const std::lock_guard lock(branching_);
+  for (const auto& each : branches_)
+    if (const auto failure = each->poll_failure())
+      return communication_error(failure->what()); // A branch has ranks of its own.
+  return do_poll_failure();
+}
+
 void communicator::fence() {
   const std::lock_guard lock(branching_);
   fenced_.store(true);

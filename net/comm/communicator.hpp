@@ -8,6 +8,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -53,9 +54,10 @@ struct tensor_transfer {
 
 /// Collectives among the members of one generation.
 ///
-/// One thread, the owner, makes every call but `fence` and `abort`. The life of a communicator is
-/// `connect`, operations, `fence`, `abort`, `close`; it may go from any point straight to `fence`.
-/// No wait times out: the supervisor keeps the deadlines, and ends a wait by `abort`.
+/// One thread, the owner, makes every call that does not say "any thread". The life of a
+/// communicator is `connect`, operations, `fence`, `abort`, `close`; it may go from any point
+/// straight to `fence`. No wait times out: the supervisor keeps the deadlines, and ends a wait by
+/// `abort`.
 ///
 /// All members start the same operations in the same order, on contiguous tensors. A tensor is the
 /// communicator's until `wait` returns or, if `wait` throws, until `close` returns.
@@ -105,6 +107,10 @@ public:
   /// The rank to which a connection is being tried, or -1. Any thread; never blocks.
   virtual int unreached_rank() const { return -1; }
 
+  /// A failure that the back end knows of, here or in a branch. The owner may never see it, since
+  /// it can be stuck in a call to CUDA behind the failed operation. Any thread; never blocks.
+  std::optional<communication_error> poll_failure();
+
   /// From now on no operation succeeds. Any thread; never blocks.
   void fence();
   bool fenced() const { return fenced_.load(); }
@@ -124,6 +130,7 @@ protected:
     throw std::logic_error("only NCCL's communicator has transfers");
   }
   virtual void do_expose(const at::Tensor& /*tensor*/) {}
+  virtual std::optional<communication_error> do_poll_failure() { return std::nullopt; }
   virtual void do_wait() = 0;
   virtual void do_abort() = 0;
   virtual void do_close() = 0;

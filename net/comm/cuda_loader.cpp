@@ -3,6 +3,9 @@
 #include "config/errors.hpp"
 #include "net/comm/back_ends.hpp"
 #include "net/comm/cuda_module.hpp"
+#include "net/libtorch_search.hpp"
+
+#include <c10/core/DeviceType.h>
 
 #include <dlfcn.h>
 #include <mutex>
@@ -12,6 +15,9 @@ namespace troupe {
 namespace {
 
 std::atomic<const cuda_module*> loaded_module = nullptr;
+
+/// The module's `gpu_type`, from the moment that it is open.
+std::atomic<c10::DeviceType> loaded_type = c10::DeviceType::CUDA;
 
 const cuda_module& the_module() {
   const auto* module = loaded_module.load();
@@ -23,6 +29,18 @@ const cuda_module& the_module() {
   throw input_error("cannot use a GPU: " + why + ", or train on CPUs with job.device=cpu");
 }
 
+/// Loads libraries from libtorch's own folders, as `import torch` does. Otherwise another NCCL or
+/// runtime on `LD_LIBRARY_PATH` would come first, and NVRTC would not find its built-ins at all.
+void preload_libraries_of_libtorch() {
+  std::error_code absent;
+  for (const auto& folder : library_folders(loaded_libtorch()))
+    for (const auto& file : std::filesystem::directory_iterator(folder, absent))
+      for (const auto* stem : {"libcudart.so.", "libnccl.so.", "libnvrtc-builtins.so."})
+        if (const auto name = file.path().filename().string();
+            name.starts_with(stem) && ::dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr)
+          ::dlopen(file.path().c_str(), RTLD_LAZY | RTLD_LOCAL);
+}
+
 const cuda_module* open_module(const std::filesystem::path& file) {
   if (!std::filesystem::exists(file)) {
     const std::string_view left_out = TROUPE_CUDA_LEFT_OUT;
@@ -30,18 +48,29 @@ const cuda_module* open_module(const std::filesystem::path& file) {
                                  : "troupe was built without its CUDA module, because " +
                                        std::string(left_out) + " and build again");
   }
+  preload_libraries_of_libtorch();
   // It is never unloaded: libtorch's CUDA half registers itself for good.
   void* library = ::dlopen(std::filesystem::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr)
     refuse_gpus("the CUDA module does not load (" + std::string(::dlerror()) +
                 "); install the CUDA libraries that libtorch depends on and build again");
-  void* entry = ::dlsym(library, "troupe_cuda_module_2");
+  void* entry = ::dlsym(library, "troupe_cuda_module_3");
   if (entry == nullptr)
     refuse_gpus(file.string() + " is not the CUDA module of this version of troupe; build again");
-  return reinterpret_cast<decltype(&troupe_cuda_module_2)>(entry)();
+  const auto* module = reinterpret_cast<decltype(&troupe_cuda_module_3)>(entry)();
+  loaded_type = module->gpu_type;
+  return module;
 }
 
 } // namespace
+
+void preload_cuda(const std::filesystem::path& module) noexcept {
+  try {
+    open_module(module);
+  } catch (const std::exception&) {
+    return;
+  }
+}
 
 void load_cuda(const std::filesystem::path& module) {
   static std::mutex mutex;
@@ -57,8 +86,17 @@ void load_cuda(const std::filesystem::path& module) {
   loaded_module = opened;
 }
 
+c10::DeviceType gpu_type() {
+  return loaded_type;
+}
+
 void drain_device(int device) {
   the_module().drain_device(device);
+}
+
+std::optional<gpu_fault> find_gpu_fault(int device) {
+  const auto* module = loaded_module.load();
+  return module == nullptr ? std::nullopt : module->find_fault(device);
 }
 
 std::unique_ptr<device_graph> make_cuda_graph() {

@@ -1,125 +1,18 @@
-// Every call to CUDA is in this file.
+// What the CUDA module offers: its checks at the start, and the state of a device.
 
 #include "config/errors.hpp"
 #include "net/comm/cuda_module.hpp"
+#include "net/cuda/cuda_stream.hpp"
 #include "net/cuda/nccl_communicator.hpp"
 #include "net/cuda/nccl_setup.hpp"
+#include "net/cuda/torch_gpu.hpp"
 
-#include <ATen/core/Tensor.h>
-#include <ATen/cuda/CUDAGraph.h>
-#include <c10/cuda/CUDAGuard.h>
-#include <c10/cuda/CUDAStream.h>
+#include <ATen/Context.h>
 
 #include <cstdlib>
 
 namespace troupe {
 namespace {
-
-class cuda_stream final : public device_stream {
-public:
-  explicit cuda_stream(int device)
-      : device_(at::kCUDA, static_cast<c10::DeviceIndex>(std::max(device, 0))) {}
-
-  std::unique_ptr<device_stream> another() const override {
-    return std::make_unique<cuda_stream>(device_.index());
-  }
-
-  void select_device() override {
-    if (c10::cuda::SetDevice(device_.index()) != cudaSuccess)
-      cudaGetLastError();
-  }
-
-  at::Tensor on_device(const at::Tensor& tensor) override {
-    if (tensor.device() == device_)
-      return tensor;
-    if (!tensor.is_cpu())
-      throw std::invalid_argument("a tensor on " + tensor.device().str() +
-                                  " cannot travel through a communicator on " + device_.str());
-    return tensor.detach().to(device_);
-  }
-
-  cudaStream_t after_current_stream() override {
-    if (stream_ == nullptr)
-      open();
-    C10_CUDA_CHECK(cudaEventRecord(hand_over_, c10::cuda::getCurrentCUDAStream(device_.index())));
-    C10_CUDA_CHECK(cudaStreamWaitEvent(stream_, hand_over_, 0));
-    return stream_;
-  }
-
-  void before_current_stream() override {
-    if (stream_ == nullptr)
-      return;
-    C10_CUDA_CHECK(cudaEventRecord(hand_over_, stream_));
-    C10_CUDA_CHECK(
-        cudaStreamWaitEvent(c10::cuda::getCurrentCUDAStream(device_.index()), hand_over_, 0));
-  }
-
-  bool idle() override {
-    const auto state = cudaStreamQuery(stream_);
-    if (state == cudaErrorNotReady) {
-      cudaGetLastError(); // Or libtorch's next check would report it.
-      return false;
-    }
-    C10_CUDA_CHECK(state);
-    return true;
-  }
-
-  void close() override {
-    if (hand_over_ == nullptr)
-      return;
-    select_device();
-    if (stream_ != nullptr) {
-      cudaStreamSynchronize(stream_);
-      cudaStreamDestroy(std::exchange(stream_, nullptr));
-    }
-    cudaEventDestroy(std::exchange(hand_over_, nullptr));
-    cudaGetLastError();
-  }
-
-private:
-  // Non-blocking, or it would take turns with the default stream and nothing would overlap. It has
-  // the highest priority because peers spin until its kernels run.
-  void open() {
-    int lowest = 0;
-    int highest = 0;
-    C10_CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    C10_CUDA_CHECK(cudaEventCreateWithFlags(&hand_over_, cudaEventDisableTiming));
-    C10_CUDA_CHECK(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, highest));
-  }
-
-  at::Device device_;
-  cudaStream_t stream_ = nullptr;
-  cudaEvent_t hand_over_ = nullptr;
-};
-
-class cuda_graph final : public device_graph {
-public:
-  void record(const std::function<void()>& work) override {
-    // Other threads, such as NCCL's, may go on calling CUDA meanwhile.
-    graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
-    try {
-      work();
-    } catch (...) {
-      give_up();
-      throw;
-    }
-    graph_.capture_end();
-  }
-
-  void replay() override { graph_.replay(); }
-
-private:
-  // Ending a spoilt recording fails too, with an error that only echoes the first.
-  void give_up() {
-    try {
-      graph_.capture_end();
-    } catch (const c10::Error&) {
-      cudaGetLastError();
-    }
-  }
-
-  at::cuda::CUDAGraph graph_;
-};
 
 std::string cuda_version_text(int code) {
   return std::to_string(code / 1000) + "." + std::to_string(code % 1000 / 10);
@@ -149,27 +42,66 @@ void require_gpu() {
                               "\"; check CUDA_VISIBLE_DEVICES and the agent's --gpus");
 }
 
-constexpr cuda_module module_functions{
-    .prepare =
-        [] {
-          prepare_nccl();
-          require_gpu();
-        },
-    .make_communicator =
-        [](const communicator_options& options) {
-          return make_nccl_communicator(options, std::make_unique<cuda_stream>(options.device));
-        },
-    .drain_device =
-        [](int device) {
-          const c10::cuda::CUDAGuard guard(static_cast<c10::DeviceIndex>(std::max(device, 0)));
-          c10::cuda::device_synchronize();
-        },
-    .make_graph = []() -> std::unique_ptr<device_graph> { return std::make_unique<cuda_graph>(); },
-};
+void require_torch_to_know_gpus() {
+  if (!at::globalContext().getAcceleratorHooksInterface(torch_gpu::type()).isBuilt())
+    throw input_error("libtorch was used before its CUDA half was loaded, and will not look for "
+                      "that again; name the file libtorch_cuda.so in LD_PRELOAD");
+}
+
+/// Makes a call to CUDA on `device`, and leaves the thread's current device as it was.
+template <class Call>
+cudaError_t on_gpu(int device, const Call& call) {
+  int before = 0;
+  cudaGetDevice(&before);
+  auto result = cudaSetDevice(device);
+  if (result == cudaSuccess)
+    result = call();
+  // Choosing a device makes a context on it, and a new thread starts with device 0.
+  if (before != device && at::globalContext()
+                              .getAcceleratorHooksInterface(torch_gpu::type())
+                              .hasPrimaryContext(static_cast<c10::DeviceIndex>(before)))
+    cudaSetDevice(before);
+  cudaGetLastError();
+  return result;
+}
+
+gpu_fault::source source_of(cudaError_t error) {
+  switch (error) {
+  case cudaErrorAssert:
+    return gpu_fault::source::program;
+  case cudaErrorECCUncorrectable:
+  case cudaErrorNvlinkUncorrectable:
+    return gpu_fault::source::hardware;
+  default:
+    return gpu_fault::source::unclear;
+  }
+}
+
+// Every call returns a sticky error. One that waited could hang behind a collective.
+std::optional<gpu_fault> find_fault(int device) {
+  const auto state = on_gpu(device, [] { return cudaStreamQuery(nullptr); });
+  if (state == cudaSuccess || state == cudaErrorNotReady)
+    return std::nullopt;
+  return gpu_fault{source_of(state), cudaGetErrorString(state)};
+}
 
 } // namespace
 } // namespace troupe
 
-const troupe::cuda_module* troupe_cuda_module_2() {
-  return &troupe::module_functions;
+const troupe::cuda_module* troupe_cuda_module_3() {
+  using namespace troupe;
+  static const cuda_module functions{
+      .gpu_type = torch_gpu::type(),
+      .prepare =
+          [] {
+            prepare_nccl();
+            require_torch_to_know_gpus();
+            require_gpu();
+          },
+      .make_communicator = make_communicator_on_gpu,
+      .drain_device = [](int device) { check_cuda(on_gpu(device, cudaDeviceSynchronize)); },
+      .find_fault = find_fault,
+      .make_graph = torch_gpu::make_graph,
+  };
+  return &functions;
 }

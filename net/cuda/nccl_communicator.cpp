@@ -1,11 +1,13 @@
 #include "net/cuda/nccl_communicator.hpp"
 
+#include "net/cuda/cuda_stream.hpp"
 #include "net/cuda/nccl_handle.hpp"
 #include "net/cuda/nccl_setup.hpp"
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/ones.h>
 
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -35,9 +37,10 @@ ncclDataType_t nccl_type(at::ScalarType type) {
 
 class nccl_communicator final : public communicator {
 public:
-  nccl_communicator(const communicator_options& options, std::unique_ptr<device_stream> stream)
-      : communicator(options), address_(options.address), stream_(std::move(stream)),
-        nccl_(options.spare_cores) {}
+  explicit nccl_communicator(const communicator_options& options)
+      : communicator(options), address_(options.address),
+        stream_(std::make_shared<cuda_stream>(options.device)),
+        nccl_(std::make_shared<nccl_handle>(options.rank, options.spare_cores)) {}
 
   bool overlaps() const override { return true; }
 
@@ -47,15 +50,26 @@ public:
   }
 
 private:
+  // NCCL's abort ends its kernels at once, but may then wait until every peer on this host has
+  // aborted or died. Once no kernel can follow, that wait need not hold up the next generation.
   void do_close() override {
-    if (aborter_.joinable())
-      aborter_.join();
-    stream_->close();
+    if (!aborting_.valid())
+      return;
+    if (aborting_.wait_until(abort_due_) == std::future_status::timeout && !nccl_->may_launch()) {
+      stream_->drain();
+      std::thread([aborting = std::move(aborting_), stream = stream_] {
+        aborting.wait();
+        stream->close();
+      }).detach();
+    } else {
+      aborting_.get();
+      stream_->close();
+    }
     in_flight_.clear();
   }
 
   std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
-    return make_nccl_communicator(options, stream_->another());
+    return make_communicator_on_gpu(options);
   }
 
   struct operand {
@@ -66,8 +80,8 @@ private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override {
     stream_->select_device();
     choose_nccl_interface(address_);
-    nccl_.init(agree_on_nccl_id(*keys, rank()), rank(), size());
-    // NCCL connects peers on first use, and a fault in that belongs to forming.
+    nccl_->init(agree_on_nccl_id(*keys, rank()), size());
+    // A link is first used by a collective, and a fault in that belongs to forming.
     do_all_reduce(at::ones({1}, at::kInt), reduction::sum);
     do_wait();
   }
@@ -96,7 +110,7 @@ private:
     if (placed.empty())
       return;
     auto* stream = stream_->after_current_stream();
-    nccl_.launch("send and receive", [&](ncclComm_t comm) {
+    nccl_->launch("send and receive", [&](ncclComm_t comm) {
       // The end of a group reports what has failed inside it.
       ncclGroupStart();
       for (const auto& [each, data] : placed) {
@@ -124,41 +138,46 @@ private:
     stream_->select_device();
     void* data = hold(tensor, true);
     auto* stream = stream_->after_current_stream();
-    nccl_.launch(what, [&](ncclComm_t comm) { return call(data, comm, stream); });
+    nccl_->launch(what, [&](ncclComm_t comm) { return call(data, comm, stream); });
   }
 
   // The host sees the stream end, so whatever it queues next, on any stream, sees the results.
   void do_wait() override {
     if (in_flight_.empty())
       return;
-    nccl_.await("a collective", [&] { return stream_->idle(); });
+    nccl_->await("a collective", [&] { return stream_->idle(); });
     for (const auto& [given, on_device] : in_flight_)
       if (!given.is_same(on_device))
         given.detach().copy_(on_device);
     in_flight_.clear();
   }
 
+  std::optional<communication_error> do_poll_failure() override { return nccl_->poll_failure(); }
+
   // On a thread of its own: the caller must not block, and the owner may be stuck in a CUDA
   // synchronization behind a kernel that only the abort can end.
   void do_abort() override {
     std::call_once(abort_once_, [&] {
-      aborter_ = std::jthread([this] { nccl_.abort([this] { stream_->select_device(); }); });
+      abort_due_ = std::chrono::steady_clock::now() + nccl_abort_patience;
+      aborting_ = std::async(std::launch::async, [nccl = nccl_, stream = stream_] {
+        nccl->abort([&] { stream->select_device(); });
+      });
     });
   }
 
   std::string address_;
-  std::unique_ptr<device_stream> stream_;
-  nccl_handle nccl_;
+  std::shared_ptr<cuda_stream> stream_;
+  std::shared_ptr<nccl_handle> nccl_;
   std::vector<operand> in_flight_;
   std::once_flag abort_once_;
-  std::jthread aborter_; ///< Last, so that it ends before what it uses.
+  std::chrono::steady_clock::time_point abort_due_;
+  std::future<void> aborting_; ///< Last, so that it ends before the tensors are let go.
 };
 
 } // namespace
 
-std::shared_ptr<communicator> make_nccl_communicator(const communicator_options& options,
-                                                     std::unique_ptr<device_stream> stream) {
-  return std::make_shared<nccl_communicator>(options, std::move(stream));
+std::shared_ptr<communicator> make_communicator_on_gpu(const communicator_options& options) {
+  return std::make_shared<nccl_communicator>(options);
 }
 
 } // namespace troupe

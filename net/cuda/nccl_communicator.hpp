@@ -1,12 +1,11 @@
 #pragma once
 
 #include "net/comm/communicator.hpp"
-#include "net/cuda/device_stream.hpp"
 
 namespace troupe {
 
-/// A communicator whose collectives NCCL runs on `stream`. CPU tensors go by way of the device.
-std::shared_ptr<communicator> make_nccl_communicator(const communicator_options& options,
-                                                     std::unique_ptr<device_stream> stream);
+/// A communicator whose collectives NCCL runs on a stream of their own. CPU tensors go by way of
+/// the device.
+std::shared_ptr<communicator> make_communicator_on_gpu(const communicator_options& options);
 
 } // namespace troupe

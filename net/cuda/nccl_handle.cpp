@@ -1,7 +1,5 @@
 #include "net/cuda/nccl_handle.hpp"
 
-#include "net/comm/communicator.hpp"
-
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -23,30 +21,50 @@ ncclResult_t progress_of(ncclComm_t comm) {
 
 } // namespace
 
+std::optional<communication_error> nccl_handle::failure_in(const char* what,
+                                                           ncclResult_t result) const {
+  if (result == ncclSuccess || result == ncclInProgress)
+    return std::nullopt;
+  auto message = std::string("NCCL failed in ") + what + ": " + ncclGetErrorString(result);
+  if (const char* detail = ncclGetLastError(comm_); detail != nullptr && *detail != '\0')
+    message.append(" (").append(detail).append(")");
+  // NCCL never names a peer. It only tells a failure out there from one of this host.
+  return communication_error(message, result == ncclRemoteError ? -1 : rank_);
+}
+
 bool nccl_handle::settled(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call) {
   const std::lock_guard lock(inside_);
   if (aborted_)
     throw interrupted();
   const auto result = call(comm_);
-  if (result == ncclSuccess || result == ncclInProgress)
-    return result == ncclSuccess;
-  auto message = std::string("NCCL failed in ") + what + ": " + ncclGetErrorString(result);
-  if (const char* detail = ncclGetLastError(comm_); detail != nullptr && *detail != '\0')
-    message.append(" (").append(detail).append(")");
-  throw communication_error(message);
+  if (const auto failure = failure_in(what, result))
+    throw communication_error(*failure);
+  return result == ncclSuccess;
 }
 
-void nccl_handle::init(const ncclUniqueId& id, int rank, int size) {
+std::optional<communication_error> nccl_handle::poll_failure() {
+  const std::unique_lock lock(inside_, std::try_to_lock);
+  if (!lock || comm_ == nullptr || launching_)
+    return std::nullopt;
+  return failure_in("a collective", progress_of(comm_));
+}
+
+void nccl_handle::init(const ncclUniqueId& id, int size) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  launch("connecting",
-         [&](ncclComm_t) { return ncclCommInitRankConfig(&comm_, size, id, rank, &config); });
+  settled("connecting",
+          [&](ncclComm_t) { return ncclCommInitRankConfig(&comm_, size, id, rank_, &config); });
+  await("connecting", [] { return true; });
 }
 
 void nccl_handle::launch(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call) {
   // Whatever the call returns, only the communicator's state says that it is ready for the next.
-  settled(what, call);
+  settled(what, [&](ncclComm_t comm) {
+    launching_ = true;
+    return call(comm);
+  });
   await(what, [] { return true; });
+  launching_ = false;
 }
 
 void nccl_handle::await(const char* what, const std::function<bool()>& done) {

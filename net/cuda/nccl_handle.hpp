@@ -1,8 +1,12 @@
 #pragma once
 
+#include "troupe/errors.hpp"
+
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <nccl.h>
+#include <optional>
 
 namespace troupe {
 
@@ -13,10 +17,10 @@ namespace troupe {
 /// fenced.
 class nccl_handle {
 public:
-  explicit nccl_handle(bool spin) : spin_(spin) {}
+  nccl_handle(int rank, bool spin) : rank_(rank), spin_(spin) {}
 
   /// Returns when all ranks have joined.
-  void init(const ncclUniqueId& id, int rank, int size);
+  void init(const ncclUniqueId& id, int size);
 
   /// Makes one NCCL call, and returns when its kernel is on the stream.
   void launch(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call);
@@ -24,14 +28,23 @@ public:
   /// Returns when `done` holds and NCCL has reported nothing wrong up to then.
   void await(const char* what, const std::function<bool()>& done);
 
+  /// What NCCL has found wrong, unless the owner is about to find it. Any thread.
+  std::optional<communication_error> poll_failure();
+
+  /// Whether a `launch` was cut short, so that NCCL may yet put its kernel on the stream.
+  bool may_launch() const { return launching_; }
+
   /// Ends the communicator's kernels and frees it. It blocks, and may never return.
   /// `select_device` is called first, if there is anything to abort.
   void abort(const std::function<void()>& select_device);
 
 private:
+  std::optional<communication_error> failure_in(const char* what, ncclResult_t result) const;
   bool settled(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call);
 
+  int rank_;
   bool spin_;
+  std::atomic<bool> launching_ = false;
   std::mutex inside_;
   ncclComm_t comm_ = nullptr;
   bool aborted_ = false;

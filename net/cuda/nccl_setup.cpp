@@ -5,8 +5,11 @@
 
 #include <array>
 #include <cstdlib>
+#include <fstream>
 #include <ifaddrs.h>
 #include <netdb.h>
+#include <pwd.h>
+#include <unistd.h>
 
 namespace troupe {
 namespace {
@@ -30,6 +33,24 @@ bool has_address(const ifaddrs& interface, const std::string& address) {
          address == text.data();
 }
 
+std::string own_nccl_conf() {
+  if (const char* named = std::getenv("NCCL_CONF_FILE"); named != nullptr && *named != '\0')
+    return named;
+  const auto* user = ::getpwuid(::getuid());
+  return user == nullptr ? "" : std::string(user->pw_dir) + "/.nccl.conf";
+}
+
+/// NCCL reads its files later, and lets nothing in them replace a variable.
+void set_unless_chosen(const std::string& name, const std::string& value) {
+  for (const auto& path : {own_nccl_conf(), std::string("/etc/nccl.conf")}) {
+    std::ifstream file(path);
+    for (std::string line; std::getline(file, line);)
+      if (line.starts_with(name + "="))
+        return;
+  }
+  ::setenv(name.c_str(), value.c_str(), 0);
+}
+
 } // namespace
 
 void prepare_nccl() {
@@ -38,21 +59,25 @@ void prepare_nccl() {
   // It would give every generation the same id.
   ::unsetenv("NCCL_COMM_ID");
   // It opens one more listening port.
-  ::setenv("NCCL_RAS_ENABLE", "0", 0);
+  set_unless_chosen("NCCL_RAS_ENABLE", "0");
+  // Otherwise each algorithm connects when first used: in a backward pass, when memory is fullest.
+  set_unless_chosen("NCCL_RUNTIME_CONNECT", "0");
 
-  if (const int code = nccl_version(); code < NCCL_VERSION(2, 26, 0))
-    throw input_error("NCCL " + version_text(code) +
-                      " is too old; use a libtorch that comes with NCCL 2.26 or later");
+  // 2.26 can hang in the non-blocking mode, and libtorch calls what is new in its own version.
+  const int least = std::max(NCCL_VERSION(2, 27, 0), NCCL_VERSION(NCCL_MAJOR, NCCL_MINOR, 0));
+  if (const int code = nccl_version(); code < least)
+    throw input_error("NCCL " + version_text(code) + " is too old; use the one that came with " +
+                      "libtorch, or install " + version_text(least) + " or later");
 }
 
 void choose_nccl_interface(const std::string& address) {
   ifaddrs* interfaces = nullptr;
-  if (std::getenv("NCCL_SOCKET_IFNAME") != nullptr || ::getifaddrs(&interfaces) != 0)
+  if (::getifaddrs(&interfaces) != 0)
     return;
   // Without the "=", NCCL would take the name for a prefix.
   for (const auto* interface = interfaces; interface != nullptr; interface = interface->ifa_next)
     if (has_address(*interface, address))
-      ::setenv("NCCL_SOCKET_IFNAME", (std::string("=") + interface->ifa_name).c_str(), 0);
+      set_unless_chosen("NCCL_SOCKET_IFNAME", std::string("=") + interface->ifa_name);
   ::freeifaddrs(interfaces);
 }
 
@@ -60,12 +85,13 @@ ncclUniqueId agree_on_nccl_id(rendezvous& keys, int rank) {
   const auto version = version_text(nccl_version());
   ncclUniqueId id{};
   if (rank == 0) {
-    if (const auto result = ncclGetUniqueId(&id); result != ncclSuccess)
+    const auto result = ncclGetUniqueId(&id);
+    keys.put("nccl/version", version);
+    keys.put("nccl/id", {id.internal, result == ncclSuccess ? sizeof id.internal : 0});
+    if (result != ncclSuccess)
       throw communication_error(std::string("NCCL cannot listen for its peers: ") +
                                     ncclGetErrorString(result) + "; check NCCL_SOCKET_IFNAME",
                                 0);
-    keys.put("nccl/version", version);
-    keys.put("nccl/id", {id.internal, sizeof id.internal});
     return id;
   }
   if (const auto theirs = keys.get("nccl/version"); theirs != version)
@@ -73,7 +99,8 @@ ncclUniqueId agree_on_nccl_id(rendezvous& keys, int rank) {
                                   " and rank 0 has " + theirs +
                                   "; install one version on all nodes",
                               rank);
-  keys.get("nccl/id").copy(id.internal, sizeof id.internal);
+  if (keys.get("nccl/id").copy(id.internal, sizeof id.internal) == 0)
+    throw communication_error("NCCL cannot listen on rank 0; check NCCL_SOCKET_IFNAME there", 0);
   return id;
 }
 

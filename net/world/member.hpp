@@ -19,7 +19,6 @@ struct member_options {
   at::Device device = at::kCPU;
   bool spare_cores = false;
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
-  communicator_factory make_nccl = make_communicator;
 };
 
 /// A process's seat in one world. It tears nothing down by itself: it asks the board for the fence,

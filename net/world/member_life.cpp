@@ -70,7 +70,7 @@ std::shared_ptr<world_member> world_member::join(member_options options) {
   lock_type lock(self->mutex_);
   self->ticket_ = board.listen([self](auto kind, const auto& fields) { self->on(kind, fields); });
   self->tell(board_signal::join,
-             seat_request{own.world, own.rank, own.size, own.backend, own.device.is_cuda(),
+             seat_request{own.world, own.rank, own.size, own.backend, !own.device.is_cpu(),
                           own_machine(), own_process_number(),
                           c10::str("pid ", ::getpid(), " on ", printable(host_name()))}
                  .fields());
@@ -135,8 +135,7 @@ void world_member::begin_forming(const field_list& fields) {
                                        .address = options_.address,
                                        .device = options_.device.index(),
                                        .spare_cores = options_.spare_cores},
-                  options_.device, field_list(fields.begin() + 1, fields.end()),
-                  options_.make_nccl);
+                  options_.device, field_list(fields.begin() + 1, fields.end()));
   } catch (const std::exception& failure) {
     ask_for_fence(c10::str("rank ", options_.rank, " cannot connect: ", failure.what()),
                   options_.rank);

@@ -54,15 +54,14 @@ std::string tensor_label::text() const {
 }
 
 world_wire::world_wire(const communicator_options& options, at::Device device,
-                       const std::vector<std::string>& processes,
-                       const communicator_factory& make_nccl)
+                       const std::vector<std::string>& processes)
     : options_(options), device_(device), places_(places_by_number(processes)),
       channels_(options.kind == backend::shared_memory ? make_shared_rings(options)
                                                        : make_gloo_channels(options)),
       kept_(options.size), told_(options.size), heard_(options.size) {
   if (options.kind != backend::nccl)
     return;
-  nccl_ = make_nccl(options);
+  nccl_ = make_communicator(options);
   nccl_collectives_.emplace(*nccl_, device);
 }
 

@@ -67,9 +67,6 @@ public:
   partner_failed() : collective_mismatch("another rank's call has failed") {}
 };
 
-using communicator_factory =
-    std::function<std::shared_ptr<communicator>(const communicator_options&)>;
-
 /// Moves tensors among the members of one world. Its calls block. There may be one send and one
 /// receive for each peer at a time, and one collective.
 ///
@@ -77,9 +74,9 @@ using communicator_factory =
 /// are still in step.
 class world_wire {
 public:
-  /// `processes` has each rank's process number. `make_nccl` is for an NCCL world.
+  /// `processes` has each rank's process number.
   world_wire(const communicator_options& options, at::Device device,
-             const std::vector<std::string>& processes, const communicator_factory& make_nccl);
+             const std::vector<std::string>& processes);
 
   void connect(const std::shared_ptr<rendezvous>& keys);
 

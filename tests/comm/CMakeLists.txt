@@ -15,18 +15,12 @@ troupe_test(comm_conformance_test SOURCES conformance_test.cpp process_world.cpp
 add_dependencies(comm_conformance_test comm_rank)
 set(other_back_ends gloo nccl)
 
+target_compile_definitions(comm_conformance_test
+  PRIVATE TROUPE_SIMULATED_GPU="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsimulated_gpu.so")
 if(TARGET troupe_cuda)
-  troupe_library(troupe_nccl_double SOURCES nccl_double.cpp LINK troupe_nccl troupe_comm)
-  troupe_test(comm_nccl_test SOURCES nccl_test.cpp LINK troupe_nccl_double troupe_test_support)
-  target_link_libraries(comm_rank PRIVATE troupe_nccl_double)
-  target_compile_definitions(comm_rank PRIVATE TROUPE_NCCL_DOUBLE)
-  add_dependencies(comm_rank troupe_cuda)
+  add_dependencies(comm_rank simulated_gpu troupe_cuda)
   add_dependencies(comm_lifecycle_test troupe_cuda)
   list(APPEND other_back_ends nccl-double)
-else()
-  # The double is written against NCCL's own header, so it is left out with the module.
-  add_test(NAME comm_nccl_test COMMAND ${CMAKE_COMMAND} -E echo "skipped: no CUDA module")
-  set_tests_properties(comm_nccl_test PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
 foreach(back_end IN LISTS other_back_ends)

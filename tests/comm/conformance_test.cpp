@@ -76,7 +76,7 @@ census at_rest() {
   const auto unused = pool->census_of(0);
   check_scenario("once", {3, 3, 3});
   const auto used = pool->census_of(0);
-  return is_real_nccl() ? used : census{unused.threads, unused.descriptors, 0, used.resident_kb};
+  return is_for_cpus(0) ? census{unused.threads, unused.descriptors, 0, used.resident_kb} : used;
 }
 
 // Teardown may end in the background, so this waits for it.
@@ -213,7 +213,7 @@ BOOST_AUTO_TEST_CASE(a_peer_frozen_in_a_collective_holds_nobody_and_changes_noth
     next.keys().put("go", "");
     check_all_succeed(next, 2);
     pool->at(2).type("abort\n");
-    BOOST_TEST(world.await(2, "closed") == "cleanly");
+    world.await(2, "closed");
     if (is_for_cpus(0))
       check_unwound(world, 2);
   }

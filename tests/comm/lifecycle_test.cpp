@@ -96,17 +96,17 @@ BOOST_AUTO_TEST_CASE(shared_memory_names_rank_zero_if_it_is_gone) {
                         [](const communication_error& error) { return error.suspect() == 0; });
 }
 
+BOOST_AUTO_TEST_CASE(cpu_back_ends_load_neither_libtorch_cuda_nor_nccl) {
+  BOOST_TEST(is_loaded("libtorch_cpu.so"));
+  BOOST_TEST(!is_loaded("libtorch_cuda.so"));
+  BOOST_TEST(!is_loaded("libnccl.so.2"));
+}
+
 BOOST_AUTO_TEST_CASE(a_missing_or_broken_module_is_explained) {
   const temp_dir folder;
   check_mentions(refusal_of(folder / "absent.so"), "build");
   check_mentions(refusal_of(folder / "absent.so"), "job.device=cpu");
   check_mentions(refusal_of(folder.write("text.so", "no library")), "does not load");
-}
-
-BOOST_AUTO_TEST_CASE(cpu_back_ends_load_neither_libtorch_cuda_nor_nccl) {
-  BOOST_TEST(is_loaded("libtorch_cpu.so"));
-  BOOST_TEST(!is_loaded("libtorch_cuda.so"));
-  BOOST_TEST(!is_loaded("libnccl.so.2"));
 }
 
 BOOST_AUTO_TEST_CASE(the_real_module_loads_whole_and_says_that_there_is_no_gpu,

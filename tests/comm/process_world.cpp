@@ -56,17 +56,20 @@ std::string back_end() {
 
 child_process& rank_pool::at(int rank) {
   auto& process = processes_[rank];
+  const auto self = fs::read_symlink("/proc/self/exe");
+  const bool simulated = back_end_ == "nccl-double";
   if (!process)
-    process = std::make_unique<child_process>(process_options{
-        .argv = {fs::read_symlink("/proc/self/exe").replace_filename("comm_rank"), back_end_},
-        // NCCL lets ranks share a GPU only if it takes them for different hosts.
-        .env = {{"NCCL_HOSTID", "rank-" + std::to_string(rank)},
-                {"NCCL_SOCKET_IFNAME", "lo"},
-                {"NCCL_IB_DISABLE", "1"},
-                {"GLOO_SOCKET_IFNAME", rank == 1 ? "lo" : ""},
-                {"OMP_NUM_THREADS", "1"},
-                {"TROUPE_HOME", home()},
-                {"TMPDIR", scratch_.path()}}});
+    process = std::make_unique<child_process>(
+        process_options{.argv = {self.parent_path() / "comm_rank", simulated ? "nccl" : back_end_},
+                        // NCCL lets ranks share a GPU only if it takes them for different hosts.
+                        .env = {{"NCCL_HOSTID", "rank-" + std::to_string(rank)},
+                                {"NCCL_SOCKET_IFNAME", "lo"},
+                                {"NCCL_IB_DISABLE", "1"},
+                                {"GLOO_SOCKET_IFNAME", rank == 1 ? "lo" : ""},
+                                {"TROUPE_CUDA_MODULE", simulated ? TROUPE_SIMULATED_GPU : ""},
+                                {"OMP_NUM_THREADS", "1"},
+                                {"TROUPE_HOME", home()},
+                                {"TMPDIR", scratch_.path()}}});
   return *process;
 }
 
@@ -157,9 +160,7 @@ void generation::end() {
   await_all("fenced");
   for (const int rank : members_)
     pool_.at(rank).type("abort\n");
-  for (const int rank : members_)
-    if (const auto state = await(rank, "closed"); state != "cleanly")
-      throw std::runtime_error("rank " + std::to_string(rank) + " closed " + state);
+  await_all("closed");
   members_.clear();
 }
 

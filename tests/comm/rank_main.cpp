@@ -8,12 +8,10 @@
 
 #include "config/errors.hpp"
 #include "net/comm/cuda_loader.hpp"
+#include "net/installation.hpp"
 #include "tests/comm/folder_rendezvous.hpp"
 #include "tests/comm/scenarios.hpp"
 #include "tests/comm/world_scenarios.hpp"
-#ifdef TROUPE_NCCL_DOUBLE
-#include "tests/comm/nccl_double.hpp"
-#endif
 
 #include <future>
 #include <iostream>
@@ -30,10 +28,6 @@ void say(const std::string& line) {
 }
 
 std::shared_ptr<communicator> make_for(const std::string& back_end, communicator_options options) {
-#ifdef TROUPE_NCCL_DOUBLE
-  if (back_end == "nccl-double")
-    return nccl_double::make(options);
-#endif
   if (back_end == "tiered") { // Nodes of 2, 2, 2 and so on; with an odd size the last has 1.
     for (int rank = 0; rank < options.size; rank += 2)
       options.node_starts.push_back(rank);
@@ -48,28 +42,18 @@ std::shared_ptr<communicator> make_for(const std::string& back_end, communicator
   throw std::invalid_argument("no back end is named " + back_end);
 }
 
-std::string state_of_the_rules() {
-  std::string state = "cleanly";
-#ifdef TROUPE_NCCL_DOUBLE
-  for (const auto& rule : nccl_double::take_violations())
-    state = "against the rule that " + rule;
-#endif
-  return state;
-}
-
 void play_among_worlds(const std::string& back_end) {
   world_stage on{.report = say};
   std::string scenario;
   std::string supervisor;
   std::cin >> scenario >> on.process >> supervisor;
-  on.options = {.backend = back_end.starts_with("nccl") ? "nccl" : back_end,
+  on.options = {.backend = back_end,
                 .supervisor = parse_endpoint(supervisor),
-                .device = back_end == "nccl" ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU),
-                .spare_cores = on.process == 0,
-                .make_nccl = [=](const auto& options) { return make_for(back_end, options); }};
+                .device = back_end == "nccl" ? at::Device(gpu_type(), 0) : at::Device(at::kCPU),
+                .spare_cores = on.process == 0};
   try {
     play(scenario, on);
-    say("<" + scenario + "> played " + state_of_the_rules());
+    say("<" + scenario + "> played cleanly");
   } catch (const std::exception& error) {
     say("<" + scenario + "> played wrongly: " + error.what());
   }
@@ -123,7 +107,7 @@ private:
     comm_->close();
     if (on_gpu_)
       drain_device(0);
-    report("closed " + state_of_the_rules());
+    report("closed");
   }
 
   bool on_gpu_;
@@ -139,15 +123,11 @@ private:
 int serve(const std::string& back_end) {
   try {
     if (back_end == "nccl")
-      load_cuda(std::filesystem::read_symlink("/proc/self/exe").parent_path() /
-                "../lib/libtroupe_cuda.so");
+      load_cuda(cuda_module_file());
   } catch (const input_error& error) {
     say(std::string("unusable ") + error.what());
     return 2;
   }
-#ifdef TROUPE_NCCL_DOUBLE
-  nccl_double::control().one_rank_a_process = true;
-#endif
   say("ready");
   std::unique_ptr<membership> current;
   for (std::string order; std::cin >> order;) {

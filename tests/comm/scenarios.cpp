@@ -1,5 +1,6 @@
 #include "tests/comm/scenarios.hpp"
 
+#include "net/comm/cuda_loader.hpp"
 #include "tests/comm/mappings.hpp"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -24,7 +25,7 @@ void expect(bool holds, const std::string& what) {
 namespace {
 
 at::Tensor placed(const stage& on, const at::Tensor& tensor) {
-  return on.on_gpu ? tensor.cuda() : tensor.clone();
+  return on.on_gpu ? tensor.to(at::Device(gpu_type(), 0)) : tensor.clone();
 }
 
 /// A copy of a row, in the middle of an exposed storage.

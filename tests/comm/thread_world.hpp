@@ -46,7 +46,8 @@ private:
   bool aborted_ = false;
 };
 
-/// One generation whose ranks are threads. It ends as a supervisor would end it.
+/// One generation whose ranks are threads, over NCCL each on the GPU of its number. It ends as a
+/// supervisor would end it.
 ///
 ///     thread_world(3).run([](communicator& comm) { ... });
 ///
@@ -59,7 +60,7 @@ public:
   explicit thread_world(int size, backend kind = backend::shared_memory,
                         const factory& make = make_communicator) {
     for (int rank = 0; rank < size; ++rank)
-      members_.push_back(make({.kind = kind, .rank = rank, .size = size}));
+      members_.push_back(make({.kind = kind, .rank = rank, .size = size, .device = rank}));
   }
   thread_world(const thread_world&) = delete;
   thread_world& operator=(const thread_world&) = delete;

@@ -5,9 +5,6 @@ endif()
 add_executable(group_worker group_worker.cpp tensor_calls.cpp)
 target_link_libraries(group_worker PRIVATE troupe::troupe troupe_options troupe::torch)
 
-add_executable(group_check group_check.cpp)
-target_link_libraries(group_check PRIVATE troupe::troupe troupe_options troupe::torch)
-
 troupe_test(group_test
   SOURCES call_test.cpp cancel_test.cpp executor_test.cpp lifecycle_test.cpp packing_test.cpp
           placement_test.cpp process_group_test.cpp

@@ -39,8 +39,9 @@ struct toy_job {
   }
 
   /// Its buckets are so small that a toy model has several.
-  std::unique_ptr<trainer> make_trainer(int full_size = 1) const {
-    trainer_options options{.job = job(), .full_size = full_size, .bucket_bytes = 512};
+  std::unique_ptr<trainer> make_trainer(int full_size = 1, int device = -1) const {
+    trainer_options options{
+        .job = job(), .full_size = full_size, .device = device, .bucket_bytes = 512};
     decoded_data files;
     options.decoded = files.add(options.job.data);
     return std::make_unique<trainer>(options);

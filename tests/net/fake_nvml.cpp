@@ -1,10 +1,12 @@
-// A test double of NVML with three GPUs. FAKE_NVML_INIT is the error with which it fails to start.
+// A test double of NVML with three GPUs, or with FAKE_NVML_GPUS up to six. FAKE_NVML_INIT is the
+// error with which it fails to start.
 
 #include <cstdio>
 #include <cstdlib>
 
 namespace {
-const char* const uuids[] = {"GPU-aa11", "GPU-bb22", "GPU-bb33"};
+const char* const uuids[] = {"GPU-aa11", "GPU-bb22", "GPU-bb33",
+                             "GPU-cc44", "GPU-dd55", "GPU-ee66"};
 } // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
@@ -24,7 +26,8 @@ const char* nvmlErrorString(int /*error*/) {
 }
 
 int nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = 3;
+  const char* given = std::getenv("FAKE_NVML_GPUS");
+  *count = given != nullptr ? static_cast<unsigned>(std::strtol(given, nullptr, 10)) : 3;
   return 0;
 }
 

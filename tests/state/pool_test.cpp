@@ -62,10 +62,58 @@ BOOST_AUTO_TEST_CASE(a_closed_node_gets_no_worker) {
   BOOST_TEST(lend({}).node == "b");
 }
 
-BOOST_AUTO_TEST_CASE(by_default_each_worker_takes_a_gpu_and_then_they_share) {
+BOOST_AUTO_TEST_CASE(by_default_each_worker_takes_a_gpu_of_its_own) {
   add_gpus();
   const auto needs = nodes.demand_of({});
   BOOST_TEST(nodes.automatic_size(needs) == 2);
+  BOOST_TEST(lend(needs).gpus != lend(needs).gpus);
+  BOOST_TEST(!nodes.lend(1, needs));
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_gpu_stays_with_its_job_when_the_worker_that_reserved_it_dies) {
+  add_gpus();
+  auto needs = nodes.demand_of({});
+  needs.workers_per_gpu = 2;
+  const auto first = lend(needs);
+  for (int more = 0; more < 3; ++more)
+    lend(needs);
+  nodes.remove(first.worker);
+  BOOST_TEST(!nodes.lend(2, needs));
+  BOOST_TEST(!nodes.lend(1, nodes.demand_of({})));
+  BOOST_TEST(lend(needs).gpus == first.gpus);
+}
+
+BOOST_AUTO_TEST_CASE(a_gpu_that_is_ruled_out_is_neither_given_nor_shown) {
+  add_gpus();
+  const auto needs = nodes.demand_of({});
+  nodes.rule_out_gpu("b", 2, 1, "bad");
+  const auto got = lend(needs);
+  BOOST_TEST(got.kind.visible_gpus == std::vector{10});
+  BOOST_TEST(got.device == 0);
+  BOOST_TEST(!nodes.lend(1, needs));
+  BOOST_TEST(lend(needs, 2).gpus == std::vector{2});
+  nodes.rule_out_gpu("b", 10, 0, "worse");
+  BOOST_TEST((nodes.all_gpus_ruled_out(1) && !nodes.all_gpus_ruled_out(2)));
+  BOOST_TEST(!nodes.add_idle(got));
+}
+
+BOOST_AUTO_TEST_CASE(a_warm_worker_keeps_its_gpu_and_its_number_for_that) {
+  add_gpus();
+  const auto needs = nodes.demand_of({});
+  nodes.remove(std::pair{lend(needs), lend(needs)}.first.worker);
+  nodes.give_back(2);
+  nodes.rule_out_gpu("b", 2, 3, "bad");
+  for (const job_id job : {2, 3}) {
+    const auto warm = lend(needs, job);
+    BOOST_TEST((warm.worker == 2 && warm.gpus == std::vector{10} && warm.device == 1));
+    nodes.give_back(2);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(workers_that_may_share_take_a_gpu_each_first) {
+  add_gpus();
+  auto needs = nodes.demand_of({});
+  needs.workers_per_gpu = 2;
   const std::vector<lease> got{lend(needs), lend(needs), lend(needs), lend(needs)};
   for (size_t at = 0; at < got.size(); ++at) {
     BOOST_TEST(got[at].kind.cuda);

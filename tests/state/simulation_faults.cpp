@@ -32,7 +32,7 @@ void simulation::inject_fault() {
       note("command refused");
     }
   };
-  const int kind = world_.pick(job_ ? 14 : 7);
+  const int kind = world_.pick(job_ ? 15 : 7);
   if (kind <= 1)
     strike("kill", [&] { target->alive = false; });
   else if (kind == 2)
@@ -58,6 +58,8 @@ void simulation::inject_fault() {
     strike("supervisor crash", [&] { crash_supervisor(); });
   else if (kind == 11)
     strike("supervisor freeze", [&] { supervisor_frozen_until_ = until; });
+  else if (kind == 14)
+    strike("spoilt GPU", [&] { spoil_gpu(*target); });
   else if (kind == 13 && job_->request_checkpoint())
     note("checkpoint asked for");
   else if (kind == 12 && world_.chance(0.1))
@@ -65,6 +67,18 @@ void simulation::inject_fault() {
       cancelled_ = true;
       job_->stop({job_state::cancelled, "cancelled"}, world_.chance(0.5));
     });
+}
+
+void simulation::spoil_gpu(process& of) {
+  using enum gpu_fault::source;
+  const auto id =
+      std::ranges::find(processes_, &of, [](auto& each) { return &each.second; })->first;
+  of.alive = false;
+  const bool was_stopping = job_->stopping();
+  job_->gpu_spoilt(id, 0, of.worker.step, {world_.chance(0.5) ? hardware : unclear, "bad"});
+  pool_.remove(id);
+  // Twice in one step is taken for the model's fault.
+  cancelled_ = cancelled_ || job_->stopping() != was_stopping;
 }
 
 void simulation::crash_supervisor() {

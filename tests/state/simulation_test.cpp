@@ -59,6 +59,7 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
                            "scale",
                            "drain",
                            "node leaves",
+                           "spoilt GPU",
                            "supervisor crash",
                            "supervisor freeze",
                            "cancelled",

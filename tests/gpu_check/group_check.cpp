@@ -1,7 +1,8 @@
 // bin/gpu-check's check of worker groups: `group_check cuda`, or `cpu` to rehearse it. Two workers
-// sum a tensor on their device, after one of them has died in the first attempt. Then two groups
-// of two train split layers through a graph.
+// sum a tensor on their device, after one of them has died in the first attempt; on GPUs, also
+// after one has spoilt its GPU. Then two groups of two train split layers through a graph.
 #include "examples/graph/crossed_towers.hpp"
+#include "tests/gpu_check/faults.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"
 #include "troupe/program.hpp"
@@ -15,15 +16,17 @@ namespace {
 
 namespace self = troupe::this_worker;
 
-at::Tensor sum_unless_doomed(int doomed) {
-  if (::getpid() == doomed)
+at::Tensor sum_unless_doomed(int doomed, bool by_gpu) {
+  if (::getpid() == doomed && by_gpu)
+    troupe::testing::fail_assertion(self::device());
+  else if (::getpid() == doomed)
     ::raise(SIGKILL);
   auto sum = at::full({1 << 20}, self::ranks().rank + 1.0, at::TensorOptions(self::device()));
   self::process_group().all_reduce(sum);
   return sum;
 }
 
-void check(bool cuda) {
+void check(bool cuda, bool by_gpu) {
   troupe::executor executor(
       troupe::cluster(),
       {.group = {.workers = 2, .cpus = 0, .gpus = cuda ? 0.5 : 0},
@@ -31,7 +34,7 @@ void check(bool cuda) {
        .on_failure = troupe::failure_policy::replace_failed});
   executor.start();
   const auto before = executor.group().workers();
-  for (const auto& sum : executor.execute<at::Tensor>("sum", before[1].pid()))
+  for (const auto& sum : executor.execute<at::Tensor>("sum", before[1].pid(), by_gpu))
     if (!sum.eq(3).all().item<bool>())
       throw std::runtime_error("the sum is wrong");
   if (executor.failures() != 1 || before[0].lost() || !before[1].lost())
@@ -73,7 +76,9 @@ int main(int argc, char** argv) {
   troupe::serve_if_worker();
   try {
     const bool cuda = argc > 1 && std::string_view(argv[1]) == "cuda";
-    check(cuda);
+    check(cuda, false);
+    if (cuda)
+      check(cuda, true);
     std::cout << "the sum is right, and the survivor was kept\n";
     check_graph(cuda);
     std::cout << "the graph's losses are right\n";

@@ -1,19 +1,30 @@
 #pragma once
 
-#include "net/comm/communicator.hpp"
-
 #include <atomic>
+#include <cstddef>
 #include <nccl.h>
-#include <string>
-#include <vector>
 
-/// NCCL's C interface without a GPU. A "kernel" runs on its stream's thread, and exchanges CPU
-/// memory with its peers, which may be other processes. It is as awkward as NCCL: calls return
-/// `ncclInProgress`, a lost peer raises no error, and an aborted kernel ends normally with junk.
+/// NCCL's C interface on the simulated GPU. A kernel exchanges device memory with its peers, which
+/// may be other processes. It is as awkward as NCCL:
+///
+/// - Calls return `ncclInProgress`, a lost peer raises no error, and an aborted kernel ends
+/// normally
+///   with junk.
+/// - It refuses two ranks on one GPU of a host. The host is NCCL_HOSTID, or else SIMULATED_HOST.
+/// - An algorithm takes its memory when it is first used, unless NCCL_RUNTIME_CONNECT is 0.
+/// - An abort ends the kernels, and then waits until the host's other ranks have aborted or died.
+///
+/// A call that breaks one of NCCL's rules ends the process.
+///
+/// The faults "cut-NAME", "mute-NAME" and "down-NAME" break the links that leave a host or a card:
+/// with a remote error on all ranks, with none, and with a local error on those inside.
 namespace troupe::testing::nccl_double {
 
 /// The byte that an aborted kernel fills its output with.
 inline constexpr unsigned char junk = 0x5a;
+
+/// The device memory that each of its two algorithms takes.
+inline constexpr size_t algorithm_bytes = size_t{1} << 20U;
 
 /// What a test can make the double do.
 struct switches {
@@ -26,8 +37,6 @@ struct switches {
   std::atomic<bool> peer_aborted = false; ///< Held kernels end with junk.
   std::atomic<bool> hold_polls = false;   ///< A poll stays inside NCCL.
   std::atomic<bool> hold_abort = false;
-  std::atomic<bool> hold_idle = false;          ///< A question to the stream is not answered.
-  std::atomic<bool> one_rank_a_process = false; ///< So all its communicators share a device.
 };
 
 /// What the double has seen.
@@ -45,14 +54,5 @@ counters& seen();
 
 /// Puts the switches and counters back.
 void reset();
-
-/// The rules of NCCL that were broken since the last call.
-std::vector<std::string> take_violations();
-
-/// Blocks until every stream is idle, as `cudaDeviceSynchronize` does.
-void synchronize_device();
-
-/// The product's NCCL communicator, on a stream of the double.
-std::shared_ptr<communicator> make(const communicator_options& options);
 
 } // namespace troupe::testing::nccl_double

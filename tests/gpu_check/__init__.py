@@ -1,0 +1,1 @@
+"""The checks that bin/gpu-check runs."""

@@ -1,10 +1,11 @@
 troupe_library(troupe_state
   SOURCES
+    state/membership_deadlines.cpp
     state/membership_forming.cpp state/membership_news.cpp state/membership_parts.cpp
     state/membership_regroup.cpp state/membership_staffing.cpp state/membership_status.cpp
     state/mesh_layout.cpp
     state/output_store.cpp state/participant.cpp state/pool.cpp state/pool_gpus.cpp
-    state/pool_groups.cpp state/ranking.cpp state/script_layout.cpp
+    state/pool_groups.cpp state/ranking.cpp state/scheduler.cpp state/script_layout.cpp
   LINK troupe_config)
 
 troupe_library(troupe_disk
@@ -25,8 +26,8 @@ set_source_files_properties(wire/tsan_hand_offs.cpp PROPERTIES COMPILE_OPTIONS -
 
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_desk.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
-          job/job_workers.cpp job/log_desk.cpp
-  LINK troupe_wire troupe_disk troupe_insight troupe_recipe)
+          job/job_folder.cpp          job/job_workers.cpp job/log_desk.cpp
+  LINK troupe_wire troupe_disk troupe_insight troupe_meter troupe_recipe)
 
 # A launched script: its job, and the link to that from each node.
 troupe_library(troupe_script
@@ -36,7 +37,8 @@ troupe_library(troupe_script
 
 troupe_library(troupe_supervisor
   SOURCES supervisor/supervisor.cpp supervisor/supervisor_groups.cpp supervisor/supervisor_jobs.cpp
-          supervisor/supervisor_nodes.cpp supervisor/supervisor_scripts.cpp
+          supervisor/supervisor_nodes.cpp supervisor/supervisor_placement.cpp
+          supervisor/supervisor_scripts.cpp
           supervisor/supervisor_service.cpp supervisor/supervisor_workers.cpp
           supervisor/metrics_page.cpp
   LINK troupe_script troupe_http)

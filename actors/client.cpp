@@ -22,6 +22,9 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds answer_timeout = 30s;
 
+/// For one job among those of a cluster, which its disk may hold up.
+constexpr std::chrono::milliseconds job_patience = 3s;
+
 /// For a command that waits for workers. Their own deadlines end it long before.
 constexpr std::chrono::milliseconds work_timeout = 24h;
 
@@ -231,11 +234,18 @@ cluster_status client::status(const std::stop_token& stop) {
                         {},
                         std::move(found.groups),
                         found.metrics};
-  for (const auto& job : found.jobs)
-    result.jobs.push_back(
-        impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}, answer_timeout, stop)
-            .status);
-  std::ranges::sort(result.jobs, {}, &job_status::id);
+  for (const auto& [id, job] : found.jobs) {
+    try {
+      result.jobs.push_back(
+          impl_->ask<job_answer>(caf::actor_cast<job_actor>(job), job_command{}, job_patience, stop)
+              .status);
+    } catch (const connection_lost&) {
+      impl_->inquire<job_found>(job_query{id}, stop); // It throws if the supervisor is to blame.
+      result.jobs.push_back({.id = id,
+                             .state = job_state::paused,
+                             .reason = "it gives no answer; the disk of its --out may hang"});
+    }
+  }
   return result;
 }
 

@@ -55,10 +55,12 @@ void hosted_agent::wait_until_joined(const std::stop_token& stop) {
     throw std::runtime_error(refusal_.value_or("this host's agent did not join within a minute"));
 }
 
-void hosted_agent::serve_until(const std::stop_token& stop) {
+std::string hosted_agent::serve_until(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (changed_.wait(lock, stop, [this] { return refusal_.has_value(); }))
     throw std::runtime_error(*refusal_);
+  lock.unlock();
+  return service_->shut_down();
 }
 
 } // namespace troupe

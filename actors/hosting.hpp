@@ -34,8 +34,8 @@ public:
   /// Returns when it has joined, or on `stop`. Throws if it is refused, or takes a minute.
   void wait_until_joined(const std::stop_token& stop);
 
-  /// Returns on `stop`. Throws if it is refused.
-  void serve_until(const std::stop_token& stop);
+  /// Shuts down on `stop`, and returns which steps that has lost. Throws if it is refused.
+  std::string serve_until(const std::stop_token& stop);
 
 private:
   std::mutex mutex_;

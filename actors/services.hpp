@@ -17,8 +17,9 @@ namespace troupe {
 /// Takes a line for the operator, such as "node b joined". Called from any thread.
 using notice_sink = std::function<void(const std::string&)>;
 
-/// How long a service takes at most to get its jobs to safety: schedulers kill 30 s after SIGTERM.
-inline constexpr std::chrono::seconds shutdown_patience{25};
+/// A service that is getting its jobs to safety says so this often. It has no deadline of its own:
+/// whoever has told it to stop can kill it.
+inline constexpr std::chrono::seconds shutdown_notice_interval{5};
 
 /// A supervisor in this process.
 class supervisor_service {
@@ -28,8 +29,11 @@ public:
   supervisor_service(const endpoint& listen, const cluster_settings& settings, notice_sink notice,
                      const std::filesystem::path& state = {});
 
-  /// Takes a checkpoint of each running job and, unless it keeps state, cancels it.
   ~supervisor_service();
+
+  /// Takes a checkpoint of each running job and, unless it keeps state, cancels it. Returns which
+  /// steps are lost, if any are. The destructor does the same.
+  std::string shut_down();
 
   /// Where it listens, with the real port.
   const endpoint& address() const;
@@ -64,8 +68,11 @@ public:
   agent_service(const endpoint& supervisor, const agent_options& options,
                 const cluster_settings& settings, callbacks tell);
 
-  /// Has its workers drained, then kills and reaps what is left.
+  /// Shuts down, and then kills and reaps what is left.
   ~agent_service();
+
+  /// Has its workers drained. Returns which steps are or may be lost, if any.
+  std::string shut_down();
 
 private:
   struct impl;

@@ -41,8 +41,8 @@ public:
   std::optional<int64_t> held_step() const override { return step_; }
   void sync(communicator& /*world*/, const sync_plan& plan) override { step_ = plan.step; }
   void park() override {}
-  std::string export_model() const override { return {}; }
-  std::string export_state() const override { return {}; }
+  file_bytes export_model() const override { return {}; }
+  file_bytes export_state() const override { return {}; }
   void import_state(std::string_view /*bytes*/) override {}
 
   bool has_next_step(communicator& /*world*/, const std::stop_token& /*stop*/) override {

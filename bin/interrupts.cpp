@@ -11,6 +11,7 @@ namespace troupe {
 namespace {
 
 std::atomic<pthread_t> signal_waiter;
+std::atomic<bool> warned = false;
 
 /// Runs on a thread that was there before the signals were blocked, as one of libtorch's may be.
 void pass_signal_on(int number) {
@@ -76,6 +77,15 @@ void interrupts::on_signal(int number) {
     ::_exit(exit_cancelled); // The kernel kills this process's workers.
   terminated_ = terminated_ || number != SIGINT;
   source_.request_stop();
+}
+
+void ignore_warning_signals() {
+  for (const int number : {SIGUSR1, SIGUSR2})
+    std::signal(number, [](int) { warned = true; });
+}
+
+bool take_warning_signal() {
+  return warned.exchange(false);
 }
 
 bool pause_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop) {

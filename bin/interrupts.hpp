@@ -37,6 +37,13 @@ private:
   std::jthread thread_;
 };
 
+/// From now on SIGUSR1 and SIGUSR2, with which a scheduler warns of a time limit, do not end the
+/// process.
+void ignore_warning_signals();
+
+/// Whether one of them has come since the last call.
+bool take_warning_signal();
+
 /// Waits for `time`, and returns false if `stop` is requested before that.
 bool pause_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop);
 

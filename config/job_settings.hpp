@@ -102,8 +102,10 @@ struct job_settings {
   real_kind wire = real_kind::float32;      ///< Of float32 gradients, over Gloo and NCCL.
   bool cuda_graph = false; ///< Whether a GPU replays a recording of forward and backward.
   step_range trace;
-  /// Training that gains no step for this long has a hung worker.
+  /// The least time without progress after which a worker counts as hung, if its step may be slow.
   std::chrono::milliseconds step_timeout = std::chrono::minutes(10);
+  /// The same for a step like those before, while other workers wait. `job.step-timeout` sets both.
+  std::chrono::milliseconds hang_timeout = std::chrono::minutes(1);
   /// How long a new worker may take to start and build its model.
   std::chrono::milliseconds prepare_timeout = std::chrono::minutes(10);
   /// The time before a cancelled worker is killed.

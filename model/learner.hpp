@@ -2,6 +2,7 @@
 
 #include "config/job_settings.hpp"
 #include "net/comm/communicator.hpp"
+#include "net/file_bytes.hpp"
 #include "net/mesh_seat.hpp"
 
 #include <cstdint>
@@ -90,10 +91,10 @@ public:
   virtual void collect(communicator& /*world*/) {}
 
   /// The bytes of `model.safetensors`.
-  virtual std::string export_model() const = 0;
+  virtual file_bytes export_model() const = 0;
 
   /// All that `sync` would send, as the bytes of a safetensors file. Only for a holder.
-  virtual std::string export_state() const = 0;
+  virtual file_bytes export_state() const = 0;
 
   /// Makes this member a holder of the step that `export_state` saved. Throws `input_error` if the
   /// bytes are damaged or belong to another job, and then the member is as it was.

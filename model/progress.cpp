@@ -1,5 +1,6 @@
 #include "model/progress.hpp"
 
+#include "config/errors.hpp"
 #include "net/comm/fixed_point.hpp"
 
 #include <c10/util/StringUtil.h>
@@ -21,10 +22,10 @@ void progress::require_sound(const job_settings& job, int64_t total_steps) const
     return;
   const auto range = c10::str(" (or a gradient reached exact mode's limit of ",
                               static_cast<int64_t>(fixed_point::range), ")");
-  throw std::runtime_error(c10::str("the loss or its gradient was not finite",
-                                    job.exact ? range : "", " for ", skipped_in_a_row,
-                                    " steps in a row, which were not applied; lower optimizer.lr, ",
-                                    "check the data, or raise job.max-skipped"));
+  throw training_error(c10::str("the loss or its gradient was not finite", job.exact ? range : "",
+                                " for ", skipped_in_a_row,
+                                " steps in a row, which were not applied; lower optimizer.lr, ",
+                                "check the data, or raise job.max-skipped"));
 }
 
 } // namespace troupe

@@ -62,11 +62,15 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
     throw input_error(c10::str(saved_subject, " is at step ", counters.step,
                                ", but this job ends at step ", last_step,
                                "; raise job.steps or job.epochs"));
+  if (counters.skipped == last_step)
+    throw input_error(
+        c10::str(saved_subject, " has skipped all ", last_step,
+                 " steps of the job, and so has learnt nothing; choose another --out"));
   return counters;
 }
 
-std::string save_state(const training_state& state, const std::string& identity,
-                       const std::string& recipe_text, const tensor_map& whole) {
+file_bytes save_state(const training_state& state, const std::string& identity,
+                      const std::string& recipe_text, const tensor_map& whole) {
   auto metadata = state_metadata(state.counters, identity);
   metadata[recipe::metadata_key] = recipe_text;
   auto updates = state.counters.updates;

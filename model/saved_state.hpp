@@ -2,6 +2,7 @@
 
 #include "model/safetensors.hpp"
 #include "model/training_state.hpp"
+#include "net/file_bytes.hpp"
 #include "troupe/source.hpp"
 
 #include <string>
@@ -21,8 +22,8 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
 /// `state` as the bytes of a safetensors file, with a version, `identity` and the model's recipe.
 /// Training waits for this, so the checksum is left to whoever stores it. `whole` has tensors to
 /// save in place of those in `state.contents()`.
-std::string save_state(const training_state& state, const std::string& identity,
-                       const std::string& recipe_text, const tensor_map& whole = {});
+file_bytes save_state(const training_state& state, const std::string& identity,
+                      const std::string& recipe_text, const tensor_map& whole = {});
 
 /// Replaces `state` with what `save_state` wrote. Throws `input_error`, having changed nothing,
 /// if that is damaged, has another identity, or lies beyond `last_step`.

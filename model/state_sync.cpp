@@ -3,6 +3,7 @@
 #include "config/errors.hpp"
 #include "model/identity.hpp"
 #include "model/safetensors.hpp"
+#include "net/step_meter.hpp"
 
 #include <ATen/ATen.h>
 
@@ -11,6 +12,12 @@ namespace {
 
 /// All the memory that a transfer costs on a member's device.
 constexpr int64_t transfer_chunk_bytes = int64_t{64} << 20;
+
+/// A link that dies in a transfer is found by all members' waiting.
+void await_peers(communicator& world) {
+  const timed_as peers(activity::waiting);
+  world.wait();
+}
 
 /// What it takes to put a state's tensors back as they are now. It is kept on the host, since a GPU
 /// may have no room for a second copy.
@@ -37,11 +44,11 @@ private:
 
 } // namespace
 
-std::string share_bytes(communicator& world, int source, std::string bytes, bool want,
-                        at::Device device, lent_tensors& lent) {
+file_bytes share_bytes(communicator& world, int source, file_bytes bytes, bool want,
+                       at::Device device, lent_tensors& lent) {
   const auto shared_size = lent.add(at::full({1}, std::ssize(bytes), at::kLong).to(device));
   world.start_broadcast(shared_size, source);
-  world.wait();
+  await_peers(world);
   const auto size = shared_size.item<int64_t>();
   const bool sends = world.rank() == source;
   if (!sends)
@@ -54,7 +61,7 @@ std::string share_bytes(communicator& world, int source, std::string bytes, bool
     if (sends)
       part.copy_(here());
     world.start_broadcast(part, source);
-    world.wait();
+    await_peers(world);
     if (want && !sends)
       here().copy_(part);
   }
@@ -70,14 +77,14 @@ void require_same_identity(communicator& world, int source, const std::string& i
   rows[world.rank()][1] = std::ssize(identity);
   const auto shared = lent.add(table.to(device));
   world.start_all_reduce(shared);
-  world.wait();
+  await_peers(world);
   table.copy_(shared);
 
   for (int rank = 0; rank < world.size(); ++rank) {
     if (rows[rank][0] == rows[source][0] && rows[rank][1] == rows[source][1])
       continue;
-    const auto odd = share_bytes(world, rank, identity, true, device, lent);
-    const auto wanted = share_bytes(world, source, identity, true, device, lent);
+    const std::string odd(share_bytes(world, rank, file_bytes(identity), true, device, lent));
+    const std::string wanted(share_bytes(world, source, file_bytes(identity), true, device, lent));
     throw input_error("the workers differ: " +
                       spell_difference(odd, "on rank " + std::to_string(rank), wanted,
                                        "on rank " + std::to_string(source)) +
@@ -104,7 +111,7 @@ void transfer_state(communicator& world, int source, bool behind, training_state
       const auto place = block.slice(0, done, done + transfer_chunk_bytes);
       const auto carrier = lent.add(sends ? place : chunk.narrow(0, 0, place.numel()));
       world.start_broadcast(carrier, source);
-      world.wait();
+      await_peers(world);
       if (backup)
         place.copy_(carrier);
     }

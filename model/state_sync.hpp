@@ -2,6 +2,7 @@
 
 #include "model/training_state.hpp"
 #include "net/comm/communicator.hpp"
+#include "net/file_bytes.hpp"
 
 #include <string>
 #include <vector>
@@ -24,8 +25,8 @@ void require_same_identity(communicator& world, int source, const std::string& i
                            at::Device device, lent_tensors& lent);
 
 /// Sends `source`'s `bytes` to the members that `want` them. The others get nothing back.
-std::string share_bytes(communicator& world, int source, std::string bytes, bool want,
-                        at::Device device, lent_tensors& lent);
+file_bytes share_bytes(communicator& world, int source, file_bytes bytes, bool want,
+                       at::Device device, lent_tensors& lent);
 
 /// Sends `source`'s state to the members that are `behind`. If it throws, nothing has changed.
 void transfer_state(communicator& world, int source, bool behind, training_state& state,

@@ -29,7 +29,7 @@ std::string safetensors_type(at::ScalarType type) {
   return found->second;
 }
 
-std::string write_tensors(std::vector<named_tensor> tensors, const text_map& metadata) {
+file_bytes write_tensors(std::vector<named_tensor> tensors, const text_map& metadata) {
   // The format allows no gaps, so only this order keeps every tensor aligned.
   std::ranges::stable_sort(tensors, std::greater(),
                            [](const named_tensor& item) { return item.tensor.element_size(); });
@@ -42,7 +42,7 @@ std::string write_tensors(std::vector<named_tensor> tensors, const text_map& met
                        .bytes = tensor.nbytes()});
     bytes += tensor.nbytes();
   }
-  auto file = safetensors_header(entries, metadata);
+  file_bytes file(safetensors_header(entries, metadata));
   // Not in huge pages: in a virtual machine they can take twice as long to get as ordinary ones.
   file.reserve(file.size() + bytes);
   for (const auto& item : tensors) {

@@ -2,6 +2,7 @@
 
 #include "model/safetensors.hpp"
 #include "model/training_state.hpp"
+#include "net/file_bytes.hpp"
 
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@ namespace troupe {
 std::string safetensors_type(at::ScalarType type);
 
 /// The bytes of a safetensors file. Equal arguments give equal bytes.
-std::string write_tensors(std::vector<named_tensor> tensors, const text_map& metadata);
+file_bytes write_tensors(std::vector<named_tensor> tensors, const text_map& metadata);
 
 /// A copy of one tensor of `file`. Throws `input_error` with `subject` as the start of the message.
 at::Tensor read_tensor(std::string_view file, const safetensors_entry& entry,

@@ -121,12 +121,12 @@ void trainer::park() {
   core_->park();
 }
 
-std::string trainer::export_model() const {
+file_bytes trainer::export_model() const {
   core_->require_parked();
   return write_tensors(core_->state->state_dict(), {{"format", "pt"}});
 }
 
-std::string trainer::export_state() const {
+file_bytes trainer::export_state() const {
   return core_->export_state();
 }
 

@@ -24,8 +24,8 @@ public:
   std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
                                      const std::function<void()>& alive) override;
   void park() override;
-  std::string export_model() const override;
-  std::string export_state() const override;
+  file_bytes export_model() const override;
+  file_bytes export_state() const override;
   void import_state(std::string_view bytes) override;
 
 protected:

@@ -14,6 +14,7 @@
 #include "model/saved_state.hpp"
 #include "model/schedule.hpp"
 #include "net/comm/cuda_loader.hpp"
+#include "net/memory.hpp"
 #include "net/step_meter.hpp"
 
 #include <ATen/ATen.h>
@@ -51,6 +52,21 @@ model build_for(job_settings& job, const std::optional<data_set>& files,
     check_classes(*files, built.classes);
   check_scales(*files);
   return built;
+}
+
+/// Refuses at once what would take minutes to run out of memory.
+void require_room_for_samples(const job_settings& job, int64_t micro_batch,
+                              const std::optional<data_set>& files) {
+  // An epoch ends a batch, unless that is drawn from a text.
+  const bool rows = files && !files->train.inputs.sample_shape().empty();
+  const auto samples = rows ? std::min(micro_batch, files->train.inputs.samples()) : micro_batch;
+  // A text's sample has at least its index, one token and its target.
+  const double each = rows    ? static_cast<double>(files->train.inputs.sample_size())
+                      : files ? 24
+                              : 0;
+  if (static_cast<double>(samples) * each > static_cast<double>(available_memory()))
+    throw input_error(c10::str("the ", samples, " samples of one pass do not fit in this node's ",
+                               "memory; lower job.", job.micro_batch ? "micro-batch" : "batch"));
 }
 
 at::ScalarType first_real_type(const training_state& state) {
@@ -104,6 +120,7 @@ training_core::training_core(const trainer_options& options, at::Device home)
   else if (files && files->test)
     held_out.emplace(*files->test, format, "test", job);
   total_steps = job_length(job, {fixed ? fixed->steps_per_epoch() : 0, stream.has_value()});
+  require_room_for_samples(job, micro_batch, files);
   if (job.cuda_graph && stream)
     throw input_error("job.cuda-graph cannot apply to a model that reads a stream");
   if (job.cuda_graph && !device.is_cpu())
@@ -291,11 +308,13 @@ step_result training_core::commit(const reduced_step& reduced) {
   RECORD_USER_SCOPE("update");
   const bool finite = std::isfinite(reduced.loss) && std::isfinite(reduced.gradient_norm);
   auto& counters = state->counters;
+  holds = false; // An update that throws leaves half a step.
   if (finite)
     apply_update(*state, sums->gradients(), reduced, job.optimizer,
                  learning_rate(job.optimizer, counters.step, total_steps));
   else
     state->restore_buffers();
+  holds = true;
   const auto result = counters.count(reduced.loss, batch_size(), finite);
   unfinished = false;
   counters.require_sound(job, total_steps);
@@ -379,7 +398,7 @@ void training_core::require_parked() const {
   invariant(!unfinished, "park follows an unfinished step");
 }
 
-std::string training_core::export_state(const tensor_map& whole) const {
+file_bytes training_core::export_state(const tensor_map& whole) const {
   require_parked();
   invariant(holds, "only a holder has a state to save");
   return save_state(*state, identity, to_text(recipe_of(job, files)), whole);

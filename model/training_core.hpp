@@ -85,7 +85,7 @@ struct training_core {
   void require_parked() const;
 
   /// `whole` has tensors to save in place of those in `state->contents()`.
-  std::string export_state(const tensor_map& whole = {}) const;
+  file_bytes export_state(const tensor_map& whole = {}) const;
   void import_state(std::string_view bytes);
 
   job_settings job;

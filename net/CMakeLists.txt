@@ -1,4 +1,4 @@
-troupe_library(troupe_posix SOURCES unique_fd.cpp)
+troupe_library(troupe_posix SOURCES file_bytes.cpp memory.cpp peer_traffic.cpp unique_fd.cpp)
 
 troupe_library(troupe_meter SOURCES step_meter.cpp)
 

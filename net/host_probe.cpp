@@ -1,5 +1,7 @@
 #include "net/host_probe.hpp"
 
+#include "net/cgroups.hpp"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -86,20 +88,9 @@ gpu_probe list_gpus(const nvml& driver) {
 
 std::optional<int> cgroup_cpu_quota(const std::string& membership, const fs::path& root) {
   std::optional<int> tightest;
-  std::istringstream lines(membership);
-  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
-                                          std::getline(lines, controllers, ':') &&
-                                          std::getline(lines, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    // In a container only the mount's top may be there, so missing groups are passed over.
-    for (auto group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of(root / controllers / group))
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      if (group.empty())
-        break;
-    }
-  }
+  for (const auto& group : cgroup_folders(membership, root, "cpu"))
+    if (const auto quota = quota_of(group))
+      tightest = std::min(*quota, tightest.value_or(*quota));
   return tightest;
 }
 
@@ -108,9 +99,7 @@ int probe_cpus() {
   const int cores = ::sched_getaffinity(0, sizeof allowed, allowed.data()) == 0
                         ? CPU_COUNT_S(sizeof allowed, allowed.data())
                         : static_cast<int>(std::thread::hardware_concurrency());
-  std::ostringstream membership;
-  membership << std::ifstream("/proc/self/cgroup").rdbuf();
-  const auto quota = cgroup_cpu_quota(membership.str(), "/sys/fs/cgroup");
+  const auto quota = cgroup_cpu_quota(own_cgroups(), cgroup_root);
   return std::max(1, std::min(cores, quota.value_or(cores)));
 }
 

@@ -2,6 +2,7 @@
 
 #include "config/text.hpp"
 #include "net/child_process.hpp"
+#include "net/memory.hpp"
 
 #include <fmt/format.h>
 
@@ -21,6 +22,8 @@ namespace {
 
 constexpr size_t most_output = size_t{512} << 10U;
 constexpr size_t most_last_words = 300;
+/// How long a large process may take to die.
+constexpr std::chrono::seconds memory_kill_lag{10};
 
 /// Returns the pid, and in `pipe` what the child prints. The child dies with the calling thread,
 /// which is why the keeper has its own.
@@ -39,7 +42,9 @@ void kill_session(int pid) {
   ::kill(pid, SIGKILL); // It may not have made its session yet.
 }
 
-std::string cause_of(const siginfo_t& exit, std::string last_words) {
+std::string cause_of(const siginfo_t& exit, std::string last_words, bool for_memory) {
+  if (for_memory)
+    return "was killed by the kernel for lack of memory";
   const bool signalled = exit.si_code != CLD_EXITED;
   auto cause = signalled ? fmt::format("was killed by signal {} ({})", exit.si_status,
                                        ::strsignal(exit.si_status))
@@ -97,9 +102,11 @@ void process_keeper::wake() const {
 
 void process_keeper::run(const std::stop_token& stop) {
   std::set<int> readable;
+  auto counted = known_memory_kills_ = out_of_memory_kills();
+  auto counted_at = std::chrono::steady_clock::now();
   while (!stop.stop_requested()) {
     std::vector<pollfd> watched{{doorbell_.get(), POLLIN, 0}};
-    int timeout_ms = -1;
+    int timeout_ms = 1000;
     std::unique_lock lock(mutex_);
     for (auto next = children_.begin(); next != children_.end();) {
       auto& [id, each] = *next;
@@ -116,6 +123,12 @@ void process_keeper::run(const std::stop_token& stop) {
     }
     lock.unlock();
 
+    // A kill that was counted a while ago, and has ended no child, hit some other process.
+    if (const auto now = std::chrono::steady_clock::now(); now - counted_at >= memory_kill_lag) {
+      known_memory_kills_ =
+          std::max(known_memory_kills_, std::exchange(counted, out_of_memory_kills()));
+      counted_at = now;
+    }
     ::poll(watched.data(), watched.size(), timeout_ms);
     eventfd_t ignored = 0;
     ::eventfd_read(doorbell_.get(), &ignored);
@@ -144,7 +157,7 @@ std::optional<std::string> process_keeper::tend(child_id id, child& each, bool r
     each.tie = tie_group(each.pid);
     each.exit_signal = unique_fd(static_cast<int>(::syscall(SYS_pidfd_open, each.pid, 0U)));
   }
-  if (std::exchange(each.doomed, false))
+  if (each.doomed && !std::exchange(each.killed, true))
     kill_session(each.pid);
   const bool had_output = !each.output.empty();
   if (readable && read_output(each) && !had_output)
@@ -158,7 +171,11 @@ std::optional<std::string> process_keeper::tend(child_id id, child& each, bool r
   kill_session(each.pid);
   ::waitpid(each.pid, nullptr, 0);
   read_output(each);
-  return cause_of(exit, each.last_words);
+  // The kernel does not say whom it has killed, so each of its kills is put down to one death.
+  const bool for_memory = exit.si_code == CLD_KILLED && exit.si_status == SIGKILL && !each.killed &&
+                          known_memory_kills_ < out_of_memory_kills();
+  known_memory_kills_ += for_memory ? 1 : 0;
+  return cause_of(exit, each.last_words, for_memory);
 }
 
 /// Reads as much as a pipe holds, and returns whether there was anything.

@@ -55,6 +55,7 @@ private:
     unique_fd pipe;
     std::array<unique_fd, 2> tie;
     bool doomed = false;
+    bool killed = false;
     std::string output;
     std::string last_words;
   };
@@ -69,6 +70,7 @@ private:
   std::mutex mutex_;
   std::map<child_id, child> children_;
   child_id last_id_ = 0;
+  int64_t known_memory_kills_ = 0;
   std::jthread thread_;
 };
 

@@ -1,6 +1,7 @@
 #include "actors/agent/agent.hpp"
 
 #include "config/errors.hpp"
+#include "net/memory.hpp"
 
 namespace troupe {
 namespace {
@@ -29,7 +30,14 @@ agent::behavior_type agent::make_behavior() {
           }});
   return {
       [](local_task& task) { task.run(); },
-      [this](const ping&) { tell_supervisor(pong{}); },
+      [this](const ping&) {
+        silent_intervals_ = 0;
+        tell_supervisor(pong{.free_memory = available_memory()});
+      },
+      [this](const steps_lost& message) {
+        if (losses_.find(message.message) == std::string::npos)
+          losses_ += (losses_.empty() ? "" : "; ") + message.message;
+      },
       [this](const dismissal& message) {
         disconnected();
         setup_.tell.refused(message.why);
@@ -101,15 +109,27 @@ void agent::disconnected() {
   check_departure();
 }
 
-void agent::leave(std::function<void()> done) {
+void agent::leave(std::function<void(const std::string&)> done) {
   on_left_ = std::move(done);
   tell_supervisor(leaving{});
   check_departure();
 }
 
+void agent::tell_of_departure() {
+  constexpr int most_silent_intervals = 5;
+  if (++silent_intervals_ >= most_silent_intervals)
+    return disconnected();
+  if (on_left_)
+    setup_.tell.notice("waiting for its workers to hand over or save their state");
+}
+
 void agent::check_departure() {
-  if (on_left_ && (workers_.empty() || !supervisor_))
-    std::exchange(on_left_, {})();
+  if (!on_left_ || (!workers_.empty() && supervisor_))
+    return;
+  if (!workers_.empty() && !data_.empty() && losses_.empty())
+    losses_ = "the supervisor does not answer, so its workers are ended unsaved: a job that has no "
+              "others goes back to its checkpoint";
+  std::exchange(on_left_, {})(losses_);
 }
 
 void agent::start(const start_worker& message) {

@@ -32,8 +32,12 @@ public:
   void connected(const contact& link);
   void disconnected();
 
-  /// Has the workers drained, and calls `done` when none is left or nobody can drain them.
-  void leave(std::function<void()> done);
+  /// Has the workers drained, and calls `done` when none is left or nobody can drain them. It is
+  /// given the steps that are or may be lost, in words.
+  void leave(std::function<void(const std::string&)> done);
+
+  /// Meanwhile: says that it still waits, or gives up a supervisor that has fallen silent.
+  void tell_of_departure();
 
 private:
   struct worker {
@@ -80,7 +84,9 @@ private:
   std::map<process_keeper::child_id, worker_id> children_;
   std::deque<worker_exit> exits_;
   std::map<job_id, data_entry> data_;
-  std::function<void()> on_left_;
+  std::function<void(const std::string&)> on_left_;
+  std::string losses_;
+  int silent_intervals_ = 0; ///< Calls of `tell_of_departure` since the last heartbeat.
   std::map<int64_t, running_checkup> checkups_;
   int64_t last_checkup_ = 0;
   unique_fd test_port_;

@@ -13,6 +13,7 @@ struct agent_service::impl {
   runtime actors;
   agent_actor handle;
   agent* self = nullptr;
+  bool is_shut_down = false;
   std::optional<uplink> link;
 };
 
@@ -37,12 +38,21 @@ agent_service::agent_service(const endpoint& supervisor, const agent_options& op
 }
 
 agent_service::~agent_service() {
-  const auto left = std::make_shared<std::promise<void>>();
-  const auto drained = left->get_future();
-  poster_for(impl_->handle)(
-      [left, self = impl_->self] { self->leave([left] { left->set_value(); }); });
-  drained.wait_for(shutdown_patience);
+  shut_down();
   caf::anon_send_exit(impl_->handle, caf::exit_reason::user_shutdown);
+}
+
+std::string agent_service::shut_down() {
+  if (std::exchange(impl_->is_shut_down, true))
+    return {};
+  const auto left = std::make_shared<std::promise<std::string>>();
+  auto losses = left->get_future();
+  const auto post = poster_for(impl_->handle);
+  auto* self = impl_->self;
+  post([=] { self->leave([left](const std::string& lost) { left->set_value(lost); }); });
+  while (losses.wait_for(shutdown_notice_interval) == std::future_status::timeout)
+    post([self] { self->tell_of_departure(); });
+  return losses.get();
 }
 
 } // namespace troupe

@@ -63,8 +63,9 @@ void file_digest::add(std::string_view more) {
 checkpoint_shelf::checkpoint_shelf(const fs::path& out, int keep)
     : folder_(out / "checkpoints"), keep_(keep) {}
 
-bool checkpoint_shelf::has_any(const fs::path& out) {
-  return !checkpoints_in(out / "checkpoints").empty();
+std::optional<int64_t> checkpoint_shelf::newest_step(const fs::path& out) {
+  const auto all = checkpoints_in(out / "checkpoints");
+  return all.empty() ? std::nullopt : std::optional(all.begin()->first);
 }
 
 fs::path checkpoint_shelf::commit(staged_file& state, const file_digest& digest,

@@ -30,7 +30,9 @@ public:
 
   checkpoint_shelf(const std::filesystem::path& out, int keep);
 
-  static bool has_any(const std::filesystem::path& out);
+  /// By its name alone.
+  static std::optional<int64_t> newest_step(const std::filesystem::path& out);
+  static bool has_any(const std::filesystem::path& out) { return newest_step(out).has_value(); }
 
   /// Makes `state` the checkpoint of `step`, drops the oldest, and returns its folder.
   std::filesystem::path commit(staged_file& state, const file_digest& digest, int64_t step) const;

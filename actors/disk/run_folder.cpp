@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <sstream>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace troupe {
@@ -37,6 +38,7 @@ run_folder::run_folder(const fs::path& out, mode how) : path_(out) {
       path_ = make_dated_folder(out);
     made_folder_ = fs::create_directories(path_) || how == mode::new_folder;
     open_events(how);
+    note_ownership();
     read_past();
   } catch (const std::system_error& error) {
     throw input_error(fmt::format("cannot write to {}: {}; choose another --out", out.string(),
@@ -62,6 +64,41 @@ void run_folder::open_events(mode how) {
     throw_errno("events.jsonl");
   if (!try_lock(events_))
     throw input_error(fmt::format("a running job writes to {}; cancel it first", path_.string()));
+}
+
+bool folder_ownership::holds() const {
+  struct stat now = {};
+  return ::stat(events.c_str(), &now) == 0 ? now.st_ino == inode : errno != ENOENT;
+}
+
+void run_folder::note_ownership() {
+  struct stat open = {};
+  ::fstat(events_.get(), &open);
+  ownership_ = {path_ / "events.jsonl", open.st_ino};
+}
+
+void run_folder::restore() {
+  auto folder = path_;
+  unique_fd events;
+  for (int number = 2; !events; ++number) {
+    fs::create_directories(folder);
+    const auto name = folder / "events.jsonl";
+    events =
+        unique_fd(::open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
+    if (!events && errno != EEXIST)
+      throw_errno(name);
+    if (!events)
+      folder = fmt::format("{}_{}", (path_ / "").parent_path().string(), number);
+  }
+  try_lock(events);
+  const auto old = std::exchange(events_, std::move(events));
+  path_ = folder;
+  note_ownership();
+  event_bytes_ = 0;
+  std::string block(size_t{1} << 20U, '\0');
+  for (ssize_t count = 0;
+       (count = ::pread(old.get(), block.data(), block.size(), event_bytes_)) > 0;)
+    append_events({block.data(), static_cast<size_t>(count)});
 }
 
 void run_folder::read_past() {
@@ -109,6 +146,8 @@ void run_folder::append_log(worker_id worker, std::string_view text) const {
 }
 
 void run_folder::discard() {
+  if (!ownership_.holds())
+    return;
   std::error_code ignored;
   if (past_.bytes > 0 || checkpoint_shelf::has_any(path_))
     fs::resize_file(path_ / "events.jsonl", static_cast<uintmax_t>(past_.bytes), ignored);

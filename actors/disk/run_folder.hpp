@@ -5,8 +5,18 @@
 
 #include <filesystem>
 #include <string_view>
+#include <sys/types.h>
 
 namespace troupe {
+
+/// A folder is a job's for as long as it has the very `events.jsonl` that the job has open.
+struct folder_ownership {
+  std::filesystem::path events;
+  ino_t inode = 0;
+
+  /// True also if the disk gives no answer but an error.
+  bool holds() const;
+};
 
 /// A job's `--out`, locked for as long as the job runs, with its events and its logs.
 class run_folder {
@@ -31,6 +41,12 @@ public:
   const std::filesystem::path& path() const { return path_; }
   const history& past() const { return past_; }
 
+  const folder_ownership& ownership() const { return ownership_; }
+
+  /// After the folder was deleted: makes it again, with all events so far. If another job has taken
+  /// it meanwhile, it moves to a new one beside it. Throws `std::system_error`.
+  void restore();
+
   /// Appends whole lines to `events.jsonl`, all or none. Throws `std::system_error`.
   void append_events(std::string_view lines);
 
@@ -45,11 +61,13 @@ public:
 
 private:
   void open_events(mode how);
+  void note_ownership();
   void read_past();
 
   std::filesystem::path path_;
   bool made_folder_ = false;
   unique_fd events_;
+  folder_ownership ownership_;
   int64_t event_bytes_ = 0;
   history past_;
 };

@@ -33,6 +33,12 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int state_version = 1;
+constexpr const char* cluster_copy_name = "cluster.copy.json";
+
+class damaged_record : public input_error {
+public:
+  using input_error::input_error;
+};
 
 /// Reads the fields that a file of this version may lack. JSON has null for what is not finite.
 void read_optional(const nlohmann::json& stored, job_record& record) {
@@ -53,8 +59,7 @@ Record read_record(const fs::path& file) {
       read_optional(stored, record);
     return record;
   } catch (const nlohmann::json::exception& error) {
-    throw input_error(fmt::format("{} is damaged ({}); move it away to start without it",
-                                  file.string(), error.what()));
+    throw damaged_record(fmt::format("{} is damaged ({})", file.string(), error.what()));
   }
 }
 
@@ -79,22 +84,40 @@ state_folder::state_folder(const fs::path& path) : path_(fs::absolute(path)) {
     throw input_error(fmt::format("another supervisor keeps its state in {}", path.string()));
 }
 
-std::optional<cluster_record> state_folder::read_cluster() const {
+std::optional<cluster_record> state_folder::read_cluster(const complaint_sink& complain) const {
   const auto file = path_ / "cluster.json";
-  return fs::exists(file) ? std::optional(read_record<cluster_record>(file)) : std::nullopt;
+  const auto copy = path_ / cluster_copy_name;
+  try {
+    if (fs::exists(file))
+      return read_record<cluster_record>(file);
+  } catch (const damaged_record& error) {
+    if (!fs::exists(copy))
+      throw input_error(std::string(error.what()) + "; if you move it away, running jobs lose " +
+                        "their workers, and go back to their checkpoints");
+    complain(std::string(error.what()) + "; going on with its copy");
+  }
+  return fs::exists(copy) ? std::optional(read_record<cluster_record>(copy)) : std::nullopt;
 }
 
-std::vector<job_record> state_folder::read_jobs() const {
+std::vector<job_record> state_folder::read_jobs(const complaint_sink& complain) const {
   std::vector<job_record> jobs;
-  for (const auto& entry : fs::directory_iterator(path_ / "jobs"))
-    if (entry.path().extension() == ".json")
-      jobs.push_back(read_record<job_record>(entry.path()));
+  for (const auto& entry : fs::directory_iterator(path_ / "jobs")) {
+    try {
+      if (entry.path().extension() == ".json")
+        jobs.push_back(read_record<job_record>(entry.path()));
+    } catch (const damaged_record& error) {
+      complain(std::string(error.what()) + "; that job is not adopted, and `run --resume` goes " +
+               "on from its checkpoint");
+    }
+  }
   std::ranges::sort(jobs, {}, &job_record::id);
   return jobs;
 }
 
+// Without it no job can be adopted, so it is kept twice.
 void state_folder::store(const cluster_record& record) const {
   write_record(path_ / "cluster.json", record);
+  write_record(path_ / cluster_copy_name, record);
 }
 
 void state_folder::store(const job_record& record) const {

@@ -5,6 +5,7 @@
 #include "net/unique_fd.hpp"
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,8 +38,13 @@ class state_folder {
 public:
   explicit state_folder(const std::filesystem::path& path);
 
-  std::optional<cluster_record> read_cluster() const;
-  std::vector<job_record> read_jobs() const;
+  const std::filesystem::path& path() const { return path_; }
+
+  using complaint_sink = std::function<void(const std::string&)>;
+
+  /// These two tell of damaged records that can be done without.
+  std::optional<cluster_record> read_cluster(const complaint_sink& complain) const;
+  std::vector<job_record> read_jobs(const complaint_sink& complain) const;
 
   void store(const cluster_record& record) const;
   void store(const job_record& record) const;

@@ -31,8 +31,8 @@ void job_diary::advance(double seconds, double awake_seconds) {
   still_ += awake_seconds;
 }
 
-void job_diary::interrupted() {
-  stall_before_change_ = stalled_seconds(shortest_costly_stall_seconds);
+std::chrono::duration<double> job_diary::stall() const {
+  return std::chrono::duration<double>(stalled_seconds(shortest_costly_stall_seconds));
 }
 
 void job_diary::formed(const std::string& cause, int64_t step) {
@@ -49,7 +49,6 @@ void job_diary::resumed(std::optional<membership_change> change) {
   const auto lost_steps = std::exchange(lost_steps_, 0);
   if (!change)
     return;
-  change->cost_ms = real::of(change->cost_ms.value() + 1000 * stall_before_change_);
   change->cause = cause;
   if (lost_steps > 0)
     change->cause +=

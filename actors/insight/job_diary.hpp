@@ -2,6 +2,7 @@
 
 #include "actors/state/status.hpp"
 
+#include <chrono>
 #include <optional>
 
 namespace troupe {
@@ -19,8 +20,10 @@ public:
   /// Lets time pass, of which this process has seen `awake_seconds`.
   void advance(double seconds, double awake_seconds);
 
-  /// The generation that trained has ended.
-  void interrupted();
+  /// How long the job has stood still, if that is to count in the pause that begins now.
+  std::chrono::duration<double> stall() const;
+  /// It is moving bytes, and so is not stalled.
+  void busy() { still_ = 0; }
 
   /// A generation begins to form, at `step`.
   void formed(const std::string& cause, int64_t step);
@@ -52,7 +55,6 @@ private:
   int64_t step_ = 0;
   int64_t useful_steps_ = 0;
   double still_ = 0;
-  double stall_before_change_ = 0;
   double steps_per_second_ = 0;
   std::string cause_;
   int64_t lost_steps_ = 0;

@@ -117,6 +117,11 @@ void event_log::finished(const job_status& now) {
   emit({"finished", fields});
 }
 
+void event_log::reopen() {
+  plots_ = tensorboard_file(folder_.path() / "tensorboard");
+  trace_ = trace_file(folder_.path() / "trace.json");
+}
+
 void event_log::rewind(int64_t step) {
   logged_step_ = step;
   plots_.rewind(unix_seconds(), step);

@@ -37,6 +37,9 @@ public:
   void evaluated(int64_t step, const score& result);
   void last_scalars(const step_batch& last);
 
+  /// The folder has been made anew.
+  void reopen();
+
   /// The steps after `step` will be run again.
   void rewind(int64_t step);
   int64_t logged_step() const { return logged_step_; }

@@ -26,8 +26,9 @@ void copy_recipe(const std::filesystem::path& checkpoint, const std::filesystem:
 
 } // namespace
 
-file_desk::file_desk(const std::filesystem::path& out, int keep_checkpoints)
-    : out_(out), shelf_(out, keep_checkpoints) {
+file_desk::file_desk(const std::filesystem::path& out, folder_ownership ownership,
+                     int keep_checkpoints)
+    : out_(out), ownership_(std::move(ownership)), shelf_(out, keep_checkpoints) {
   // What a supervisor that was killed had half received.
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(out_, ignored))
@@ -45,10 +46,10 @@ file_desk::receipt file_desk::take(const file_chunk& chunk) {
 }
 
 std::string file_desk::store(const file_chunk& chunk) {
-  if (chunk.offset == 0) {
+  if (!ownership_.holds())
+    throw std::runtime_error(out_.string() + " was deleted");
+  if (chunk.offset == 0)
     abandon(chunk.worker);
-    std::filesystem::create_directories(out_); // It may have been tidied away.
-  }
   const auto temporary = out_ / fmt::format("{}{}", upload_prefix, chunk.worker);
   auto& [file, digest] = uploads_.try_emplace(chunk.worker, temporary).first->second;
   if (digest.bytes != chunk.offset)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/disk/checkpoint_shelf.hpp"
+#include "actors/disk/run_folder.hpp"
 #include "actors/wire/messages.hpp"
 
 #include <fstream>
@@ -22,7 +23,7 @@ public:
     std::vector<std::string> complaints;
   };
 
-  file_desk(const std::filesystem::path& out, int keep_checkpoints);
+  file_desk(const std::filesystem::path& out, folder_ownership ownership, int keep_checkpoints);
 
   receipt take(const file_chunk& chunk);
   delivery fetch(const chunk_wanted& wanted);
@@ -41,6 +42,7 @@ private:
   std::string store(const file_chunk& chunk);
 
   std::filesystem::path out_;
+  folder_ownership ownership_;
   checkpoint_shelf shelf_;
   std::map<worker_id, upload> uploads_;
   std::optional<checkpoint_shelf::checkpoint> offered_;

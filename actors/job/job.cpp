@@ -1,5 +1,7 @@
 #include "actors/job/job.hpp"
 
+#include "config/text.hpp"
+
 #include <fmt/format.h>
 
 namespace troupe {
@@ -9,20 +11,21 @@ using namespace std::chrono_literals;
 
 constexpr auto tick_interval = 100ms;
 
-membership start_membership(const job_setup& setup) {
+membership start_membership(const job_setup& setup, bool has_checkpoint) {
   const auto& settings = setup.settings;
   return {{.job = setup.record.id,
            .min_workers = settings.min_workers,
            .max_tries = settings.max_tries,
            .silence_timeout = setup.silence_timeout,
            .step_timeout = settings.step_timeout,
+           .hang_timeout = settings.hang_timeout,
            .prepare_timeout = settings.prepare_timeout,
            .holder_timeout = settings.holder_timeout,
            .cancel_grace = settings.cancel_grace,
            .parts = part_weights(settings),
            .replica_size = settings.tensor_parallel},
           setup.record.membership,
-          checkpoint_shelf::has_any(setup.record.out)};
+          has_checkpoint};
 }
 
 class task_runner final : public basic_actor<takes<>> {
@@ -37,7 +40,7 @@ public:
 } // namespace
 
 job::job(caf::actor_config& config, const job_setup& setup)
-    : basic_actor(config), setup_(setup), members_(start_membership(setup)),
+    : basic_actor(config), setup_(setup), members_(start_membership(setup, false)),
       logs_([this](const reader_actor& to, logs_found found) { send(to, std::move(found)); }) {
   set_down_handler([this](const caf::down_msg& down) {
     followers_.erase(down.source);
@@ -79,9 +82,10 @@ job::behavior_type job::make_behavior() {
       [this](const logs_taken&) { logs_.taken(sender_as<caf::actor_addr>()); },
       [this](const worker_report& message) { on(message); },
       [this](const step_batch& message) { on(message); },
-      [this](const rank_report& message) {
-        if (members_.has_member(message.worker))
-          ranks_.take(message.worker, message.vitals);
+      [this](const rank_report& message) { on(message); },
+      [this](const move_workers& message) {
+        members_.move_workers(message.count);
+        settle_soon();
       },
       [this](const step_trace& message) {
         if (events_)
@@ -91,6 +95,7 @@ job::behavior_type job::make_behavior() {
       [this](const key_wanted& message) { on(message); },
       [this](file_chunk& message) { on(std::move(message)); },
       [this](const chunk_wanted& message) { on(message); },
+      [this](const export_failed& message) { on(message); },
       [this](const follow_job& message) { on(message); },
       [this](const job_command& message) {
         auto reply = make_response_promise<job_answer>();
@@ -120,11 +125,16 @@ void job::start() {
     logs_.close();
     return;
   }
+  if (setup_.adopted)
+    adopt_folder();
+  const auto newest = checkpoint_shelf::newest_step(setup_.record.out);
+  members_ = start_membership(setup_, newest.has_value());
+  diary_.saved(newest.value_or(no_step));
   events_.emplace(setup_.record.id, *setup_.folder, [this](const job_event& event) {
     for (const auto& [address, follower] : followers_)
       send(follower, event);
   });
-  desk_ = std::make_shared<file_desk>(setup_.record.out, setup_.settings.keep_checkpoints);
+  open_desk();
   disk_thread_ = system().spawn<task_runner, caf::detached>();
   if (setup_.adopted) {
     ranked_ = has_trained_ = members_.generation() > 0;
@@ -154,10 +164,13 @@ void job::tick() {
   last_tick_ = now;
   if (now - last_comparison_ >= 1s) {
     last_comparison_ = now;
+    if (state_failing_)
+      stored_revision_ = -1; // It is tried again.
     ranks_.compare(setup_.settings.towers.empty() ? std::vector<member_status>()
                                                   : members_.status().members);
   }
 
+  tend_folder();
   const auto interval = setup_.settings.checkpoint_interval;
   if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
     last_checkpoint_ = now;
@@ -179,8 +192,7 @@ void job::settle() {
   settle_pending_ = false;
   const auto to_do = members_.settle();
   if (ranked_ && !stopped_training_ && members_.state() != job_state::training) {
-    stopped_training_ = clock::now();
-    diary_.interrupted();
+    stopped_training_ = clock::now() - std::chrono::round<clock::duration>(diary_.stall());
   }
   store_record();
   for (const auto& each : to_do)
@@ -188,10 +200,11 @@ void job::settle() {
 }
 
 void job::store_record() {
-  if (!setup_.state || std::exchange(stored_revision_, members_.revision()) == members_.revision())
+  const auto before = std::exchange(stored_revision_, members_.revision());
+  if (!setup_.state || before == members_.revision())
     return;
   auto record = members_.record();
-  if (record == setup_.record.membership && !setup_.record.ended && !state_failing_)
+  if (record == setup_.record.membership && before >= 0 && !state_failing_)
     return;
   setup_.record.membership = std::move(record);
   try {
@@ -226,8 +239,12 @@ void job::carry_out(const effect::send& what) {
 
 void job::carry_out(const effect::form& what) {
   const auto step = what.orders.front().step;
-  if (!std::exchange(ranked_, true))
+  if (!std::exchange(ranked_, true)) {
     events_->rewind(step);
+    diary_.saved(step > 0 ? step : no_step);
+  } else if (step + 1 < progress_.step) { // Survivors are one step behind at most.
+    carry_out(effect::fell_back{step});
+  }
   progress_.step = step;
   keys_ = {};
   diary_.formed(what.reason, step);
@@ -292,7 +309,23 @@ void job::carry_out(const effect::fell_back& what) {
         what.step > 0 ? fmt::format("the checkpoint of step {}", what.step) : "the start"));
   events_->rewind(what.step);
   diary_.fell_back(what.step);
+  diary_.saved(what.step > 0 ? what.step : no_step);
+  progress_.step = what.step;
   progress_.skipped_steps = 0;
+}
+
+void job::carry_out(const effect::unsaved&) {
+  const auto lost = lost_steps_text(diary_.history().checkpoint_step, progress_.step);
+  if (!lost.empty())
+    send(setup_.supervisor,
+         steps_lost{fmt::format("job {}: {}, as its last workers left without a checkpoint{}",
+                                setup_.record.id, lost,
+                                checkpoint_error_.empty() ? "" : ": " + checkpoint_error_)});
+}
+
+void job::carry_out(const effect::save_stalled&) {
+  const auto error = "no byte of it arrived for " + spell(setup_.settings.step_timeout);
+  checkpoint_failed("a checkpoint was given up: " + error, error);
 }
 
 void job::carry_out(const effect::ended&) {
@@ -329,6 +362,7 @@ void job::carry_out(const effect::ended&) {
 
 void job::unlink(worker_id worker) {
   ranks_.forget(worker);
+  transfer_.clear();
   if (workers_.erase(worker) > 0 && disk_thread_)
     send(disk_thread_, local_task{[desk = desk_, worker] { desk->abandon(worker); }});
 }

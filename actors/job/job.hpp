@@ -21,7 +21,7 @@ namespace troupe {
 struct job_setup {
   job_record record;
   job_settings settings;
-  std::shared_ptr<run_folder> folder;  ///< None if the job had ended before a restart.
+  std::shared_ptr<run_folder> folder;  ///< None if the job is adopted.
   std::shared_ptr<state_folder> state; ///< None without `--state`.
   bool adopted = false;
   supervisor_actor supervisor;
@@ -73,6 +73,8 @@ private:
   void carry_out(const effect::resumed& what);
   void carry_out(const effect::paused& what);
   void carry_out(const effect::fell_back& what);
+  void carry_out(const effect::unsaved& what);
+  void carry_out(const effect::save_stalled& what);
   void carry_out(const effect::ended& what);
   void unlink(worker_id worker);
 
@@ -83,14 +85,22 @@ private:
   void on(const worker_output& message);
   void on(const worker_report& message);
   void on(const step_batch& message);
+  void on(const rank_report& message);
   void on(const key_value& message);
   void on(const key_wanted& message);
   void take_idle_report(worker_id worker);
   void take_steps(const step_batch& batch);
 
+  // job_folder.cpp
+  void adopt_folder();
+  void tend_folder();
+  void open_desk();
+
   // job_files.cpp
+  void checkpoint_failed(const std::string& message, const std::string& error);
   void on(file_chunk&& message);
   void on(const chunk_wanted& message);
+  void on(const export_failed& message);
   void on_stored(const file_chunk& chunk, const file_desk::receipt& receipt);
   void on_fetched(const file_desk::delivery& delivery);
 
@@ -133,8 +143,10 @@ private:
   clock::time_point last_comparison_ = clock::now();
   clock::time_point last_checkpoint_ = clock::now();
   std::optional<clock::time_point> stopped_training_;
-  int64_t stored_revision_ = -1;
+  int64_t stored_revision_ = -1; ///< -1 has the record stored, whether or not it has changed.
   int64_t skips_told_ = 0;
+  int64_t worker_memory_ = 0; ///< As the supervisor was last told.
+  std::string transfer_;      ///< How far the checkpoint that is on its way has come, in words.
   bool settle_pending_ = false;
   bool ranked_ = false;
   bool has_trained_ = false;

@@ -18,9 +18,8 @@ void job::on(const job_command& message, promise reply) {
     reply.deliver(job_answer{.refused = {fmt::format("job {} {}", setup_.record.id, why)}});
   };
   if (cancels) {
-    const bool checkpoint_first = message.what == kind::checkpoint_and_cancel;
-    members_.stop({job_state::cancelled, checkpoint_first ? "terminated" : "cancelled on request"},
-                  checkpoint_first);
+    const bool patient = message.what == kind::checkpoint_and_cancel;
+    members_.stop({job_state::cancelled, patient ? "terminated" : "cancelled on request"}, patient);
     awaiting_end_.push_back(std::move(reply));
   } else if (members_.stopping()) {
     refuse(setup_.record.ended ? fmt::format("has ended ({})", name_of(members_.state()))
@@ -98,6 +97,8 @@ job_status job::status() const {
       result.progress.step = std::max(result.progress.step, member.vitals.step);
   if (result.state != job_state::training || stalled)
     result.progress.samples_per_second = result.progress.steps_per_second = {};
+  if (!transfer_.empty() && result.state != job_state::training && !has_ended(result.state))
+    result.reason += "; " + transfer_;
   if (!model_error_.empty() && !members_.stopping())
     result.reason = "waiting to save the model: " + model_error_;
   else if (!checkpoint_error_.empty() && result.reason.empty())

@@ -4,10 +4,21 @@
 #include <fmt/format.h>
 
 namespace troupe {
+namespace {
+
+std::string transfer_text(const char* verb, const file_chunk& chunk) {
+  return fmt::format("{} step {}: {}% of {} MB", verb, chunk.step,
+                     100 * chunk.offset / std::max<uint64_t>(chunk.total, 1),
+                     chunk.total / 1'000'000);
+}
+
+} // namespace
 
 void job::on(file_chunk&& message) {
   if (!members_.has_member(message.worker))
     return;
+  if (message.offset == 0)
+    tend_folder();
   auto chunk = std::make_shared<file_chunk>(std::move(message));
   send(disk_thread_, local_task{[this, chunk, desk = desk_, post = own_poster()] {
          post([this, chunk, receipt = desk->take(*chunk)] { on_stored(*chunk, receipt); });
@@ -17,6 +28,10 @@ void job::on(file_chunk&& message) {
 void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) {
   const bool failed = !receipt.error.empty();
   tell(chunk.worker, chunk_taken{chunk.transfer, !failed});
+  members_.file_moved();
+  transfer_ = failed || !receipt.path.empty() ? "" : transfer_text("saving", chunk);
+  if (progress_.step == progress_.total_steps)
+    diary_.busy();
   if (!events_ || (!failed && receipt.path.empty()))
     return;
 
@@ -28,10 +43,8 @@ void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) 
     model_error_.clear();
     members_.stop({job_state::completed, "reached its last step"});
   } else if (failed) {
-    const auto message = fmt::format("no checkpoint of step {}: {}", chunk.step, receipt.error);
-    if (std::exchange(checkpoint_error_, receipt.error) != receipt.error)
-      events_->notice(message);
-    answer_all(awaiting_checkpoint_, {.refused = {message}});
+    checkpoint_failed(fmt::format("no checkpoint of step {}: {}", chunk.step, receipt.error),
+                      receipt.error);
     members_.saved(no_step);
   } else {
     checkpoint_error_.clear();
@@ -42,6 +55,23 @@ void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) 
     members_.saved(chunk.step);
   }
   settle_soon();
+}
+
+void job::on(const export_failed& message) {
+  if (!members_.has_member(message.worker))
+    return;
+  const auto error = "a worker could not copy the state: " + message.why;
+  checkpoint_failed(fmt::format("no checkpoint was taken at step {}, as {}", message.step, error),
+                    error);
+  members_.saved(no_step);
+  settle_soon();
+}
+
+void job::checkpoint_failed(const std::string& message, const std::string& error) {
+  transfer_.clear();
+  if (std::exchange(checkpoint_error_, error) != error)
+    events_->notice(message);
+  answer_all(awaiting_checkpoint_, {.refused = {message}});
 }
 
 void job::on(const chunk_wanted& message) {
@@ -63,8 +93,12 @@ void job::on_fetched(const file_desk::delivery& delivery) {
   }
   for (const auto& complaint : delivery.complaints)
     events_->notice(complaint);
-  if (delivery.chunk)
-    return tell(delivery.chunk->worker, *delivery.chunk);
+  if (const auto& chunk = delivery.chunk) {
+    members_.file_moved();
+    transfer_ =
+        chunk->offset + chunk->bytes.size() < chunk->total ? transfer_text("loading", *chunk) : "";
+    return tell(chunk->worker, *chunk);
+  }
   members_.no_checkpoint();
   settle_soon();
 }

@@ -1,6 +1,8 @@
 // What a job hears of and from its workers.
 #include "actors/job/job.hpp"
 
+#include "net/step_meter.hpp"
+
 #include <fmt/format.h>
 
 namespace troupe {
@@ -41,7 +43,8 @@ void job::on(const worker_news& message) {
     members_.unfit(message.worker, message.detail, true);
     break;
   case worker_news::kind::must_leave:
-    members_.must_leave(message.worker);
+  case worker_news::kind::may_leave:
+    members_.must_leave(message.worker, message.what == worker_news::kind::may_leave);
     break;
   }
   settle_soon();
@@ -118,6 +121,20 @@ void job::take_steps(const step_batch& batch) {
         fmt::format("{} of {} steps changed nothing, since the loss or its gradient was "
                     "not finite; check the data and optimizer.lr",
                     skips_told_ = skipped, progress_.step));
+}
+
+void job::on(const rank_report& message) {
+  if (!members_.has_member(message.worker))
+    return;
+  ranks_.take(message.worker, message.vitals);
+  members_.observed(message.worker, message.doing);
+  if (message.doing.moves || message.doing.evaluates)
+    diary_.busy();
+  // The least that was seen in training, since the copy for a checkpoint can go to a disk.
+  const auto bytes = message.anonymous_bytes;
+  if (message.vitals.step > 0 && message.vitals.activity != name_of(activity::resting) &&
+      (worker_memory_ == 0 || bytes < worker_memory_ - worker_memory_ / 16))
+    send(setup_.supervisor, memory_measured{setup_.record.id, worker_memory_ = bytes});
 }
 
 void job::on(const key_value& message) {

@@ -23,7 +23,7 @@ struct form {
 /// Asks for workers until `total` have been granted since the machine was made.
 struct want {
   int64_t total = 0;
-  int size = 0; ///< How many the job is to have.
+  int size = 0; ///< How many the job is to have; 0 once it is ending.
 };
 
 /// Returns an idle worker to the cluster.
@@ -57,6 +57,12 @@ struct fell_back {
   int64_t step = 0;
 };
 
+/// The last holders have left, and no checkpoint has their step.
+struct unsaved {};
+
+/// A checkpoint is given up, since no byte of it has arrived for a long time.
+struct save_stalled {};
+
 struct ended {};
 
 } // namespace troupe::effect
@@ -65,6 +71,7 @@ namespace troupe {
 
 using effects = std::vector<
     std::variant<effect::send, effect::form, effect::want, effect::give_back, effect::kill,
-                 effect::lost, effect::resumed, effect::paused, effect::fell_back, effect::ended>>;
+                 effect::lost, effect::resumed, effect::paused, effect::fell_back, effect::unsaved,
+                 effect::save_stalled, effect::ended>>;
 
 } // namespace troupe

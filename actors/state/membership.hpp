@@ -23,6 +23,7 @@ struct membership_rules {
   int max_tries = 5;
   duration silence_timeout = std::chrono::seconds(10);
   duration step_timeout = std::chrono::minutes(10);
+  duration hang_timeout = std::chrono::minutes(1);
   duration prepare_timeout = std::chrono::minutes(10);
   duration holder_timeout = std::chrono::minutes(30);
   duration cancel_grace = std::chrono::seconds(5);
@@ -53,13 +54,19 @@ public:
   void gpu_spoilt(worker_id worker, int gpu, int64_t step, const gpu_fault& fault);
   /// The worker cannot work for this job, for lack of data on its node, say.
   void unfit(worker_id worker, const std::string& why, bool bad_input);
-  /// The worker must be replaced without losing its state.
-  void must_leave(worker_id worker);
+  /// The worker must be replaced without losing its state. One that `may_stay` does so if its state
+  /// cannot be saved.
+  void must_leave(worker_id worker, bool may_stay = false);
+  /// Takes in so many workers more, and once they train lets as many go. It is only a suggestion.
+  void move_workers(int count);
 
   // News of the workers.
   void reported(const member_report& report);
   /// Training or evaluation has moved.
   void progressed(int64_t step);
+  void observed(worker_id worker, const pace& doing);
+  /// A part of a checkpoint has been written or read.
+  void file_moved();
   /// A checkpoint of `step` is on disk; `no_step` if one could not be written.
   void saved(int64_t step);
   /// No checkpoint on disk can be read.
@@ -70,7 +77,9 @@ public:
   void drain(int rank);
   /// Returns `can_save()`.
   bool request_checkpoint();
-  void stop(const verdict& end, bool checkpoint_first = false);
+  /// Whatever the verdict, the state is saved first. A worker that does not stop is killed after
+  /// `cancel_grace`, unless the stop is `patient`; that one fails the job if steps are lost.
+  void stop(const verdict& end, bool patient = false);
 
   /// Lets time pass.
   void advance(duration elapsed);
@@ -111,6 +120,10 @@ private:
     int part = no_part;
     failure_budget::ticket ticket;
     bool leaving = false;
+    bool may_stay = false;
+    std::string threw; ///< An exception, for which it is to be replaced.
+    pace doing;
+    duration busy_at{}; ///< When it was last seen not to be waiting for its peers.
     bool silent = false;
     bool unconfirmed = false; ///< It has reconnected, and not yet said what it is doing.
     bool has_trained = false;
@@ -128,10 +141,12 @@ private:
     std::string problem;
     std::string stalled_in; ///< The collective that it got stuck in, if it timed out.
     bool had_loss = false;
+    bool dead_link = false; ///< That counts as two generations that broke.
   };
 
   // membership_news.cpp
   member* find(worker_id worker);
+  void failure_report(member& from, const member_report& report);
   void seated_report(member& from, const member_report& report);
   void unseated_report(member& from, const member_report& report);
   bool admit(member& who, const member_report& report);
@@ -139,6 +154,8 @@ private:
 
   // membership_staffing.cpp
   void tend_unseated();
+  int target_size() const { return wanted_ + moving_; }
+  void end_moves();
   void trim_surplus();
   void ask_for_workers();
   void release(member& who);
@@ -154,15 +171,23 @@ private:
   void end_generation(const std::string& reason);
   void enter(phase next, std::optional<order_kind> given);
   void evict_laggards();
+  void judge_exceptions();
   void judge_generation();
   std::vector<int> units_to_check() const;
   bool newcomers_gathered() const;
+
+  // membership_deadlines.cpp
+  void note_progress();
+  duration patience_with(const member& who) const;
+  void watch_for_stall();
+  duration time_to_stop(const member& who) const;
 
   // membership_forming.cpp
   void choose_next_generation();
   void wind_up();
   int64_t top_step() const;
   bool secure_leaving_state();
+  bool may_let_state_go(int64_t step);
   bool checkpoint_secured(int64_t step);
   void tend_checkpoint();
   bool state_at_hand();
@@ -215,6 +240,8 @@ private:
   int wanted_;
   int64_t granted_ = 0;
   int64_t asked_ = 0;
+  int told_size_ = 0;
+  int moving_ = 0; ///< Workers beyond `wanted_`, which are to take the places of others.
   std::string shortage_;
   duration hire_after_{};
   failure_budget budget_;
@@ -231,6 +258,9 @@ private:
   bool finishing_ = false;
   int64_t step_ = 0;
   regroup regroup_;
+  duration longest_step_{}; ///< The longest time without progress that has ended well.
+  int cuts_ = 0;            ///< How often the current step was given up as hung.
+  std::pair<int64_t, int64_t> thrown_in_{no_step, 0}; ///< The step and the generation.
   int fruitless_ = 0; ///< Generations in a row that broke with no death and no step.
   std::map<worker_id, int> accusations_;
   duration patience_until_{};             ///< Until then nobody is evicted for silence.
@@ -247,7 +277,7 @@ private:
   bool checkpoint_failed_ = false;
   worker_id saver_ = 0;
   worker_id loader_ = 0;
-  duration transfer_since_{}; ///< When the saver or the loader got its order.
+  duration transfer_since_{}; ///< When the saver or the loader got its order, or last moved bytes.
   bool state_lost_ = false;
   // A split model is saved by a generation, as it forms.
   bool saver_exported_ = false;
@@ -255,7 +285,7 @@ private:
   int last_saves_ = 0; ///< Such generations since the job began to stop.
 
   std::optional<verdict> end_;
-  bool checkpoint_before_end_ = false;
+  bool patient_end_ = false;
 };
 
 } // namespace troupe

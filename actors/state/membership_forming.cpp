@@ -17,7 +17,7 @@ void membership::choose_next_generation() {
   if (holders_heard && !secure_leaving_state())
     return;
   if (holders_heard && save_before_training_) {
-    if (top_step() > 0 && !checkpoint_secured(top_step()))
+    if (!checkpoint_secured(top_step()))
       return;
     save_before_training_ = false;
   }
@@ -43,18 +43,11 @@ int64_t membership::top_step() const {
 
 void membership::wind_up() {
   const auto top = top_step();
-  if (checkpoint_before_end_) {
-    if (!checkpoint_secured(top))
-      return;
-    checkpoint_before_end_ = false;
-    if (checkpoint_step_ < std::max(top, step_) && step_ > 0)
-      end_ = {job_state::failed,
-              (end_->state == job_state::failed ? end_->reason : "it was terminated") +
-                  ", and no checkpoint of its last step was written"};
-  } else if (end_->state == job_state::cancelled && top > 0 &&
-             now_ - phase_since_ < rules_.cancel_grace && !checkpoint_secured(top)) {
-    return; // A plain cancel keeps the finished steps too, as long as that is quick.
-  }
+  if (end_->state != job_state::completed && !checkpoint_secured(top))
+    return;
+  if (std::exchange(patient_end_, false) && end_->state == job_state::cancelled &&
+      checkpoint_step_ < std::max(top, step_) && step_ > 0)
+    end_ = {job_state::failed, "it was terminated, and no checkpoint of its last step was written"};
   for (const auto id : select([](const member& each) { return each.active(); }))
     release(members_.at(id));
   if (members_.empty()) {
@@ -78,9 +71,8 @@ bool membership::secure_leaving_state() {
     return each.is == standing::ready && each.staying() && !each.silent;
   });
   if (heirs.empty()) {
-    if (!checkpoint_secured(step_of(best)))
+    if (!may_let_state_go(step_of(best)))
       return false;
-    state_lost_ = true;
   } else if (step_of(std::ranges::max(heirs, {}, step_of)) < step_of(best)) {
     heirs.push_back(best);
     form(heirs, false);
@@ -91,23 +83,47 @@ bool membership::secure_leaving_state() {
   return true;
 }
 
+/// For when the leaving holders have no heir: whether the time has come to release them.
+bool membership::may_let_state_go(int64_t step) {
+  if (!checkpoint_secured(step))
+    return false;
+  if (checkpoint_failed_ && checkpoint_step_ < step) {
+    const auto stayers =
+        select([](const member& each) { return each.holder() && each.leaving && each.may_stay; });
+    for (const auto id : stayers) {
+      auto& who = members_.at(id);
+      who.leaving = false;
+      who.threw.clear();
+      set_standing(who, who.is);
+    }
+    // A newcomer on its way can still take the state over.
+    if (!stayers.empty() || (!split() && count(&member::staying) > 0))
+      return false;
+    effects_.emplace_back(effect::unsaved{});
+  }
+  state_lost_ = true;
+  return true;
+}
+
 /// Asks for a checkpoint of `step`, and returns true once there is no point in waiting longer.
 bool membership::checkpoint_secured(int64_t step) {
   // A split model that is in one piece has just been read from a checkpoint.
   const bool on_disk = split() && count([](const member& each) {
                                     return each.holder() && each.part != no_part;
                                   }) == 0;
-  if (checkpoint_step_ >= step || checkpoint_failed_ || on_disk)
+  if (step <= std::max<int64_t>(checkpoint_step_, 0) || checkpoint_failed_ || on_disk)
     return true;
   checkpoint_wanted_ = true;
   return false;
 }
 
 void membership::tend_checkpoint() {
-  if (const auto* saver = find(saver_); saver == nullptr || !saver->active())
+  if (const auto* saver = find(saver_); saver == nullptr || !saver->active()) {
     saver_ = 0;
-  else if (now_ - transfer_since_ >= rules_.step_timeout)
+  } else if (now_ - transfer_since_ >= rules_.step_timeout) {
+    effects_.emplace_back(effect::save_stalled{});
     saved(no_step);
+  }
   if (!checkpoint_wanted_ || saver_ != 0 || split())
     return;
   const auto holders = select([](const member& each) { return each.holder() && !each.silent; });
@@ -203,7 +219,7 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   effect::form plan{regroup_.reason, {}};
   for (const auto id : ranks_) {
     auto& who = members_.at(id);
-    who.unconfirmed = who.finished = false;
+    who.unconfirmed = who.finished = who.doing.waits = who.doing.evaluates = false;
     plan.orders.push_back({.job = rules_.job,
                            .generation = generation_,
                            .place = who.place,

@@ -141,12 +141,19 @@ void membership::unfit(worker_id worker, const std::string& why, bool bad_input)
     stop({job_state::failed, fmt::format("{} could not prepare: {}", describe(*who), why)});
 }
 
-void membership::must_leave(worker_id worker) {
-  if (auto* who = find(worker); who != nullptr && who->staying()) {
-    who->leaving = true;
+void membership::must_leave(worker_id worker, bool may_stay) {
+  if (auto* who = find(worker); who != nullptr && who->active()) {
+    who->may_stay = may_stay && (who->may_stay || !who->leaving);
+    revision_ += std::exchange(who->leaving, true) ? 0 : 1;
     changed_ = true;
-    ++revision_;
   }
+}
+
+void membership::move_workers(int count) {
+  if (phase_ == phase::training && !finishing_ && moving_ == 0 &&
+      std::cmp_equal(ranks_.size(), wanted_))
+    moving_ = std::min(count, max_workers - wanted_);
+  changed_ = true;
 }
 
 void membership::reported(const member_report& report) {
@@ -167,7 +174,7 @@ void membership::reported(const member_report& report) {
 
 void membership::unseated_report(member& from, const member_report& report) {
   if (!report.failure.empty()) {
-    unfit(from.id(), report.failure, report.bad_input);
+    unfit(from.id(), report.failure, report.failed_by == failure_kind::bad_input);
     return;
   }
   if (report.at != stage::parked)
@@ -183,24 +190,34 @@ void membership::unseated_report(member& from, const member_report& report) {
   changed_ = true;
 }
 
+void membership::failure_report(member& from, const member_report& report) {
+  const bool bad_input = report.failed_by == failure_kind::bad_input;
+  const bool any_holder = count(&member::holder) > 0;
+  // It may only lack the memory for that, which is no reason to stop those that have the state.
+  if (!bad_input && report.step == no_step && !from.holder() && any_holder)
+    return evict(from, "could not take over the state: " + report.failure, culprit::node);
+  // The first weights are read only once it is known whose state starts the job.
+  if (bad_input && phase_ == phase::forming && !any_holder)
+    return stop({job_state::failed, report.failure, true});
+  from.threw = "threw: " + report.failure;
+  const auto what = describe(from) + " " + from.threw;
+  if (report.failed_by != failure_kind::exception || !any_holder)
+    return stop({job_state::failed, fmt::format("{} (logs/worker-{}.log)", what, from.id()),
+                 bad_input && phase_ == phase::forming});
+  end_generation(what);
+  regroup_.had_loss = true;
+}
+
 void membership::seated_report(member& from, const member_report& report) {
   const bool current = report.generation == generation_;
   const bool trains = current && (report.at == stage::training || report.at == stage::finished);
   const bool was_unconfirmed = std::exchange(from.unconfirmed, false);
   if (was_unconfirmed && !trains)
     end_generation(describe(from) + " reconnected");
-  // It may only lack the memory for that, which is no reason to stop those that have the state.
-  if (!report.failure.empty() && !report.bad_input && report.step == no_step && !from.holder() &&
-      count(&member::holder) > 0)
-    return evict(from, "could not take over the state: " + report.failure, culprit::node);
-  // The first weights are read only once it is known whose state starts the job.
-  if (report.bad_input && phase_ == phase::forming && count(&member::holder) == 0)
-    stop({job_state::failed, report.failure, true});
-  else if (!report.failure.empty())
-    stop({job_state::failed,
-          fmt::format("{} threw: {} (logs/worker-{}.log)", describe(from), report.failure,
-                      from.id()),
-          report.bad_input && phase_ == phase::forming});
+  if (!report.failure.empty() && (current || was_unconfirmed))
+    failure_report(from, report);
+  if (!has_member(report.worker))
+    return;
   if (std::exchange(fingerprint_, report.has) != report.has)
     identity_.clear();
   if (current || was_unconfirmed) {
@@ -236,11 +253,11 @@ void membership::seated_report(member& from, const member_report& report) {
 
 void membership::progressed(int64_t step) {
   if (phase_ == phase::training)
-    phase_since_ = now_;
+    note_progress();
   budget_.reached(step);
   if (step > step_) {
     step_ = step;
-    fruitless_ = 0;
+    fruitless_ = cuts_ = 0;
     accusations_.clear();
   }
 }
@@ -281,6 +298,7 @@ void membership::resize(int workers) {
     throw input_error(fmt::format("job {} cannot go down to {}: its job.min-workers is {}",
                                   rules_.job, workers, rules_.min_workers));
   wanted_ = workers;
+  moving_ = 0;
   hire_after_ = {};
   changed_ = true;
   ++revision_;
@@ -307,13 +325,13 @@ bool membership::request_checkpoint() {
   return true;
 }
 
-void membership::stop(const verdict& end, bool checkpoint_first) {
+void membership::stop(const verdict& end, bool patient) {
   if (end_) {
-    // After a second, plain stop, the checkpoint gets no more than the grace period.
-    checkpoint_before_end_ = checkpoint_before_end_ && checkpoint_first;
+    // After a second, plain stop, stuck workers get no more than the grace period.
+    patient_end_ = patient_end_ && patient;
   } else {
     end_ = end;
-    checkpoint_before_end_ = checkpoint_first;
+    patient_end_ = patient;
     checkpoint_failed_ = false;
     phase_since_ = now_;
     ++revision_;
@@ -332,6 +350,7 @@ effects membership::settle() {
       unheard_since_.reset();
     else if (!unheard_since_)
       unheard_since_ = now_;
+    end_moves();
     trim_surplus();
     tend_unseated();
     run_phase();

@@ -5,7 +5,7 @@
 namespace troupe {
 namespace {
 
-/// Generations that a terminated job forms for its last checkpoint, before it does without.
+/// Generations that an ending job forms for its last checkpoint, before it does without.
 constexpr int most_last_saves = 3;
 
 } // namespace
@@ -45,9 +45,8 @@ void membership::secure_leaving_parts() {
   if (covered &&
       count([&](const member& each) { return each.staying() && each.step >= step; }) == 0)
     return form(select(&member::holder), false); // The others have yet to apply the step.
-  if (!covered && !checkpoint_secured(step))
+  if (!covered && !may_let_state_go(step))
     return;
-  state_lost_ = state_lost_ || !covered;
   for (const auto id : select([](const member& each) { return each.holder() && each.leaving; }))
     release(members_.at(id));
 }
@@ -57,7 +56,7 @@ void membership::gather_for_checkpoint() {
   if (!parts_want_saving() || !parts_heard() ||
       count([](const member& each) { return each.holder() && each.silent; }) > 0)
     return;
-  if (end_ && ++last_saves_ > (checkpoint_before_end_ ? most_last_saves : 1))
+  if (end_ && ++last_saves_ > most_last_saves)
     return saved(no_step);
   if (regroup_.reason.empty())
     regroup_.reason = "a checkpoint is being taken";
@@ -65,8 +64,7 @@ void membership::gather_for_checkpoint() {
 }
 
 bool membership::takes_last_checkpoint() const {
-  return split() && !trains_ && saver_ != 0 &&
-         (checkpoint_before_end_ || now_ - phase_since_ < rules_.cancel_grace);
+  return split() && !trains_ && saver_ != 0;
 }
 
 void membership::seat_parts(std::vector<form_order>& orders) {

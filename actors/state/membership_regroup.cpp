@@ -10,9 +10,6 @@ namespace {
 
 constexpr int most_fruitless_generations = 3;
 
-/// An actor needs a moment to answer however short the grace period is.
-constexpr std::chrono::milliseconds least_answer_time = std::chrono::seconds(1);
-
 } // namespace
 
 void membership::run_phase() {
@@ -38,6 +35,7 @@ void membership::run_phase() {
         saver_ = 0;
       // A failure during training says nothing about the checkpoint that may be needed now.
       checkpoint_failed_ = checkpoint_failed_ && !trains_;
+      judge_exceptions();
       judge_generation();
     }
     break;
@@ -78,14 +76,7 @@ void membership::watch_generation() {
   }
   if (all_finished || !all_heard)
     return;
-  if (now_ - phase_since_ >= rules_.step_timeout) {
-    regroup_.stalled_in = phase_ == phase::forming
-                              ? "the transfer of the state"
-                              : fmt::format("the all-reduce that follows step {}", step_);
-    regroup_.problem =
-        fmt::format("nothing moved for {} (job.step-timeout)", spell(rules_.step_timeout));
-    return end_generation(regroup_.problem);
-  }
+  watch_for_stall();
   if (phase_ != phase::training || finishing_)
     return;
   // Waiting for a step first keeps frequent checkpoints from stopping all progress.
@@ -99,7 +90,7 @@ void membership::watch_generation() {
 }
 
 bool membership::newcomers_gathered() const {
-  bool more_to_come = count(&member::staying) < wanted_ && shortage_.empty();
+  bool more_to_come = count(&member::staying) < target_size() && shortage_.empty();
   for (const auto& [id, each] : members_) {
     if (each.is == standing::ready && now_ - each.since >= rules_.gather_patience)
       return true;
@@ -132,21 +123,12 @@ void membership::enter(phase next, std::optional<order_kind> given) {
 }
 
 void membership::evict_laggards() {
-  const bool cancelling = end_ && !checkpoint_before_end_;
+  const bool cancelling = end_ && !patient_end_;
   const bool stalled = !regroup_.stalled_in.empty();
-  const auto grace = std::max(rules_.cancel_grace, least_answer_time);
-  const auto stall_grace = backend_ == backend::nccl
-                               ? std::max<duration>(grace, nccl_abort_patience + least_answer_time)
-                               : grace;
-  // A compute thread notices the end only between operations, which can take as long as a step.
-  const auto allowed = cancelling                 ? grace
-                       : phase_ == phase::fencing ? rules_.silence_timeout
-                       : stalled                  ? stall_grace
-                                                  : rules_.step_timeout;
-  const bool overdue = now_ - phase_since_ >= allowed;
   for (const auto id : std::vector(awaited_.begin(), awaited_.end())) {
     auto& who = members_.at(id);
-    if (!(who.silent || overdue) || !may_evict(who))
+    const auto allowed = time_to_stop(who);
+    if (!(who.silent || now_ - phase_since_ >= allowed) || !may_evict(who))
       continue;
     if (who.silent || phase_ == phase::fencing)
       evict(who, "fell silent");
@@ -160,9 +142,25 @@ void membership::evict_laggards() {
   }
 }
 
+/// A worker that has thrown is replaced, unless that step has thrown before.
+void membership::judge_exceptions() {
+  for (const auto id :
+       select([](const member& each) { return each.staying() && !each.threw.empty(); })) {
+    const auto& who = members_.at(id);
+    const auto step = who.holder() ? who.step : step_;
+    if (thrown_in_.first == step && thrown_in_.second < generation_)
+      stop({job_state::failed,
+            fmt::format("{} {} (logs/worker-{}.log)", describe(who), who.threw, id)});
+    if (end_)
+      return;
+    must_leave(id, true);
+    thrown_in_ = {step, generation_};
+  }
+}
+
 void membership::judge_generation() {
   if (end_ || regroup_.had_loss || regroup_.problem.empty() ||
-      ++fruitless_ < most_fruitless_generations)
+      (fruitless_ += regroup_.dead_link ? 2 : 1) < most_fruitless_generations)
     return;
   fruitless_ = 0;
   const auto suspects = select([&](const member& who) {

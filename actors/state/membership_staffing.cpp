@@ -66,8 +66,17 @@ void membership::tend_unseated() {
   }
 }
 
+/// Once the extra workers train, or cannot be had, the surplus goes.
+void membership::end_moves() {
+  if (moving_ == 0 || phase_ != phase::training)
+    return;
+  const int staying = count(&member::staying);
+  if (std::cmp_equal(staying, ranks_.size()) && (staying >= target_size() || !shortage_.empty()))
+    moving_ = 0;
+}
+
 void membership::trim_surplus() {
-  int surplus = count(&member::staying) - wanted_;
+  int surplus = count(&member::staying) - target_size();
   if (surplus <= 0)
     return;
   auto staying = select([](const member& each) { return each.staying(); });
@@ -102,11 +111,12 @@ void membership::trim_surplus() {
 
 void membership::ask_for_workers() {
   const bool hiring = !end_ && !finishing_ && now_ >= hire_after_;
-  const auto total = granted_ + (hiring ? std::max(wanted_ - count(&member::staying), 0) : 0);
+  const auto total = granted_ + (hiring ? std::max(target_size() - count(&member::staying), 0) : 0);
   if (total == granted_)
     shortage_.clear();
-  if (total != asked_)
-    effects_.emplace_back(effect::want{total, wanted_});
+  const int size = end_ || finishing_ ? 0 : wanted_;
+  if (std::exchange(told_size_, size) != size || total != asked_)
+    effects_.emplace_back(effect::want{total, size});
   asked_ = total;
 }
 
@@ -116,6 +126,9 @@ void membership::release(member& who) {
     forget(who.id());
     return;
   }
+  // Whatever made it throw may be in its process.
+  if (!who.threw.empty() && !end_)
+    return evict(who, std::string(who.threw));
   set_standing(who, standing::released);
   who.place = {};
   send(who, order_kind::release);
@@ -147,8 +160,12 @@ void membership::lose(member& who, const std::string& cause) {
     if (!std::exchange(regroup_.had_loss, true))
       regroup_.reason = what;
   }
-  if (who.holder() && count(&member::holder) == 1)
+  if (who.holder() && count(&member::holder) == 1) {
     state_lost_ = true;
+    if (who.leaving && step_ > std::max<int64_t>(checkpoint_step_, 0))
+      effects_.emplace_back(effect::unsaved{});
+  }
+  moving_ = 0;
   if (end_ || !who.staying())
     return;
   if (!who.has_trained)
@@ -168,7 +185,7 @@ void membership::forget(worker_id worker) {
 }
 
 bool membership::may_evict(const member& who) const {
-  if (end_ && !checkpoint_before_end_)
+  if (end_ && !patient_end_)
     return now_ >= patience_until_ || now_ - phase_since_ >= rules_.cancel_grace;
   if (now_ < patience_until_)
     return false;

@@ -33,8 +33,8 @@ job_state membership::state() const {
 }
 
 std::string membership::waiting_reason() const {
-  if (end_ && checkpoint_before_end_ && !awaited_.empty())
-    return fmt::format("waiting for {} to stop, so as to take a checkpoint; `cancel` does without",
+  if (end_ && patient_end_ && !awaited_.empty())
+    return fmt::format("waiting for {} to stop, so as to take a checkpoint; `cancel` kills it",
                        describe(members_.at(*awaited_.begin())));
   if (end_)
     return end_->reason;

@@ -46,6 +46,7 @@ participant::duty participant::on(const form_order& given) {
   state_.part = given.mesh.part;
   state_.identity.clear();
   state_.problem.clear();
+  state_.failure.clear();
   state_.suspect = -1;
   return duty::form;
 }
@@ -82,9 +83,9 @@ void participant::gave_up_on(int rank) {
     state_.suspect = rank;
 }
 
-void participant::failed(const std::string& failure, bool bad_input) {
+void participant::failed(const std::string& failure, failure_kind kind) {
   state_.failure = failure;
-  state_.bad_input = bad_input;
+  state_.failed_by = kind;
   if (running())
     state_.at = stage::broken;
 }

@@ -27,7 +27,7 @@ public:
   void lost_contact(const std::string& problem, int suspect);
   /// The fence came while it was still trying to reach `rank`; -1 if it was not.
   void gave_up_on(int rank);
-  void failed(const std::string& failure, bool bad_input);
+  void failed(const std::string& failure, failure_kind kind);
   void released();
 
   const member_report& report() const { return state_; }

@@ -33,6 +33,19 @@ void pool::set_open(const std::string& node, bool open) {
   nodes_.at(node).open = open;
 }
 
+void pool::set_free_memory(const std::string& node, int64_t bytes) {
+  nodes_.at(node).free_memory = bytes;
+}
+
+void pool::add_free_memory(const std::string& node, int64_t bytes) {
+  if (auto& free = nodes_.at(node).free_memory; free >= 0)
+    free = std::max<int64_t>(free + bytes, 0);
+}
+
+int pool::busy_workers(const node& host) {
+  return static_cast<int>(host.workers.size()) - amount_in(host.job_workers, 0);
+}
+
 void pool::remove_node(const std::string& node) {
   invariant(nodes_.at(node).workers.empty(), "a node is removed after its workers");
   nodes_.erase(node);
@@ -65,6 +78,9 @@ std::optional<lease> pool::fit(const node& host, job_id job, const demand& needs
   if (!host.open || needs.avoided_nodes.contains(host.offer.name) ||
       (needs.one_per_node && host.job_workers.contains(job)) ||
       (needs.cpus > 0 && host.used_cpus + needs.cpus > host.offer.cpus))
+    return {};
+  // The measure is rough, so a node on which no worker can be harmed is always worth a try.
+  if (host.free_memory >= 0 && needs.memory > host.free_memory && busy_workers(host) > 0)
     return {};
   for (const auto& [name, amount] : needs.resources)
     if (amount_in(host.used_resources, name) + amount > amount_in(host.offer.resources, name))
@@ -106,7 +122,7 @@ lease pool::idle_terms(const lease& lent) {
 
 std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
   std::optional<grant> best;
-  std::tuple<int, int, bool> best_cost;
+  std::tuple<int, int, double, bool> best_cost;
   for (const auto& [name, host] : nodes_) {
     auto terms = fit(host, job, needs);
     if (!terms)
@@ -114,7 +130,10 @@ std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
     const auto* warm = warm_worker(host, *terms);
     const bool doubles_up = !terms->gpus.empty() && terms->gpu_share == 0;
     const std::tuple cost(doubles_up ? amount_in(host.gpu_workers, terms->gpus.front()) : 0,
-                          amount_in(host.job_workers, job), warm == nullptr);
+                          amount_in(host.job_workers, job),
+                          busy_workers(host) /
+                              static_cast<double>(std::max<milli>(host.offer.cpus, 1)),
+                          warm == nullptr);
     if (best && cost >= best_cost)
       continue;
     terms->worker = next_worker_;
@@ -129,6 +148,7 @@ std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
   if (best) {
     remove(best->terms.worker);
     insert({best->terms, job});
+    add_free_memory(best->terms.node, -needs.memory);
   }
   return best;
 }
@@ -144,8 +164,38 @@ std::vector<std::string> pool::nodes_with_room(job_id job, const demand& needs) 
 std::string pool::shortage(const demand& needs) const {
   if (!has_open_node())
     return "the cluster has no node; start one with `troupe agent`";
+  auto without_memory = needs;
+  without_memory.memory = 0;
+  if (needs.memory > 0 && !nodes_with_room(-1, without_memory).empty())
+    return fmt::format("no node has the {} MB of memory free that another worker needs",
+                       needs.memory / 1'000'000);
   return fmt::format("no node has {} free for another worker",
                      spell_amounts(needs.cpus, needs.gpus, needs.resources));
+}
+
+int pool::misplaced_workers(job_id job, demand needs) const {
+  needs.workers_per_gpu = 1;
+  auto trial = *this;
+  for (int moves = 0;; ++moves) {
+    // One that shares its GPU, or else one of the fullest node.
+    const auto crowding = [&](worker_id id) {
+      const auto& terms = trial.find(id)->terms;
+      const auto& host = trial.nodes_.at(terms.node);
+      return std::pair(!terms.gpus.empty() && terms.gpu_share == 0 &&
+                           amount_in(host.gpu_workers, terms.gpus.front()) > 1,
+                       amount_in(host.job_workers, job));
+    };
+    const auto workers = trial.workers_of(job);
+    if (workers.empty())
+      return moves;
+    const auto worst = std::ranges::max(workers, {}, crowding);
+    const auto [shares, neighbours] = crowding(worst);
+    const auto better = trial.lend(job, needs);
+    if (!better || (!shares && crowding(better->terms.worker).second >= neighbours) ||
+        (!shares && better->terms.node == trial.find(worst)->terms.node))
+      return moves;
+    trial.remove(worst);
+  }
 }
 
 std::optional<lease> pool::add_idle(const lease& like) {
@@ -236,6 +286,13 @@ std::vector<worker_id> pool::workers_of(job_id job) const {
   return ids;
 }
 
+int pool::count_workers(job_id job) const {
+  int count = 0;
+  for (const auto& [name, host] : nodes_)
+    count += amount_in(host.job_workers, job);
+  return count;
+}
+
 bool pool::has_open_node() const {
   return std::ranges::any_of(nodes_, [](const auto& each) { return each.second.open; });
 }
@@ -249,8 +306,7 @@ std::vector<node_status> pool::status() const {
                      .free_cpus = std::max<milli>(host.offer.cpus - host.used_cpus, 0),
                      .gpus = host.offer.gpus,
                      .resources = host.offer.resources,
-                     .busy_workers =
-                         static_cast<int>(host.workers.size()) - amount_in(host.job_workers, 0)};
+                     .busy_workers = busy_workers(host)};
     for (const int gpu : host.offer.gpus) {
       next.free_gpus += free_share(host, gpu, 0);
       if (!may_use(host, gpu, 0))

@@ -32,6 +32,9 @@ struct demand {
   std::map<std::string, milli> resources;
   job_id group = 0; ///< As in `worker_kind`.
   bool one_per_node = false;
+  int64_t memory = 0; ///< In bytes, once it has been measured. It is not reserved.
+
+  bool reserves() const { return cpus > 0 || gpus > 0 || !resources.empty(); }
 };
 
 /// What is reserved, in words: `2 CPU, 1 GPU and 0.5 disk`.
@@ -62,6 +65,10 @@ public:
   /// Adds a node or updates it. It is open to new workers.
   void add_node(const node_offer& offer);
   void set_open(const std::string& node, bool open);
+  /// What is left for new workers; negative if that is not known.
+  void set_free_memory(const std::string& node, int64_t bytes);
+  /// Changes that figure, if it is known.
+  void add_free_memory(const std::string& node, int64_t bytes);
   /// Forgets a node that has no workers.
   void remove_node(const std::string& node);
 
@@ -84,7 +91,8 @@ public:
   /// What `job.workers = auto` means. Throws `input_error`.
   int automatic_size(const demand& needs) const;
 
-  /// Reserves one worker, a warm one if possible, on the node that has fewest of this job's.
+  /// Reserves one worker, a warm one if possible, on the node that has fewest of this job's, and
+  /// of those on the least busy.
   std::optional<grant> lend(job_id job, const demand& needs);
 
   /// Reserves `count` more workers for `needs.group`, or none. Each is a process to be started.
@@ -99,6 +107,10 @@ public:
   /// Why `lend` finds no place.
   std::string shortage(const demand& needs) const;
 
+  /// How many of a job's workers would be better placed elsewhere: on a GPU of their own, or on a
+  /// node that has at least two fewer of them.
+  int misplaced_workers(job_id job, demand needs) const;
+
   /// Adds an idle worker like one that was killed, if its node is open.
   std::optional<lease> add_idle(const lease& like);
 
@@ -112,6 +124,7 @@ public:
   const worker* find(worker_id id) const;
   std::vector<worker_id> workers_on(const std::string& node) const;
   std::vector<worker_id> workers_of(job_id job) const;
+  int count_workers(job_id job) const;
   worker_id next_worker() const { return next_worker_; }
   bool has_open_node() const;
 
@@ -122,6 +135,7 @@ private:
   struct node {
     node_offer offer;
     bool open = false;
+    int64_t free_memory = -1;
     milli used_cpus = 0;
     std::map<int, milli> used_gpus;
     std::map<std::string, milli> used_resources;
@@ -148,6 +162,7 @@ private:
   static void show_usable_gpus(const node& host, job_id job, lease& terms);
   int working_gpus() const;
 
+  static int busy_workers(const node& host);
   static int room_on(const node& host, const demand& needs, int most);
   std::set<std::string> all_but_best_to_pack(const demand& needs, int count) const;
   void show_gpus(worker_id id, bool own_only);

@@ -30,8 +30,9 @@ std::string pool::gpu_outage(job_id job) const {
   for (const auto& [name, host] : nodes_)
     for (const auto& [whose, why] : host.ruled_out)
       if (whose.second == 0 || whose.second == job)
-        return fmt::format("GPU {} of node {} is out until its agent is restarted: {}", whose.first,
-                           name, why);
+        return fmt::format(
+            "GPU {} of node {} is out: {}; reset or replace it, and start troupe there again",
+            whose.first, name, why);
   return {};
 }
 

@@ -39,6 +39,12 @@ struct fingerprint {
   bool operator==(const fingerprint&) const = default;
 };
 
+enum class failure_kind {
+  exception, ///< Another worker may well do better.
+  bad_input, ///< An `input_error`.
+  fatal,     ///< Such as a loss that has diverged.
+};
+
 struct member_report {
   job_id job = 0;
   worker_id worker = 0;
@@ -48,10 +54,18 @@ struct member_report {
   std::string problem;    ///< How communication failed in this generation.
   int suspect = -1;       ///< The rank that it could not reach.
   std::string failure;    ///< An exception from the model, the data or the settings.
-  bool bad_input = false; ///< Whether that was an `input_error`.
-  fingerprint has;        ///< Once it is prepared.
-  std::string identity;   ///< What `has.model_and_data` sums up, until its first generation.
-  int part = no_part;     ///< Of a split model: the one that it was given, for good.
+  failure_kind failed_by = failure_kind::exception;
+  fingerprint has;      ///< Once it is prepared.
+  std::string identity; ///< What `has.model_and_data` sums up, until its first generation.
+  int part = no_part;   ///< Of a split model: the one that it was given, for good.
+};
+
+/// What tells a worker that is slow from one that is stuck.
+struct pace {
+  bool waits = false;     ///< For its peers.
+  bool moves = false;     ///< It has moved bytes since its last report, or is copying its state.
+  bool warms_up = true;   ///< It is in its first steps, which may compile the model.
+  bool evaluates = false; ///< It is past the last step.
 };
 
 enum class order_kind { prepare, fence, abort, load, save, release };

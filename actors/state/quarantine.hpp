@@ -25,15 +25,10 @@ public:
       kept.left = kept.length = first * (1 << std::min(kept.times++, most_doublings));
   }
 
-  /// Lets time pass, and returns whether a node has become usable.
-  bool advance(duration elapsed) {
-    bool freed = false;
+  void advance(duration elapsed) {
     for (auto& [node, kept] : nodes_)
-      if (kept.left > duration::zero()) {
+      if (kept.left > duration::zero())
         kept.left -= elapsed;
-        freed = freed || kept.left <= duration::zero();
-      }
-    return freed;
   }
 
   std::set<std::string> nodes() const {
@@ -41,6 +36,14 @@ public:
     for (const auto& [node, kept] : nodes_)
       if (kept.left > duration::zero())
         names.insert(node);
+    return names;
+  }
+
+  /// Those that are kept out, or ever were.
+  std::set<std::string> suspects() const {
+    std::set<std::string> names;
+    for (const auto& [node, kept] : nodes_)
+      names.insert(node);
     return names;
   }
 

@@ -2,6 +2,7 @@
 
 #include "config/job_settings.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <map>
@@ -112,7 +113,7 @@ struct job_history {
   real stalled_seconds; ///< Since it last moved, if that is unusually long ago; else 0.
   int64_t regroups = 0;
   int64_t lost_workers = 0;
-  int64_t checkpoint_step = -1;           ///< Of the newest that it has written.
+  int64_t checkpoint_step = -1;           ///< Of the newest that it has written or read.
   std::vector<membership_change> changes; ///< The latest, oldest first.
   std::vector<loss_point> losses;         ///< The whole curve, thinned out.
   std::vector<scalar> scalars;            ///< The latest value of each.
@@ -135,6 +136,21 @@ struct job_status {
   int restarts = 0;                   ///< That a script's failures have used up.
   job_history history;
 };
+
+/// "steps 5 to 9 are lost", for those after `saved` up to `reached`; empty if there are none.
+inline std::string lost_steps_text(int64_t saved, int64_t reached) {
+  const auto first = std::max<int64_t>(saved, 0) + 1;
+  return first > reached ? ""
+         : first == reached
+             ? "step " + std::to_string(first) + " is lost"
+             : "steps " + std::to_string(first) + " to " + std::to_string(reached) + " are lost";
+}
+
+/// The same for a job that has ended.
+inline std::string unsaved_steps(const job_status& job) {
+  const bool cut_short = job.state == job_state::cancelled || job.state == job_state::failed;
+  return cut_short ? lost_steps_text(job.history.checkpoint_step, job.progress.step) : "";
+}
 
 struct node_status {
   std::string name;

@@ -23,7 +23,7 @@ std::optional<cluster_status> survey_for_metrics(caf::actor_system& system,
           cluster.nodes = std::move(found.nodes);
           cluster.groups = std::move(found.groups);
           awaited += found.jobs.size();
-          for (const auto& job : found.jobs)
+          for (const auto& [id, job] : found.jobs)
             self->send(caf::actor_cast<job_actor>(job), job_command{});
         },
         [&](job_answer& answer) { cluster.jobs.push_back(std::move(answer.status)); },

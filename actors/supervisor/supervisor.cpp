@@ -1,5 +1,7 @@
 #include "actors/supervisor/supervisor.hpp"
 
+#include "config/errors.hpp"
+
 #include <fmt/format.h>
 
 namespace troupe {
@@ -46,7 +48,17 @@ supervisor::behavior_type supervisor::make_behavior() {
         return greeting_reply{.cluster = setup_.cluster.cluster,
                               .durable = setup_.state != nullptr};
       },
-      [this](const submission& message) { return submit(message); },
+      [this](const submission& message) {
+        auto reply = make_response_promise<job_found>();
+        submit(message, reply);
+        return reply;
+      },
+      [this](const steps_lost& message) { on(message); },
+      [this](const memory_measured& message) {
+        // A newcomer also holds its first weights, and a part of the state in transit.
+        if (const auto link = jobs_.find(message.job); link != jobs_.end())
+          link->second.memory = message.bytes + message.bytes / 4;
+      },
       [this](const script_request& message) { return open_script(message); },
       [this](const job_query& message) { return find(message.job); },
       [this](const cluster_query&) { return survey(); },
@@ -76,7 +88,11 @@ void supervisor::open(const endpoint& address) {
   setup_.cluster.port = address.port;
   store_cluster();
   for (const auto& record : std::exchange(setup_.jobs, {}))
-    adopt(record);
+    try {
+      adopt(record);
+    } catch (const input_error& error) {
+      setup_.notice(fmt::format("job {} is not adopted: {}", record.id, error.what()));
+    }
   beat();
 }
 
@@ -131,9 +147,7 @@ void supervisor::beat() {
   }
   for (const auto id : quiet_workers)
     review_worker(id);
-  for (auto& [id, link] : jobs_)
-    if (link.bad_nodes.advance(setup_.settings.heartbeat_interval))
-      staff(id, link);
+  review_placement();
   later(setup_.settings.heartbeat_interval, [this] { beat(); });
 }
 
@@ -146,7 +160,9 @@ void supervisor::on(const pong& message) {
     auto& life = nodes_.at(*node).life;
     const bool woke = !life.answers();
     life.heard();
+    note_free_memory(*node, message.free_memory);
     if (woke) {
+      note_new_room();
       setup_.notice(fmt::format("node {} answers again", *node));
       review_node(*node);
     }
@@ -156,12 +172,21 @@ void supervisor::on(const pong& message) {
 void supervisor::on_down(const caf::actor_addr& peer) {
   if (auto worker = worker_ids_.extract(peer)) {
     if (const auto link = workers_.find(worker.mapped()); link != workers_.end()) {
+      link->second.hung_up = link->second.life.answers();
       link->second.life.disconnect();
       review_worker(worker.mapped());
     }
   } else if (auto node = node_names_.extract(peer)) {
     auto& link = nodes_.at(node.mapped());
     setup_.notice(fmt::format("node {} {}", node.mapped(), link.leaving ? "left" : "was lost"));
+    // A closed connection is not silence. Whoever still lives connects again at once.
+    if (link.life.answers())
+      later(2 * setup_.settings.connection_timeout, [this, name = node.mapped(),
+                                                     agent = link.handle] {
+        const auto same = nodes_.find(name);
+        if (same != nodes_.end() && same->second.handle == agent && !same->second.life.connected())
+          give_up_node(name);
+      });
     link.life.disconnect();
     review_node(node.mapped());
   } else {
@@ -192,7 +217,7 @@ cluster_found supervisor::survey() const {
   }
   const auto list = [&](const auto& links) {
     for (const auto& [id, link] : links) {
-      found.jobs.push_back(caf::actor_cast<caf::strong_actor_ptr>(link.handle));
+      found.jobs[id] = caf::actor_cast<caf::strong_actor_ptr>(link.handle);
       if (!link.ended)
         found.running.push_back(id);
     }

@@ -5,6 +5,7 @@
 #include "actors/services.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/quarantine.hpp"
+#include "actors/state/scheduler.hpp"
 #include "actors/supervisor/pulse.hpp"
 #include "actors/wire/basic_actor.hpp"
 
@@ -54,7 +55,10 @@ private:
     bool silent = false;
     std::optional<data_settings> decoded; ///< Its job's data on its node, once that is ready.
     uint16_t port = 0;
-    bool dead = false; ///< Its group keeps what it reserved, for a replacement.
+    int64_t placed_in_beat = 0;  ///< When it was last lent or given back.
+    int64_t promised_memory = 0; ///< What it was expected to take when it was lent.
+    bool hung_up = false;        ///< Its connection closed while it still answered.
+    bool dead = false;           ///< Its group keeps what it reserved, for a replacement.
   };
 
   struct job_link {
@@ -69,7 +73,12 @@ private:
     quarantine bad_nodes;
     bool nodes_checked = false;
     bool told_of_data = false;
-    int recent_nodes = 0; ///< While any has just joined, no worker is placed.
+    int recent_nodes = 0;        ///< While any has just joined, no worker is placed.
+    int64_t memory = 0;          ///< That a new worker is expected to need.
+    int losses_unanswered = 0;   ///< Workers that it has just lost, and not yet asked to replace.
+    int64_t short_for_beats = 0; ///< How long it has had too few workers to train.
+    int moves_left = 0;          ///< Tries to spread its workers since room last appeared.
+    bool has_run = false;
     bool ended = false;
   };
 
@@ -104,6 +113,7 @@ private:
   void on(const data_opened& message);
   void on(const node_checkup& message, caf::typed_response_promise<node_findings> reply);
   void review_node(const std::string& node);
+  void give_up_node(const std::string& node);
   void forget_if_deserted(const std::string& node);
   std::optional<std::string> node_of_sender();
 
@@ -125,16 +135,29 @@ private:
   void tell_job(worker_id worker, worker_news::kind what, const std::string& detail = {});
 
   // supervisor_jobs.cpp
-  job_found submit(const submission& message);
+  void submit(const submission& message, caf::typed_response_promise<job_found> reply);
+  job_found start_job(job_record record, const job_settings& settings,
+                      const std::shared_ptr<run_folder>& folder);
   job_found find(job_id job) const;
   void adopt(const job_record& record);
   void spawn_job(const job_record& record, const job_settings& settings,
                  const std::shared_ptr<run_folder>& folder, bool adopted);
   void on(const workers_wanted& message);
   void on(const job_ended& message);
+  void on(const steps_lost& message);
+
+  // supervisor_placement.cpp
   void await_more_nodes();
   void staff_jobs();
-  void staff(job_id id, job_link& link);
+  std::optional<claim> claim_of(job_id id, job_link& link);
+  void report_lack(job_link& link, const workers_lacking& news);
+  void hand_out(job_id id, job_link& link, const pool::grant& grant);
+  void keep_place_for(job_id job);
+  void note_free_memory(const std::string& node, int64_t bytes);
+  void note_new_room();
+  void review_placement();
+  void spread_workers(job_id id, job_link& link);
+  int64_t beats_in(std::chrono::milliseconds time) const;
   workers_lacking lack_of(job_id id, const job_link& link, const demand& needs) const;
   void avoid_node(job_id job, const std::string& node, const std::string& why);
   void request_data(const std::string& node, job_id job);
@@ -158,6 +181,7 @@ private:
   bool open_ = false;
   int beat_limit_;
   int64_t beats_ = 0;
+  int64_t next_move_beat_ = 0;
   pool pool_;
   std::map<std::string, node_link> nodes_;
   std::map<worker_id, worker_link> workers_;

@@ -52,6 +52,7 @@ void supervisor::on(const agent_hello& message) {
   send(agent, agent_welcome{offer.name});
   setup_.notice(fmt::format("node {} joined from {}", offer.name, offer.address));
   await_more_nodes();
+  note_new_room();
   reconcile(offer.name, message);
   review_node(offer.name);
 }
@@ -128,6 +129,16 @@ void supervisor::review_node(const std::string& node) {
   forget_if_deserted(node);
   if (usable)
     staff_jobs();
+}
+
+/// For a node whose agent has died: so have the workers that hung up with it.
+void supervisor::give_up_node(const std::string& node) {
+  for (const auto id : pool_.workers_on(node)) {
+    if (const auto& link = workers_.at(id); !link.hung_up || link.life.connected())
+      continue;
+    tell_job(id, worker_news::kind::gone, "was lost with its agent");
+    drop(id);
+  }
 }
 
 void supervisor::forget_if_deserted(const std::string& node) {

@@ -15,6 +15,10 @@
 namespace troupe {
 namespace {
 
+/// A job waits for the disk of its --out, and so holds a thread for as long as that hangs. It
+/// cannot be a detached actor: CAF never shuts down while a message on its way refers to one.
+constexpr int scheduler_threads = 32;
+
 supervisor_setup read_setup(const cluster_settings& settings, notice_sink notice,
                             const std::filesystem::path& state) {
   std::random_device random;
@@ -23,8 +27,8 @@ supervisor_setup read_setup(const cluster_settings& settings, notice_sink notice
                          .cluster = {.cluster = fmt::format("{:08x}{:08x}", random(), random())}};
   if (!state.empty()) {
     setup.state = std::make_shared<state_folder>(state);
-    setup.cluster = setup.state->read_cluster().value_or(setup.cluster);
-    setup.jobs = setup.state->read_jobs();
+    setup.cluster = setup.state->read_cluster(setup.notice).value_or(setup.cluster);
+    setup.jobs = setup.state->read_jobs(setup.notice);
   }
   return setup;
 }
@@ -40,7 +44,8 @@ unique_fd listen_for_metrics(const std::string& address) {
 } // namespace
 
 struct supervisor_service::impl {
-  impl(const cluster_settings& settings, const supervisor_setup& setup) : actors(settings, 2) {
+  impl(const cluster_settings& settings, const supervisor_setup& setup)
+      : actors(settings, scheduler_threads), notice(setup.notice) {
     std::tie(handle, self) = spawn_local<supervisor>(actors.system(), setup);
   }
 
@@ -61,6 +66,8 @@ struct supervisor_service::impl {
   }
 
   runtime actors;
+  notice_sink notice;
+  bool is_shut_down = false;
   supervisor_actor handle;
   supervisor* self = nullptr;
   endpoint address;
@@ -92,17 +99,28 @@ supervisor_service::supervisor_service(const endpoint& listen, const cluster_set
 }
 
 supervisor_service::~supervisor_service() {
+  shut_down();
+}
+
+std::string supervisor_service::shut_down() {
+  if (std::exchange(impl_->is_shut_down, true))
+    return {};
   const auto jobs = impl_->call([this] { return impl_->self->close(); });
   caf::scoped_actor self(impl_->actors.system());
   for (const auto& [running, command] : jobs)
     self->send(running, command);
-  const auto deadline = std::chrono::steady_clock::now() + shutdown_patience;
-  for (size_t answered = 0; answered < jobs.size(); ++answered) {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    if (left.count() > 0)
-      self->receive([](const job_answer&) {}, caf::after(left) >> [] {});
-  }
+  std::string losses;
+  for (auto left = jobs.size(); left > 0;)
+    self->receive(
+        [&](const job_answer& answer) {
+          --left;
+          if (const auto lost = unsaved_steps(answer.status); !lost.empty())
+            losses +=
+                fmt::format("{}job {}: {}", losses.empty() ? "" : "; ", answer.status.id, lost);
+        },
+        caf::after(shutdown_notice_interval) >>
+            [&] { impl_->notice(fmt::format("waiting for jobs to be saved: {} to go", left)); });
+  return losses;
 }
 
 const endpoint& supervisor_service::address() const {

@@ -20,7 +20,7 @@ void supervisor::start_process(const lease& terms, const script_launch& launch) 
   if (pool_.find(terms.worker)->job != 0)
     for (const auto idle : pool_.idle_on(terms.node, terms.gpus))
       kill(idle);
-  workers_[terms.worker] = {};
+  workers_[terms.worker] = {.placed_in_beat = beats_};
   send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch});
 }
 
@@ -97,7 +97,7 @@ void supervisor::on(const worker_output& message) {
   // A driver acknowledges for itself, so that output does not pile up before one that is stopped.
   if (const auto group = groups_.find(last_owner); group != groups_.end())
     return send(group->second.handle, message);
-  if (const auto link = jobs_.find(owner); link != jobs_.end())
+  if (const auto link = jobs_.find(last_owner); link != jobs_.end())
     send(link->second.handle, message);
   send(nodes_.at(*node).handle, output_taken{message.worker});
 }
@@ -124,9 +124,12 @@ void supervisor::on(const worker_returned& message) {
   if (lent == nullptr)
     return;
   const bool retiring = lent->retiring;
+  keep_place_for(lent->job);
   pool_.give_back(message.worker);
   auto& link = workers_.at(message.worker);
   link.decoded.reset();
+  link.placed_in_beat = beats_;
+  link.promised_memory = 0;
   if (retiring || link.silent)
     kill(message.worker);
   staff_jobs();
@@ -202,6 +205,7 @@ void supervisor::drop(worker_id worker) {
 
 void supervisor::forget(worker_id worker) {
   const auto node = pool_.find(worker)->terms.node;
+  keep_place_for(pool_.find(worker)->job);
   pool_.remove(worker);
   workers_.erase(worker);
   forget_if_deserted(node);

@@ -39,8 +39,8 @@ using answers = typename caf::replies_to<Request>::template with<Reply>;
 using supervisor_actor =
     takes<pong, leaving, agent_hello, worker_output, worker_exit, data_opened, worker_hello,
           workers_wanted, worker_returned, worker_evicted, job_ended, output_taken, group_change,
-          group_ranked,
-          gpu_spoilt>::extend<answers<group_request, job_found>, answers<greeting, greeting_reply>,
+          group_ranked, gpu_spoilt, memory_measured,
+          steps_lost>::extend<answers<group_request, job_found>, answers<greeting, greeting_reply>,
                               answers<submission, job_found>, answers<script_request, job_found>,
                               answers<job_query, job_found>, answers<cluster_query, cluster_found>,
                               answers<node_checkup, node_findings>>;
@@ -48,8 +48,8 @@ using supervisor_actor =
 using job_actor =
     takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
           worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, follow_job,
-          data_described, read_logs, logs_taken, rank_report, step_trace,
-          gpu_spoilt>::extend<answers<job_command, job_answer>>;
+          data_described, read_logs, logs_taken, rank_report, step_trace, gpu_spoilt, move_workers,
+          export_failed>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -60,8 +60,9 @@ using script_actor = takes<group_changed, workers_lacking, worker_news, worker_o
 using runner_actor = takes<ping, output_taken, script_prepare, script_begin, script_stop,
                            script_signal, script_remark, script_over>;
 
-using agent_actor = takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data,
-                          close_data, output_taken>::extend<answers<node_checkup, node_findings>>;
+using agent_actor =
+    takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data, close_data,
+          output_taken, steps_lost>::extend<answers<node_checkup, node_findings>>;
 
 using worker_actor = takes<ping, dismissal, prepare_order, order, form_order, steps_taken,
                            key_value, file_chunk, chunk_taken>;
@@ -152,4 +153,8 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_checkup))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::node_findings))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::step_trace))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::gpu_spoilt))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::memory_measured))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::steps_lost))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::move_workers))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::export_failed))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)

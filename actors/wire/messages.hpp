@@ -48,7 +48,8 @@ struct ping {
 };
 
 struct pong {
-  worker_id worker = 0; ///< 0 from an agent.
+  worker_id worker = 0;     ///< 0 from an agent.
+  int64_t free_memory = -1; ///< An agent's, in bytes.
 };
 
 /// The agent or worker that says this must leave without costing any job its state.
@@ -142,7 +143,23 @@ struct gpu_spoilt {
 struct workers_wanted {
   job_id job = 0;
   int64_t total = 0;
-  int size = 0; ///< How many the user wants it to have.
+  int size = 0; ///< How many the user wants it to have; 0 once it is ending.
+};
+
+/// What a job's workers have been seen to need.
+struct memory_measured {
+  job_id job = 0;
+  int64_t bytes = 0;
+};
+
+/// Workers that had to leave took steps with them. The agents that are leaving are told too.
+struct steps_lost {
+  std::string message;
+};
+
+/// Asks a job to start so many workers more, and then to let those go that are worst placed.
+struct move_workers {
+  int count = 0;
 };
 
 struct worker_returned {
@@ -189,7 +206,7 @@ struct worker_online {
 };
 
 struct worker_news {
-  enum class kind { silent, heard, gone, unfit, must_leave };
+  enum class kind { silent, heard, gone, unfit, must_leave, may_leave };
 
   worker_id worker = 0;
   kind what = kind::gone;
@@ -231,6 +248,8 @@ struct step_batch {
 struct rank_report {
   worker_id worker = 0;
   rank_vitals vitals;
+  pace doing;
+  int64_t anonymous_bytes = 0;
 };
 
 struct step_trace {
@@ -279,6 +298,13 @@ struct file_chunk {
   uint64_t offset = 0;
   uint64_t total = 0;
   std::string bytes;
+};
+
+/// A worker could not copy its state for a checkpoint.
+struct export_failed {
+  worker_id worker = 0;
+  int64_t step = 0;
+  std::string why;
 };
 
 struct chunk_taken {
@@ -362,7 +388,7 @@ struct cluster_query {
 
 struct cluster_found {
   std::vector<node_status> nodes;
-  std::vector<caf::strong_actor_ptr> jobs;
+  std::map<job_id, caf::strong_actor_ptr> jobs;
   std::vector<group_status> groups;
   std::vector<job_id> running; ///< The jobs that have not ended.
   std::string metrics;

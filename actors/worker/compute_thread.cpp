@@ -5,6 +5,7 @@
 #include "model/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
 #include "net/comm/link_check.hpp"
+#include "net/memory.hpp"
 
 #include <cstdio>
 
@@ -13,6 +14,14 @@ namespace {
 
 constexpr size_t longest_told_identity = 256 << 10;
 constexpr std::chrono::minutes longest_link_trial{1};
+
+const char* cure_for(const std::exception& error) {
+  const std::string_view text = error.what();
+  const bool for_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+                          text.find("out of memory") != text.npos ||
+                          text.find("allocate memory") != text.npos;
+  return for_memory ? "; a lower job.micro-batch or a smaller model needs less memory" : "";
+}
 
 void wait_for(const std::stop_token& stop) {
   std::mutex mutex;
@@ -91,23 +100,25 @@ void compute_thread::guarded(const std::stop_token& stop, const std::function<vo
     if (std::exchange(mismatch_at_, held_step()) == held_step() && !stop.stop_requested())
       tell_.failed(headline(error) + "; all workers must make the same collective calls in the "
                                      "same order, and stop at the same step",
-                   false);
+                   failure_kind::fatal);
     else
       tell_.lost_contact(headline(error), error.suspect());
   } catch (const communication_error& error) {
     tell_.lost_contact(headline(error), error.suspect());
   } catch (const input_error& error) {
     if (!stop.stop_requested())
-      tell_.failed(error.what(), true);
+      tell_.failed(error.what(), failure_kind::bad_input);
+  } catch (const training_error& error) {
+    tell_.failed(headline(error), failure_kind::fatal);
   } catch (const std::exception& error) {
     // A model may throw whatever it likes to get out of a step that has been called off.
     if (stop.stop_requested())
       return;
     std::fprintf(stderr, "%s\n", error.what());
-    tell_.failed(headline(error), false);
+    tell_.failed(headline(error) + cure_for(error), failure_kind::exception);
   } catch (...) {
     if (!stop.stop_requested())
-      tell_.failed("something that is not a std::exception", false);
+      tell_.failed("something that is not a std::exception", failure_kind::exception);
   }
 }
 
@@ -119,7 +130,6 @@ void compute_thread::prepare(trainer_options options) {
   options.warn = [this](const std::string& message) { tell_.warned(message); };
   enqueue([this, options = std::move(options)] {
     mismatch_at_.reset();
-    export_failed_ = false;
     job_ = options.job;
     device_ = options.device;
     guarded(options.stop, [&] {
@@ -145,7 +155,7 @@ void compute_thread::serve(learner& built) {
   learner_ = nullptr;
 }
 
-void compute_thread::load(std::string checkpoint) {
+void compute_thread::load(file_bytes checkpoint) {
   enqueue([this, bytes = std::move(checkpoint)] {
     guarded({}, [&] { learner_->import_state(bytes); });
     tell_.rested(held_step());
@@ -178,6 +188,7 @@ void compute_thread::release() {
 
 void compute_thread::finish_release() {
   journal_.clear();
+  set_expendable(true);
   std::fflush(stdout);
   tell_.released();
 }
@@ -195,6 +206,7 @@ void compute_thread::run_generation(const generation& members) {
                    {order.source, order.step, order.transfer, members.threads, order.mesh});
     if (order.mesh.save)
       export_together(members);
+    set_expendable(false);
     tell_.synced(order.step);
     if (order.train) {
       run_steps(members);
@@ -244,6 +256,7 @@ step_result compute_thread::run_step(const generation& members) {
 
 void compute_thread::finish(const generation& members) {
   const timed_as scoring(activity::compute);
+  journal_.note_evaluation();
   const auto result = learner_->evaluate(*members.world, members.aborted.get_token(),
                                          [this] { journal_.note_activity(); });
   learner_->collect(*members.world);
@@ -256,7 +269,7 @@ void compute_thread::finish(const generation& members) {
   // The last checkpoint lets `--resume` train on, and keeps it from training again.
   export_checkpoint();
   tell_.exported(file_kind::model, held_step(),
-                 std::make_shared<const std::string>(learner_->export_model()));
+                 std::make_shared<const file_bytes>(learner_->export_model()));
 }
 
 void compute_thread::export_together(const generation& members) {
@@ -272,16 +285,11 @@ void compute_thread::export_checkpoint() {
   const timed_as copying(activity::saving);
   try {
     tell_.exported(file_kind::checkpoint, held_step(),
-                   std::make_shared<const std::string>(learner_->export_state()));
-    export_failed_ = false;
+                   std::make_shared<const file_bytes>(learner_->export_state()));
   } catch (const std::exception& error) {
     halt_if_spoilt(device_);
     // Lacking the memory for a copy is no reason to stop training.
-    const auto message = "no checkpoint was taken at step " + std::to_string(held_step()) +
-                         ", as a worker could not copy the state: " + headline(error);
-    std::fprintf(stderr, "%s\n", message.c_str());
-    if (!std::exchange(export_failed_, true))
-      tell_.warned(message);
+    tell_.export_failed(held_step(), headline(error));
   }
 }
 

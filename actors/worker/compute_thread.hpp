@@ -23,9 +23,10 @@ struct compute_listener {
   std::function<void()> first_wait_for_data; ///< Of a generation.
   std::function<void(const step_trace&)> traced;
   std::function<void(const score&)> finished;
-  std::function<void(file_kind, int64_t step, std::shared_ptr<const std::string>)> exported;
+  std::function<void(file_kind, int64_t step, std::shared_ptr<const file_bytes>)> exported;
+  std::function<void(int64_t step, const std::string& why)> export_failed;
   std::function<void(const std::string& problem, int suspect)> lost_contact;
-  std::function<void(const std::string& failure, bool bad_input)> failed;
+  std::function<void(const std::string& failure, failure_kind)> failed;
   std::function<void(const std::string&)> warned;
   std::function<void()> released;
   /// The last that it tells. This one may come from any thread.
@@ -52,7 +53,7 @@ public:
   void halt_if_spoilt(int device) const;
 
   void prepare(trainer_options options);
-  void load(std::string checkpoint);
+  void load(file_bytes checkpoint);
   void train(const generation& members);
   /// Exports a checkpoint after the current step, or at once if there is none.
   void save();
@@ -93,7 +94,6 @@ private:
   learner* learner_ = nullptr;   ///< While `serve` runs.
   bool releasing_ = false;
   std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
-  bool export_failed_ = false;         ///< Of failures in a row, only the first gets a notice.
   job_settings job_;
 };
 

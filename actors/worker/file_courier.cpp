@@ -5,7 +5,7 @@
 namespace troupe {
 
 std::optional<file_chunk> file_courier::add(file_kind kind, int64_t step,
-                                            std::shared_ptr<const std::string> bytes) {
+                                            std::shared_ptr<const file_bytes> bytes) {
   if (uploads_.empty()) {
     uploads_.push_back({kind, step, std::move(bytes)});
     return restart();
@@ -75,7 +75,7 @@ file_chunk file_courier::current_chunk() const {
           .step = file.step,
           .offset = offset_,
           .total = file.bytes->size(),
-          .bytes = file.bytes->substr(offset_, chunk_bytes)};
+          .bytes = std::string(std::string_view(*file.bytes).substr(offset_, chunk_bytes))};
 }
 
 } // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/wire/messages.hpp"
+#include "net/file_bytes.hpp"
 
 #include <deque>
 #include <memory>
@@ -16,7 +17,7 @@ public:
 
   /// Queues a file, in place of an older one of its kind that is still waiting.
   std::optional<file_chunk> add(file_kind kind, int64_t step,
-                                std::shared_ptr<const std::string> bytes);
+                                std::shared_ptr<const file_bytes> bytes);
 
   /// A checkpoint that is refused is dropped. A model waits for `restart`.
   std::optional<file_chunk> on(const chunk_taken& receipt);
@@ -36,7 +37,7 @@ public:
 
   struct arrival {
     std::optional<chunk_wanted> next;
-    std::optional<std::string> whole;
+    std::optional<file_bytes> whole;
   };
   arrival on(const file_chunk& chunk);
 
@@ -44,7 +45,7 @@ private:
   struct parcel {
     file_kind kind;
     int64_t step;
-    std::shared_ptr<const std::string> bytes;
+    std::shared_ptr<const file_bytes> bytes;
   };
 
   file_chunk current_chunk() const;
@@ -54,7 +55,7 @@ private:
   std::deque<parcel> uploads_;
   size_t offset_ = 0;
   bool stalled_ = false;
-  std::optional<std::string> download_;
+  std::optional<file_bytes> download_;
 };
 
 } // namespace troupe

@@ -10,6 +10,7 @@
 #include <torch/version.h>
 
 #include <cstdio>
+#include <sstream>
 
 namespace troupe {
 namespace {
@@ -65,8 +66,17 @@ int check_self(const std::string& cuda_module) {
       }))
     report_check("gpus", "; see what nvidia-smi says, or leave that GPU out of --gpus", [] {
       const int count = static_cast<unsigned char>(at::accelerator::deviceCount());
-      for (int index = 0; index < count; ++index)
-        multiply_on({gpu_type(), static_cast<c10::DeviceIndex>(index)});
+      const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+      std::istringstream ids(visible != nullptr ? visible : "");
+      for (int index = 0; index < count; ++index) {
+        std::string id;
+        std::getline(ids, id, ',');
+        try {
+          multiply_on({gpu_type(), static_cast<c10::DeviceIndex>(index)});
+        } catch (const std::exception& error) {
+          throw std::runtime_error("GPU " + id + ": " + error.what());
+        }
+      }
       return std::to_string(count) + " found, and each computes";
     });
   return 0;

@@ -31,6 +31,7 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
   order_ = order;
   log_every_ = log_every;
   first_ = true;
+  evaluates_ = false;
   news_ = reads_stream_ = waiting_ = false;
   last_step_ = clock::now();
   progress_ = {.step = order.step, .total_steps = total_steps, .loss = progress_.loss};
@@ -48,6 +49,8 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
 void step_journal::clear() {
   begin({}, 0, 1);
   scalar_board::of_this_process().clear();
+  const std::scoped_lock lock(mutex_);
+  own_steps_ = 0;
 }
 
 bool step_journal::note(const step_result& result) {
@@ -58,6 +61,7 @@ bool step_journal::note(const step_result& result) {
   progress_.skipped_steps = result.skipped_so_far;
   progress_.loss = real::of(result.loss);
   samples_ += result.samples;
+  ++own_steps_;
   scalar_board::of_this_process().commit();
   if (double seconds = meter_.commit(); !result.skipped) {
     if (useful_steps_ > 0)
@@ -85,6 +89,22 @@ void step_journal::note_finish() {
   take_scalars(last_scalars_, "");
   scalar_board::of_this_process().commit();
   take_scalars(last_scalars_, "final/");
+}
+
+void step_journal::note_evaluation() {
+  const std::scoped_lock lock(mutex_);
+  evaluates_ = true;
+}
+
+pace step_journal::current_pace() const {
+  // A CUDA graph is recorded in the fourth.
+  constexpr int64_t slow_first_steps = 4;
+  const std::scoped_lock lock(mutex_);
+  const auto doing = meter_.read().doing;
+  return {.waits = doing == activity::waiting,
+          .moves = doing == activity::saving,
+          .warms_up = own_steps_ < slow_first_steps,
+          .evaluates = evaluates_};
 }
 
 void step_journal::note_activity() {

@@ -45,6 +45,10 @@ public:
 
   /// The means are of the steps since the last call, or stay as they were if there is none.
   rank_vitals vitals();
+  pace current_pace() const;
+
+  /// The last step is done.
+  void note_evaluation();
 
   step_meter& meter() { return meter_; }
 
@@ -63,6 +67,8 @@ private:
   form_order order_;
   int64_t log_every_ = 1;
   bool first_ = false;
+  bool evaluates_ = false;
+  int64_t own_steps_ = 0; ///< That this worker has made in its job.
   bool news_ = false;
   bool reads_stream_ = false;
   bool waiting_ = false;

@@ -3,6 +3,7 @@
 #include "actors/worker/program_id.hpp"
 #include "config/errors.hpp"
 #include "net/host_probe.hpp"
+#include "net/memory.hpp"
 
 #include <filesystem>
 #include <unistd.h>
@@ -69,7 +70,11 @@ void worker::on_ping() {
   if (const auto now = std::chrono::steady_clock::now();
       job_ && now - vitals_sent_ >= least_vitals_interval) {
     vitals_sent_ = now;
-    send(job_, rank_report{identity_.worker, compute_.journal().vitals()});
+    auto doing = compute_.journal().current_pace();
+    const auto bytes = traffic_.bytes();
+    doing.moves = std::exchange(traffic_told_, bytes) < bytes || doing.moves;
+    send(job_,
+         rank_report{identity_.worker, compute_.journal().vitals(), doing, anonymous_memory()});
   }
   if (const auto failure = state_.running() ? generation_->world->poll_failure() : std::nullopt) {
     state_.lost_contact(failure->what(), failure->suspect());
@@ -98,9 +103,13 @@ compute_listener worker::listener(const poster& post) {
       }),
       .rested = reporting([this](int64_t step) {
         generation_.reset();
+        traffic_ = {};
         state_.rested(step);
       }),
-      .synced = reporting([this](int64_t step) { state_.synced(step); }),
+      .synced = reporting([this](int64_t step) {
+        traffic_.settle();
+        state_.synced(step);
+      }),
       .first_step = here([this] { send_steps(); }),
       .first_wait_for_data = here([this] {
         if (!ticking_)
@@ -116,12 +125,14 @@ compute_listener worker::listener(const poster& post) {
         if (kind == file_kind::model ? at == stage::finished : at != stage::releasing)
           tell_job(courier_.add(kind, step, bytes));
       }),
+      .export_failed = here([this](int64_t step, const std::string& why) {
+        tell_job(std::optional(export_failed{identity_.worker, step, why}));
+      }),
       .lost_contact = reporting([this](const std::string& problem, int suspect) {
         state_.lost_contact(problem, suspect);
       }),
-      .failed = reporting([this](const std::string& failure, bool bad_input) {
-        state_.failed(failure, bad_input);
-      }),
+      .failed = reporting(
+          [this](const std::string& failure, failure_kind kind) { state_.failed(failure, kind); }),
       .warned = here([this](const std::string& message) {
         tell_job(std::optional(job_notice{message, true}));
       }),
@@ -151,7 +162,7 @@ void worker::on(const prepare_order& given) {
       compute_.prepare(
           {settings_, given.decoded, given.full_size, given.device, released_.get_token()});
     } catch (const input_error& error) {
-      state_.failed(error.what(), true);
+      state_.failed(error.what(), failure_kind::bad_input);
     }
   }
   // The order comes again after a broken connection, with which anything may have been lost.
@@ -211,6 +222,9 @@ void worker::on(const form_order& given) {
   members.keys = keys_for(members);
   generation_ = members;
   steps_in_flight_ = false;
+  traffic_told_ = 0;
+  if (given.kind != backend::shared_memory)
+    traffic_.begin();
   compute_.train(members);
   if (!ticking_)
     tick();

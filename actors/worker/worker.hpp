@@ -5,6 +5,7 @@
 #include "actors/wire/runtime.hpp"
 #include "actors/worker/compute_thread.hpp"
 #include "actors/worker/file_courier.hpp"
+#include "net/peer_traffic.hpp"
 
 namespace troupe {
 
@@ -64,6 +65,8 @@ private:
   job_settings settings_;
   std::stop_source released_;
   std::optional<generation> generation_;
+  peer_traffic traffic_;
+  int64_t traffic_told_ = 0;
   score held_out_;
   std::chrono::steady_clock::time_point vitals_sent_;
   bool steps_in_flight_ = false;

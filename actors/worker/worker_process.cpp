@@ -3,6 +3,7 @@
 #include "actors/wire/uplink.hpp"
 #include "actors/worker/worker.hpp"
 #include "config/errors.hpp"
+#include "net/memory.hpp"
 
 #include <csignal>
 #include <cstdio>
@@ -18,6 +19,10 @@ void handle_signals() {
   leave.sa_handler = [](int) { asked_to_leave = true; };
   leave.sa_flags = SA_RESTART;
   ::sigaction(SIGTERM, &leave, nullptr);
+  // And its warning of a time limit, which is meant for `run`. A program may have a use for it.
+  for (const int warning : {SIGUSR1, SIGUSR2})
+    if (const auto own = std::signal(warning, [](int) {}); own != SIG_DFL)
+      std::signal(warning, own);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN); // `ulimit -f` limits shared memory too.
 }
@@ -30,6 +35,9 @@ int run_worker_process(const call_service& serve_calls) {
   try {
     const auto identity = own_identity();
     const auto supervisor = parse_endpoint(identity.supervisor);
+    // Until it holds a job's state, its death costs least.
+    if (identity.group == 0)
+      set_expendable(true);
     compute_thread compute(identity);
     const uint16_t port = identity.group != 0 ? serve_calls(identity, compute) : 0;
     runtime actors({}, 1);

@@ -20,8 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr auto stop_patience = shutdown_patience + 10s;
-static_assert(stop_patience < longest_daemon_stop);
+constexpr auto stop_patience = 7 * shutdown_notice_interval;
+constexpr auto kill_patience = 10s;
+
+/// Names the file for `end_daemon`, since `down` is no parent and cannot get an exit status.
+constexpr const char* loss_file_variable = "TROUPE_LOSS_FILE";
 
 /// The record of the process that has this pid now. No other process, in this boot or a later one,
 /// has the same.
@@ -103,6 +106,7 @@ int launch(const daemon_order& order, const daemon_files& files, int log) {
     ::setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
   }
   ::setenv("TROUPE_HOME", files.home.c_str(), 1);
+  ::setenv(loss_file_variable, files.path(".lost").c_str(), 1);
   fs::current_path(files.home);
   publish_file(files.path(".ini"), order.config, true);
   std::vector<std::string> command{fs::read_symlink("/proc/self/exe")};
@@ -146,19 +150,35 @@ daemon_answer stop_daemon(const daemon_order& order) {
   const daemon_files files(order);
   daemon_answer answer{daemon_state::absent};
   if (const auto process = files.live_process()) {
+    const auto log_size = [log = files.open(".log")] { return ::lseek(log.get(), 0, SEEK_END); };
+    fs::remove(files.path(".lost"));
     process->signal(SIGTERM);
     process->signal(SIGCONT);
     answer = {daemon_state::stopped};
-    if (!process->ends_within(stop_patience)) {
+    auto logged = log_size();
+    bool ended = false;
+    while (!(ended = process->ends_within(stop_patience)) && log_size() > logged)
+      logged = log_size();
+    if (!ended) {
       process->signal(SIGKILL);
-      if (!process->ends_within(longest_daemon_stop - stop_patience))
+      if (!process->ends_within(kill_patience))
         return files.answer(daemon_state::failed, "it outlived SIGKILL");
-      answer = files.answer(daemon_state::killed, "it still ran " + spell(stop_patience) +
+      answer = files.answer(daemon_state::killed, "it said nothing for " + spell(stop_patience) +
                                                       " after SIGTERM, and was killed");
+    } else if (const auto lost = read_small_file(files.path(".lost"))) {
+      answer = files.answer(daemon_state::unsaved, *lost);
     }
   }
   fs::remove(files.path(".pid"));
   return answer;
+}
+
+int end_daemon(const std::string& lost) {
+  if (lost.empty())
+    return 0;
+  if (const char* file = std::getenv(loss_file_variable))
+    publish_file(file, lost, true);
+  throw std::runtime_error(lost);
 }
 
 } // namespace troupe

@@ -13,10 +13,12 @@ namespace troupe {
 /// and working directory to the daemon's. Throws if the host has another key.
 daemon_answer start_daemon(const daemon_order& order);
 
-/// Sends SIGTERM and waits, and sends SIGKILL if the daemon takes longer than it ever should.
+/// Sends SIGTERM and waits for as long as the daemon says that it is saving jobs. One that has
+/// said nothing for a while gets SIGKILL.
 daemon_answer stop_daemon(const daemon_order& order);
 
-/// The longest that `stop_daemon` takes.
-inline constexpr std::chrono::seconds longest_daemon_stop{45};
+/// In an agent or a supervisor that has shut down: returns its exit status if no steps are `lost`.
+/// Otherwise it leaves word for `down`, and throws.
+int end_daemon(const std::string& lost);
 
 } // namespace troupe

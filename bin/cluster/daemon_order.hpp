@@ -35,6 +35,7 @@ enum class daemon_state {
   stopped,
   killed,
   absent,
+  unsaved, ///< It has stopped, and that has lost steps.
   failed
 };
 

@@ -36,7 +36,8 @@ host_link::host_link(const host_plan& place)
   if (ssh_.empty())
     ssh_ = {"ssh"};
   // ssh keeps the first value of an option, so the user's own win.
-  ssh_.insert(ssh_.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "--", host_});
+  ssh_.insert(ssh_.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o",
+                           "ServerAliveInterval=15", "--", host_});
 }
 
 daemon_answer host_link::call(const std::string& action, daemon_order order,

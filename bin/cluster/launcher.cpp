@@ -149,9 +149,10 @@ bool launcher::up(std::chrono::milliseconds patience) {
 }
 
 bool launcher::stop(const std::vector<part>& parts) {
+  constexpr std::chrono::hours longest_save{24};
   std::vector<daemon_answer> answers(parts.size());
   for_each_host(parts.size(), [&](size_t i) {
-    answers[i] = parts[i].link.call("stop", parts[i].order, longest_daemon_stop + login_time);
+    answers[i] = parts[i].link.call("stop", parts[i].order, longest_save);
   });
   bool in_good_order = true;
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -161,7 +162,10 @@ bool launcher::stop(const std::vector<part>& parts) {
                 (state == daemon_state::stopped ? " stopped" : " had no process to stop"));
     } else {
       in_good_order = false;
-      complain(parts[i], state == daemon_state::killed ? "hung" : "could not be stopped",
+      complain(parts[i],
+               state == daemon_state::killed    ? "hung"
+               : state == daemon_state::unsaved ? "stopped without a checkpoint"
+                                                : "could not be stopped",
                answers[i]);
     }
   }

@@ -1,3 +1,4 @@
+#include "bin/cluster/daemon.hpp"
 #include "bin/commands/table.hpp"
 #include "bin/display/layout.hpp"
 #include "bin/session.hpp"
@@ -55,12 +56,13 @@ int perform_agent(session& context, const invocation& given) {
   const auto choice = read_cluster_choice(given);
   const auto supervisor = find_supervisor(choice);
   const auto stop = context.signals.token();
-  hosted_agent(supervisor, options, choice.plan.settings, context.out.notices(),
-               [&](const std::string& name) {
-                 context.out.line("joined " + to_string(supervisor) + " as node " + name);
-               })
-      .serve_until(stop);
-  return exit_done;
+  ignore_warning_signals();
+  return end_daemon(hosted_agent(supervisor, options, choice.plan.settings, context.out.notices(),
+                                 [&](const std::string& name) {
+                                   context.out.line("joined " + to_string(supervisor) +
+                                                    " as node " + name);
+                                 })
+                        .serve_until(stop));
 }
 
 } // namespace

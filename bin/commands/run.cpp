@@ -74,19 +74,35 @@ int run_in_console(session& context, const invocation& given, const job_request&
   return context.keep_following(job, announce_and_follow(context, *cluster, job));
 }
 
+void save_when_warned(const std::stop_token& stop, screen& out, client& calls, job_id job) {
+  while (pause_unless_stopped(std::chrono::milliseconds(200), stop)) {
+    try {
+      if (take_warning_signal())
+        out.notice("on a signal, wrote " + calls.checkpoint(job).string());
+    } catch (const std::runtime_error& error) {
+      out.notice(error.what());
+    }
+  }
+}
+
 int run_in_foreground(session& context, connection& cluster, const job_request& submit) {
   const auto stop = context.signals.token();
   if (stop.stop_requested())
     return exit_cancelled;
   const auto job = submit(cluster.calls());
   const auto follower = announce_and_follow(context, cluster, job);
+  const std::jthread on_warning(save_when_warned, std::ref(context.out), std::ref(cluster.calls()),
+                                job);
   if (!follower->wait(stop)) {
-    // Ctrl-C comes from someone who will not wait for a slow checkpoint; SIGTERM may be a time
-    // limit.
-    const bool save = context.signals.terminated();
-    context.out.notice("cancelling job " + std::to_string(job) +
-                       (save ? " after a checkpoint" : "; Ctrl-C again leaves at once"));
-    cluster.calls().cancel(job, save);
+    // Ctrl-C comes from someone who will not wait for a stuck worker; SIGTERM may be a time limit.
+    const bool patient = context.signals.terminated();
+    context.out.notice(
+        "cancelling job " + std::to_string(job) + " after a checkpoint" +
+        (patient ? ""
+         : cluster.is_hosted()
+             ? "; Ctrl-C again leaves at once, and loses the steps since the last one"
+             : "; Ctrl-C again leaves it to that"));
+    cluster.calls().cancel(job, patient);
   }
   const int status = *follower->wait({});
   cluster.outlast_hosted_jobs(context.out, stop);
@@ -99,6 +115,7 @@ int perform_run(session& context, const invocation& given) {
   refuse_metrics_unless(context.console == nullptr && !choice.supervisor, given);
   if (context.console != nullptr)
     return run_in_console(context, given, submit);
+  ignore_warning_signals();
   const auto& settings = choice.plan.settings;
   const auto train = [&](connection& cluster) {
     return run_in_foreground(context, cluster, submit);

@@ -1,3 +1,4 @@
+#include "bin/cluster/daemon.hpp"
 #include "bin/commands/table.hpp"
 #include "bin/session.hpp"
 
@@ -15,14 +16,15 @@ int perform_supervisor(session& context, const invocation& given) {
   else if (!choice.plan.listen.value.empty())
     listen = read_endpoint("supervisor.listen", choice.plan.listen.value);
   const auto stop = context.signals.token();
-  const hosted_supervisor supervisor(
+  ignore_warning_signals();
+  hosted_supervisor supervisor(
       listen, choice.plan.settings, [&](const std::string& text) { context.out.notice(text); },
       given.has("--state") ? given.text("--state") : choice.plan.state);
   context.out.line("listening on " + to_string(supervisor.address()));
   if (const auto& metrics = supervisor.metrics_address(); !metrics.empty())
     context.out.line("metrics at http://" + metrics + "/metrics");
   wait_for_stop(stop);
-  return exit_done;
+  return end_daemon(supervisor.service().shut_down());
 }
 
 } // namespace

@@ -68,8 +68,6 @@ void narrator::on_event(const std::string& line, time_point now) {
       say_(event.at("message"));
     } else if (name == "adopted") {
       say_("the supervisor is back");
-    } else if (name == "checkpoint") {
-      saved_step_ = event.at("step").get<int64_t>();
     } else if (name == "evaluated") {
       say_(evaluation(event));
     } else if (name == "finished") {
@@ -104,7 +102,8 @@ void narrator::on_ranked(const json& event) {
   say_(fmt::format("{} on {}, over {}: {}", count_of(std::ssize(pids), "worker"),
                    count_of(std::ssize(nodes), "node"), event.value("backend", "the network"),
                    pids_text(pids)));
-  if (hint_)
+  // More workers than it has would share GPUs.
+  if (hint_ && event.value("backend", "") != "nccl")
     say_(hint_(static_cast<int>(pids.size())));
 }
 
@@ -170,13 +169,17 @@ std::string narrator::ending(const job_status& job) const {
                            ? fmt::format(", of which it skipped {}", job.progress.skipped_steps)
                            : "",
                        model_.empty() ? "its output is in " + job.out : "the model is " + model_);
-  if (job.state == job_state::cancelled)
-    return fmt::format("job {} was cancelled at step {}{}", job.id, job.progress.step,
-                       saved_step_ ? fmt::format("; --resume goes on from step {}", *saved_step_)
-                                   : "");
   if (job.bad_input)
     return job.reason;
-  return fmt::format("job {} failed at step {}: {}", job.id, job.progress.step, job.reason);
+  auto text =
+      job.state == job_state::cancelled
+          ? fmt::format("job {} was cancelled at step {}", job.id, job.progress.step)
+          : fmt::format("job {} failed at step {}: {}", job.id, job.progress.step, job.reason);
+  if (const auto lost = unsaved_steps(job); !lost.empty())
+    text += "; " + lost;
+  if (job.history.checkpoint_step > 0)
+    text += fmt::format("; --resume goes on from step {}", job.history.checkpoint_step);
+  return text;
 }
 
 } // namespace troupe

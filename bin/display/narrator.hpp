@@ -51,7 +51,6 @@ private:
   bool has_trained_ = false;
   std::string paused_for_;
   std::string model_;
-  std::optional<int64_t> saved_step_;
 };
 
 } // namespace troupe

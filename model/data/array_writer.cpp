@@ -2,6 +2,8 @@
 
 #include "config/errors.hpp"
 #include "config/text.hpp"
+#include "net/file_bytes.hpp"
+#include "net/memory.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,7 +14,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 namespace troupe {
 
@@ -35,7 +36,12 @@ void array_writer::append(std::string_view elements) {
     origin_.fail(fmt::format("this unpacks or converts to more than the limit of {} GiB; a larger "
                              "file must be an unpacked .npy or token file",
                              max_converted_bytes >> 30));
-  if (!on_disk_ && bytes_ + elements.size() >= disk_from_bytes_)
+  // The agent does this, and all its node's workers would die with it.
+  constexpr uint64_t look_every = uint64_t{8} << 20U;
+  const auto grown = bytes_ + elements.size();
+  if (!on_disk_ &&
+      (grown >= disk_from_bytes_ || (grown / look_every != bytes_ / look_every &&
+                                     grown > static_cast<uint64_t>(available_memory()) / 4)))
     move_to_disk();
   if (!seen_.empty())
     summarize(elements);
@@ -89,16 +95,9 @@ void array_writer::summarize(std::string_view labels) {
 }
 
 void array_writer::move_to_disk() {
-  // /tmp is often memory too.
-  const char* given = std::getenv("TMPDIR");
-  const std::string folder = given != nullptr && *given != '\0' ? given : "/var/tmp";
   failure_ = fmt::format("{}: cannot write its decoded copy in {} (TMPDIR names another folder)",
-                         origin_.name(), printable(folder));
-  // Not every file system has O_TMPFILE.
-  auto path = folder + "/troupe-data-XXXXXX";
-  unique_fd disk(::mkostemp(path.data(), O_CLOEXEC));
-  if (!disk || ::unlink(path.c_str()) != 0)
-    throw_errno(failure_);
+                         origin_.name(), printable(scratch_folder()));
+  auto disk = make_scratch_file(failure_);
   const auto end = static_cast<off_t>(array_header::elements_offset + bytes_);
   for (off_t at = 0; at < end;)
     if (::sendfile(disk.get(), file_.array.get(), &at, static_cast<size_t>(end - at)) <= 0 &&

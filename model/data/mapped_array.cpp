@@ -2,6 +2,7 @@
 
 #include "config/errors.hpp"
 #include "config/text.hpp"
+#include "model/data/file_checksum.hpp"
 #include "net/unique_fd.hpp"
 
 #include <fcntl.h>
@@ -11,7 +12,9 @@
 
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 
 namespace troupe {
@@ -40,6 +43,8 @@ struct mapped_array::mapping {
   char* start = nullptr;
   size_t size = 0;
   bool on_disk = false;
+  mutable std::mutex checking;
+  mutable std::optional<file_stamp> checked; ///< A later one, with which the content was the same.
 };
 
 mapped_array::mapped_array(const std::string& path, const std::string& name)
@@ -93,9 +98,19 @@ void mapped_array::prefetch(std::span<const int64_t> samples) const {
 }
 
 void mapped_array::check_unchanged() const {
-  if (source_ && stamp_of(source_->fd.get()) != header_.source.stamp)
+  if (!source_)
+    return;
+  const auto& [path, offset, first] = header_.source;
+  const auto stamp = stamp_of(source_->fd.get());
+  const std::lock_guard lock(source_->checking);
+  if (stamp == source_->checked.value_or(first))
+    return;
+  // `touch` and some backups change only the time. Of a huge file the checksum cannot tell that.
+  const bool comparable = stamp.size == first.size && stamp.size - offset <= max_checksummed_bytes;
+  if (!comparable || file_checksum(byte_reader(path.data(), {}), offset, {}) != header_.checksum)
     throw input_error(name_ + ": this file was written to while the job was training on it; put "
                               "its old content back, and go on with --resume");
+  source_->checked = stamp;
 }
 
 } // namespace troupe

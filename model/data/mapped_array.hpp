@@ -54,7 +54,7 @@ public:
   /// Has the disk fetch all of `samples` at once, rather than page by page as they are touched.
   void prefetch(std::span<const int64_t> samples) const;
 
-  /// Throws `input_error` if the elements are in the user's file, and that has been written to.
+  /// Throws `input_error` if the elements are in the user's file, and that has changed.
   /// What was read before a call that returns is the data that the job started with.
   void check_unchanged() const;
 

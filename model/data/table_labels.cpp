@@ -2,6 +2,7 @@
 
 #include "config/text.hpp"
 #include "model/data/array_writer.hpp"
+#include "net/memory.hpp"
 
 #include <fmt/format.h>
 
@@ -49,6 +50,12 @@ table_labels::table_labels(table_cells& cells, const table_request& request)
 }
 
 void table_labels::add(std::string_view cell, cell_place place) {
+  // The agent does this, and all its node's workers would die with it. Growing takes twice as much.
+  constexpr size_t few_rows = size_t{1} << 20U;
+  if (values_.size() >= few_rows && values_.size() == values_.capacity() &&
+      std::cmp_greater(4 * sizeof(double) * values_.size(), available_memory()))
+    cells_.fail(place, "this node lacks the memory for the labels of so many rows; store the table "
+                       "as .npy files, which are not read into memory");
   const bool code = is_spelt_as_code(cell) &&
                     (fixed_ ? by_name_.contains(std::string(cell)) : kind_ == label_kind::classes);
   const auto number = code ? std::nullopt : cells_.number(cell, place);

@@ -130,16 +130,16 @@ void loop_learner::require_parked() const {
   invariant(!unfinished_, "park follows an unfinished step");
 }
 
-std::string loop_learner::saved() const {
+file_bytes loop_learner::saved() const {
   return write_tensors(plan_.state.replicated(), state_metadata(counters_, identity_));
 }
 
-std::string loop_learner::export_model() const {
+file_bytes loop_learner::export_model() const {
   require_parked();
   return write_tensors(plan_.state.state_dict(), {{"format", "pt"}});
 }
 
-std::string loop_learner::export_state() const {
+file_bytes loop_learner::export_state() const {
   require_parked();
   invariant(holds_, "only a holder has a state to save");
   return saved();

@@ -21,8 +21,8 @@ public:
   std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
                                      const std::function<void()>& alive) override;
   void park() override;
-  std::string export_model() const override;
-  std::string export_state() const override;
+  file_bytes export_model() const override;
+  file_bytes export_state() const override;
   void import_state(std::string_view bytes) override;
 
   /// Whether its latest generation came to the job's end.
@@ -32,7 +32,7 @@ private:
   /// Starts something that `park` may have to undo.
   running_step& open(communicator& world, const std::stop_token& stop);
   void require_parked() const;
-  std::string saved() const;
+  file_bytes saved() const;
 
   loop_plan& plan_;
   std::string identity_;

@@ -1,5 +1,6 @@
 #include "model/loop/loop_state.hpp"
 
+#include "config/errors.hpp"
 #include "config/text.hpp"
 
 #include <ATen/ATen.h>
@@ -172,7 +173,7 @@ void loop_state::require_level(collectives& world, int64_t step) const {
   for (int64_t index = 0; index < rows.size(0); ++index) {
     const auto spread = rows[index][0] + rows[index][1];
     if (spread > rows[index][2] * (own[index].rounds ? drift_tolerance : 1e-12))
-      throw std::runtime_error(
+      throw training_error(
           c10::str(entries_[index].title, " differs between the workers after step ", step + 1,
                    "; call average_gradients before each update, keep all that an update depends "
                    "on (such as its optimizer), change replicated state only by what all "

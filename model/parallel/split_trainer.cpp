@@ -197,11 +197,11 @@ void split_trainer::collect(communicator& /*world*/) {
   self.lent.clear();
 }
 
-std::string split_trainer::export_model() const {
+file_bytes split_trainer::export_model() const {
   return write_tensors(whole_state_dict(*core().state, whole_.value()), {{"format", "pt"}});
 }
 
-std::string split_trainer::export_state() const {
+file_bytes split_trainer::export_state() const {
   return core().export_state(whole_.value());
 }
 

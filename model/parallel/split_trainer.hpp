@@ -23,8 +23,8 @@ public:
                                      const std::function<void()>& alive) override;
   void park() override;
   void collect(communicator& world) override;
-  std::string export_model() const override;
-  std::string export_state() const override;
+  file_bytes export_model() const override;
+  file_bytes export_state() const override;
 
 private:
   /// A step in its first phase.

@@ -92,7 +92,21 @@ private:
     const auto afterwards = c10::make_scope_exit([&] { world->close(); });
     // No clock starts until all are here, and nobody hangs up on a peer that is still at work.
     exchange("ready ", trial_result::passed);
-    const auto results = exchange("result ", attempt(*world, keys));
+    // One member's error ends the try for all, or the others would wait out their time.
+    const std::jthread listener([&] {
+      try {
+        keys->get("over");
+        world->abort();
+      } catch (const interrupted&) {
+        return;
+      }
+    });
+    const auto end_try = [&] { keys->put("over", ""); };
+    const auto at_the_latest = c10::make_scope_exit(end_try);
+    const auto own = attempt(*world, keys);
+    if (own != trial_result::passed)
+      end_try();
+    const auto results = exchange("result ", own);
     const auto mine = ranks_of({unit_});
     for (size_t at = 0; at < ranks.size(); ++at)
       failed_locally_ = failed_locally_ || (results[at] == trial_result::failed_locally &&

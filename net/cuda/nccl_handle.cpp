@@ -1,6 +1,7 @@
 #include "net/cuda/nccl_handle.hpp"
 
 #include <chrono>
+#include <cstring>
 #include <thread>
 #include <utility>
 
@@ -37,9 +38,14 @@ bool nccl_handle::settled(const char* what, const std::function<ncclResult_t(ncc
   if (aborted_)
     throw interrupted();
   const auto result = call(comm_);
-  if (const auto failure = failure_in(what, result))
-    throw communication_error(*failure);
-  return result == ncclSuccess;
+  const auto failure = failure_in(what, result);
+  if (!failure)
+    return result == ncclSuccess;
+  // No link is at fault if the GPU is full. NCCL has no code for that, only these words.
+  for (const auto* words : {"out of memory", "Failed to CUDA"})
+    if (result == ncclUnhandledCudaError && std::strstr(failure->what(), words) != nullptr)
+      throw std::runtime_error(failure->what());
+  throw communication_error(*failure);
 }
 
 std::optional<communication_error> nccl_handle::poll_failure() {

@@ -13,8 +13,8 @@ namespace troupe {
 /// A non-blocking NCCL communicator that only one thread is inside at a time.
 ///
 /// `init`, `launch` and `await` throw `interrupted` after `abort`, and `communication_error` if
-/// NCCL reports a failure. Destroying it aborts nothing: that could hand junk to a peer not yet
-/// fenced.
+/// NCCL reports a failure other than a lack of memory. Destroying it aborts nothing: that could
+/// hand junk to a peer not yet fenced.
 class nccl_handle {
 public:
   nccl_handle(int rank, bool spin) : rank_(rank), spin_(spin) {}

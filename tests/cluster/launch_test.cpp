@@ -80,6 +80,21 @@ BOOST_AUTO_TEST_CASE(the_shipped_file_comes_up_trains_and_goes_down_with_a_check
   BOOST_TEST(down().status == 0);
 }
 
+BOOST_AUTO_TEST_CASE(down_fails_and_names_the_steps_that_it_could_not_save) {
+  use_faulty_disk();
+  describe("[node.a]\nhost = localhost\n");
+  BOOST_TEST_REQUIRE(up().status == 0);
+  auto job = submit({{"job.workers", "1"}});
+  job.steps_on();
+  job.steps_on();
+  order("full-disk");
+  const auto ended = down();
+  wait_until_fired("full-disk");
+  BOOST_TEST(ended.status == 1);
+  BOOST_TEST(contains(ended.out + ended.err, "steps 1 to "), ended.out + ended.err);
+  wait_for_no_descendants();
+}
+
 BOOST_AUTO_TEST_CASE(up_names_the_node_that_failed_and_starts_only_what_is_missing) {
   describe("[node.a]\nhost = localhost\n[node.b]\nhost = localhost\ntroupe = /no/such/troupe\n");
   const auto partly = up();

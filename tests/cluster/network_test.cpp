@@ -50,8 +50,11 @@ struct lab_cluster : toy_cluster {
   }
 
   network_lab lab{4};
-  settings exact_job{{"job.exact", "true"}, {"job.shards", "3"},        {"job.steps", "4000"},
-                     {"job.cpus", "1"},     {"job.step-timeout", "5s"}, {"job.max-tries", "100"}};
+  settings exact_job{{"job.exact", "true"},
+                     {"job.shards", "3"},
+                     {"job.steps", "4000"},
+                     {"job.cpus", "1"},
+                     {"job.max-tries", "100"}};
 };
 
 bool lab_is_possible() {
@@ -95,6 +98,7 @@ BOOST_AUTO_TEST_CASE(a_link_cut_between_two_workers_costs_one_of_them_until_it_h
   BOOST_TEST(lost["node"] != "c");
   BOOST_TEST(contains(lost["cause"], "could not be reached by its peers"), lost);
   job.trains_on(2);
+  BOOST_TEST(job.events.all("resumed").back()["pause_ms"] > 4000);
   BOOST_TEST(holds(job.events.all("notice").at(0)["message"], "gets no worker for 6 s"));
   job.steps_on();
 

@@ -127,13 +127,11 @@ BOOST_AUTO_TEST_CASE(pauses_and_lost_steps_are_not_useful_time) {
   BOOST_TEST(history.losses.back().step == 70);
 }
 
-BOOST_AUTO_TEST_CASE(a_changes_cost_includes_the_stall_that_led_to_it) {
-  for (const auto& [still, cost] : {std::pair(0.25, 17), {10.0, 10'017}}) {
-    diary.moved(at_step(cost), 0);
+BOOST_AUTO_TEST_CASE(a_pause_begins_with_the_stall_that_led_to_it) {
+  for (const auto& [still, cost] : {std::pair(0.25, 0), {10.0, 10}}) {
+    diary.moved(at_step(1 + cost), 0);
     diary.advance(still, still);
-    diary.interrupted();
-    diary.resumed(membership_change{.cost_ms = real::of(17)});
-    BOOST_TEST(diary.history().changes.back().cost_ms.value() == cost);
+    BOOST_TEST(diary.stall().count() == cost);
   }
 }
 

@@ -56,7 +56,8 @@ BOOST_AUTO_TEST_CASE(a_card_with_bad_memory_costs_no_step_and_is_out_until_its_a
   BOOST_TEST(job.events.next("lost")["cause"] == "lost GPU 0: uncorrectable ECC error encountered");
   BOOST_TEST(places_in(job.trains_on(3)) == "a1 a2 a3");
   must_run({"scale", job.id, "4"});
-  status_saying(job, "3 of 4 workers; GPU 0 of node a is out");
+  status_saying(
+      job, "3 of 4 workers; no node has 1 GPU free for another worker; GPU 0 of node a is out");
   BOOST_TEST(status()["nodes"][0]["failed_gpus"] == json::array({0}));
   check_no_step_is_lost(job, 1);
 
@@ -78,6 +79,20 @@ BOOST_AUTO_TEST_CASE(a_card_that_is_bad_from_the_start_is_passed_over) {
   auto job = submit_to_gpus({{"job.workers", "2"}});
   BOOST_TEST(places_in(job.trains_on(2)) == "a0 a2");
   check_no_step_is_lost(job, 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_newcomer_whose_gpu_has_no_room_for_nccl_is_dropped_at_once) {
+  start_supervisor();
+  start_node("a", "0");
+  auto job = submit_to_gpus();
+  job.steps_on();
+  env["SIMULATED_GPU_BYTES"] = "1000000";
+  start_node("b", "1");
+  must_run({"scale", job.id, "2"});
+  const auto cause = job.events.next("lost")["cause"];
+  BOOST_TEST(contains(cause, "could not take over the state: NCCL failed in connecting"), cause);
+  BOOST_TEST(contains(cause, "out of memory"), cause);
+  BOOST_TEST(job.trains_on(1)["generation"] == 3);
 }
 
 BOOST_AUTO_TEST_CASE(a_job_whose_last_gpu_fails_ends_and_says_why) {

@@ -59,6 +59,11 @@ BOOST_AUTO_TEST_CASE(of_two_only_a_local_error_tells_which) {
   BOOST_TEST(suspects_among(2, never_spent) == std::vector(2, -1));
 }
 
+BOOST_AUTO_TEST_CASE(an_error_on_one_side_ends_the_try_of_those_that_get_none) {
+  order("one-sided-b");
+  BOOST_TEST(suspects_among(3, std::chrono::hours(1)) == std::vector(3, 1));
+}
+
 BOOST_AUTO_TEST_CASE(a_link_that_gives_no_error_fails_when_its_time_is_up) {
   order("mute-b");
   BOOST_TEST(suspects_among(3, std::chrono::seconds(3)) == std::vector(3, 1));

@@ -8,9 +8,13 @@ set(make_communicator _ZN6troupe17make_communicatorERKNS_20communicator_optionsE
 target_compile_definitions(test_worker PRIVATE WRAPPED_SYMBOL="${make_communicator}")
 target_link_options(test_worker PRIVATE "LINKER:--wrap=${make_communicator}")
 
+add_library(faulty_disk MODULE faulty_disk.cpp)
+target_link_libraries(faulty_disk PRIVATE troupe_options ${CMAKE_DL_LIBS})
+
 troupe_library(troupe_toy_cluster SOURCES toy_cluster.cpp LINK troupe_test_support)
-target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGET_FILE:test_worker>")
-add_dependencies(troupe_toy_cluster test_worker)
+target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGET_FILE:test_worker>"
+  PRIVATE FAULTY_DISK="$<TARGET_FILE:faulty_disk>")
+add_dependencies(troupe_toy_cluster test_worker faulty_disk)
 
 troupe_test(job_test
   SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp own_code_test.cpp regroup_test.cpp
@@ -20,6 +24,11 @@ troupe_test(job_test
 target_compile_definitions(job_test PRIVATE
   TROUPE_BUILT_IN_WORKER="$<TARGET_FILE:troupe_worker_program>"
   TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TROUPE_TEST_PYTHON="${TROUPE_TEST_PYTHON}")
+
+troupe_test(keeping_test
+  SOURCES ending_test.cpp neighbours_test.cpp
+  LINK troupe_toy_cluster
+  TIMEOUT 1200)
 
 troupe_test(fault_test
   SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp formats_test.cpp silence_test.cpp

@@ -9,7 +9,10 @@ namespace troupe::testing {
 namespace {
 
 struct durable_cluster : toy_cluster {
-  durable_cluster() { start_nodes(2, {"--state", "state"}); }
+  durable_cluster() {
+    use_faulty_disk();
+    start_nodes(2, {"--state", "state"});
+  }
 
   void kill_supervisor() const {
     supervisor->signal(SIGKILL);
@@ -133,14 +136,39 @@ BOOST_AUTO_TEST_CASE(a_supervisor_without_the_state_gets_the_nodes_and_no_stray_
   BOOST_TEST(submit({{"job.workers", "2"}, {"job.steps", "5"}}).end()["state"] == "completed");
 }
 
-BOOST_AUTO_TEST_CASE(a_state_folder_serves_one_supervisor_and_damage_is_named) {
+BOOST_AUTO_TEST_CASE(a_state_folder_serves_one_supervisor) {
   const arguments second{"supervisor", "--listen", "127.0.0.1:0", "--state", "state"};
   BOOST_TEST(contains(run(second).err, "another supervisor keeps its state"));
+}
+
+BOOST_AUTO_TEST_CASE(damaged_records_are_named_and_cost_no_other_job_its_workers) {
+  auto job = submit({{"job.workers", "2"}});
+  job.trains_on(2);
   kill_supervisor();
-  folder.write("state/jobs/1.json", "{\"version\": 1, ");
-  const auto refused = run(second);
-  BOOST_TEST(refused.status == 2);
-  BOOST_TEST(contains(refused.err, "1.json is damaged"), refused.err);
+  folder.write("state/jobs/7.json", "{\"version\": 1, ");
+  folder.write("state/cluster.json", "");
+  restart_supervisor();
+  job.events.next("adopted");
+  job.steps_on();
+  BOOST_TEST(job.events.all("ranked").size() == 1U);
+  for (const std::string name : {"7.json", "cluster.json"})
+    BOOST_TEST(contains(supervisor->err(), name + " is damaged"), supervisor->transcript());
+}
+
+BOOST_AUTO_TEST_CASE(a_record_that_met_a_full_disk_is_written_once_there_is_room) {
+  auto job = submit({{"job.workers", "2"}});
+  job.trains_on(2);
+  order("full-state");
+  must_run({"scale", job.id, "1"});
+  wait_until_fired("full-state");
+  job.trains_on(1);
+  lift("full-state");
+  wait_until("the record", [&] { return exists(folder / "state/jobs" / (job.id + ".json")); });
+  kill_supervisor();
+  restart_supervisor();
+  job.events.next("adopted");
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

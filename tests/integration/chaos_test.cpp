@@ -22,28 +22,64 @@ json follow_to_end(toy_job& job, size_t steps) {
   return job.end();
 }
 
-/// Strikes a job, and returns only when each fault has shown itself.
+constexpr size_t steps_per_fault = 250;
+
+enum fault : uint8_t {
+  death,
+  freeze,
+  scaling,
+  draining,
+  restart,
+  restart_in_regroup,
+  exception,
+  dead_link,
+  slow_disk,
+  second_job,
+  kinds_of_fault
+};
+
+/// Strikes a job, and returns only when each fault has shown itself. Each fault has steps of its
+/// own, so the job cannot end before the last, however slow this machine is at faults.
 class saboteur {
 public:
   saboteur(toy_cluster& cluster, toy_job& job, arguments supervisor_options, unsigned seed)
       : cluster_(cluster), job_(job), supervisor_options_(std::move(supervisor_options)),
         random_(seed) {}
 
-  void strike(unsigned kind) {
+  static std::string barrier(size_t faults) {
+    return "hold-at-" + std::to_string((faults + 1) * steps_per_fault - 1);
+  }
+
+  void strike(fault kind) {
     const auto now = training_status();
     const auto victim = now["workers"][random_() % now["world_size"].get<unsigned>()];
-    const auto step = now["step"].get<int64_t>();
-    if (kind % 6 == 0 || kind % 6 == 1) {
-      lose(victim["pid"], kind % 6 == 0 ? SIGKILL : SIGSTOP);
-    } else if (kind % 6 == 2) {
+    job_.events.skip_to_end();
+    if (kind < exception || kind == second_job)
+      allow_more_steps();
+    if (kind == death || kind == freeze) {
+      ::kill(victim["pid"], kind == death ? SIGKILL : SIGSTOP);
+      job_.events.next("lost", [&](const json& event) { return event["pid"] == victim["pid"]; });
+    } else if (kind == scaling) {
       resize({"scale", job_.id, std::to_string(now["wanted_workers"] == 5 ? 3 : 5)});
-    } else if (kind % 6 == 3) {
-      resize(now["wanted_workers"] > 2 ? arguments{"drain", job_.id, victim["rank"].dump()}
+    } else if (kind == draining) {
+      resize(now["wanted_workers"] > 3 ? arguments{"drain", job_.id, victim["rank"].dump()}
                                        : arguments{"scale", job_.id, "4"});
+    } else if (kind == restart || kind == restart_in_regroup) {
+      restart_supervisor(kind == restart ? 0 : victim["pid"].get<int>());
+    } else if (kind == exception) {
+      break_generation("throw-");
+    } else if (kind == dead_link) {
+      span_both_nodes();
+      break_generation("dead-link-");
+    } else if (kind == slow_disk) {
+      fire("slow-disk");
+      job_.events.next("checkpoint");
+      cluster_.lift("slow-disk");
     } else {
-      restart_supervisor(kind % 6 == 4 ? victim["pid"].get<int>() : 0);
+      BOOST_TEST(cluster_.submit({{"job.workers", "2"}, {"job.steps", "50"}}).end()["state"] ==
+                 "completed");
     }
-    steps_struck.insert(step);
+    steps_struck.insert(now["step"].get<int64_t>());
   }
 
   std::set<int64_t> steps_struck;
@@ -65,14 +101,29 @@ private:
     return seen;
   }
 
-  void wait_for_loss(int pid) {
-    job_.events.next("lost", [&](const json& event) { return event["pid"] == pid; });
+  void allow_more_steps() {
+    cluster_.order(barrier(faults_ + 1));
+    cluster_.lift(barrier(faults_++));
   }
 
-  void lose(int pid, int signal) {
+  void fire(const std::string& order) {
+    std::filesystem::remove(cluster_.folder / "faults" / (order + ".fired"));
+    cluster_.order(order);
+    allow_more_steps();
+    cluster_.wait_until_fired(order);
+  }
+
+  /// Returns when the job is past that step, where a second exception would fail it.
+  void break_generation(const std::string& order) {
+    fire(order + std::to_string(random_() % 2));
+    job_.events.next("ranked");
+    job_.events.next("step");
+  }
+
+  void span_both_nodes() {
+    resize({"scale", job_.id, "5"});
+    wait_until("a link", [&] { return training_status()["backend"] == "gloo"; });
     job_.events.skip_to_end();
-    ::kill(pid, signal);
-    wait_for_loss(pid);
   }
 
   void resize(const arguments& command) {
@@ -85,7 +136,6 @@ private:
 
   /// With a `pid`, it dies as the supervisor does, so that the restart falls into a regroup.
   void restart_supervisor(int pid) {
-    job_.events.skip_to_end();
     if (pid != 0)
       ::kill(pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::microseconds(random_() % 30'000));
@@ -102,6 +152,7 @@ private:
   toy_job& job_;
   arguments supervisor_options_;
   std::mt19937 random_;
+  size_t faults_ = 0;
 };
 
 } // namespace
@@ -111,10 +162,10 @@ BOOST_FIXTURE_TEST_SUITE(chaos, toy_cluster)
 // CHAOS_FAULTS and CHAOS_SEED make it longer or different.
 BOOST_AUTO_TEST_CASE(random_faults_end_in_the_same_bytes_as_an_undisturbed_single_worker) {
   const auto seed = number_from("CHAOS_SEED", 1);
-  std::vector<unsigned> faults(number_from("CHAOS_FAULTS", 12));
+  std::vector<unsigned> faults(number_from("CHAOS_FAULTS", 2 * kinds_of_fault));
   std::iota(faults.begin(), faults.end(), 0);
   std::ranges::shuffle(faults, std::mt19937(seed));
-  const auto steps = faults.size() * 250;
+  const auto steps = (faults.size() + 1) * steps_per_fault;
   const settings job_settings{{"job.model", "normed"}, // Dropout and batch norm.
                               {"job.exact", "true"},
                               {"job.max-tries", "1000"},
@@ -122,27 +173,27 @@ BOOST_AUTO_TEST_CASE(random_faults_end_in_the_same_bytes_as_an_undisturbed_singl
                               {"job.steps", std::to_string(steps)}};
   auto options = quick_heartbeats();
   options.insert(options.end(), {"--state", "state"});
+  use_faulty_disk();
+  order("stubborn");
   start_nodes(2, options);
 
   auto calm = submit(job_settings, {"--workers", "1"});
   BOOST_TEST_REQUIRE(follow_to_end(calm, steps)["state"] == "completed");
 
-  // Slowly, and not to the end before the last fault, however slow this machine is at faults.
-  const auto last_step = "hold-at-" + std::to_string(steps - 1);
   order("slow");
-  order(last_step);
+  order(saboteur::barrier(0));
   auto job = submit(job_settings, {"--workers", "4"});
   job.steps_on();
   saboteur enemy(*this, job, options, seed);
   for (const auto kind : faults)
-    enemy.strike(kind);
+    enemy.strike(static_cast<fault>(kind % kinds_of_fault));
   lift("slow");
-  lift(last_step);
+  lift(saboteur::barrier(faults.size()));
 
   BOOST_TEST_REQUIRE(follow_to_end(job, steps)["state"] == "completed");
   BOOST_TEST(enemy.steps_struck.size() >= faults.size() / 3);
-  BOOST_TEST(job.events.all("lost").size() >= faults.size() / 3);
-  BOOST_TEST(job.events.all("adopted").size() >= faults.size() / 6 * 2);
+  BOOST_TEST(job.events.all("lost").size() >= faults.size() / kinds_of_fault * 3);
+  BOOST_TEST(job.events.all("adopted").size() >= faults.size() / kinds_of_fault * 2);
   BOOST_TEST(job.gap_in_steps() == "");
   BOOST_TEST(!job.model_file().empty());
   BOOST_TEST((job.model_file() == calm.model_file()));

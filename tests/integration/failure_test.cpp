@@ -9,22 +9,33 @@ namespace troupe::testing {
 
 BOOST_FIXTURE_TEST_SUITE(failure, toy_cluster)
 
-BOOST_AUTO_TEST_CASE(an_exception_fails_the_job_and_names_its_rank_while_the_others_wait) {
+BOOST_AUTO_TEST_CASE(
+    a_worker_that_throws_is_replaced_and_a_step_that_throws_again_fails_the_job_saved) {
   start_nodes(2);
   auto job = submit({{"job.workers", "3"}});
   const auto pids = pids_of(job.trains_on(3));
-  order("print-2");
+  job.steps_on();
   order("throw-2");
+  BOOST_TEST(job.events.next("lost")["cause"] == "threw: shape mismatch in fc1");
+  wait_for_death(pids[2]);
+  job.trains_on(3);
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+
+  order("always-throw-0");
   const auto end = job.end();
   BOOST_TEST(end["state"] == "failed");
-  BOOST_TEST(contains(end["reason"], "rank 2 on node b threw: shape mismatch in fc1"), end);
-  BOOST_TEST(run({"wait", job.id}).status == 1);
-  BOOST_TEST(std::ranges::all_of(pids, is_alive));
+  BOOST_TEST(contains(end["reason"], "rank 0 on node a threw: shape mismatch in fc1"), end);
+  BOOST_TEST(job.events.all("checkpoint").back()["step"] == end["step"]);
+  const auto ending = run({"wait", job.id});
+  BOOST_TEST(ending.status == 1);
+  BOOST_TEST(contains(ending.err, "--resume goes on from step " + end["step"].dump()), ending.err);
+  BOOST_TEST(is_alive(pids[1]));
 
   const std::string reason = end["reason"];
   const auto from = reason.rfind('(') + 1;
   const auto log = read_file(job.out / reason.substr(from, reason.size() - from - 1));
-  BOOST_TEST(contains(log, "a line from the model"), log);
+  BOOST_TEST(contains(log, "shape mismatch in fc1"), log);
 }
 
 BOOST_AUTO_TEST_CASE(a_model_that_always_crashes_at_one_step_fails_after_its_tries) {

@@ -64,7 +64,7 @@ void misbehave(const batch& samples, torch::nn::Module& /*module*/, model_output
     std::raise(SIGSEGV);
   if (fires("print" + rank))
     std::cout << "a line from the model" << '\n';
-  if (fires("throw" + rank))
+  if (fires("throw" + rank) || standing("always-throw" + rank))
     throw std::runtime_error("shape mismatch in fc1");
   if (fires("sleep" + rank))
     std::this_thread::sleep_for(24h);
@@ -120,7 +120,8 @@ void misbehave_in_duel() {
   };
 }
 
-/// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not.
+/// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not, and
+/// whose wait can be ordered to last until the abort, as on a link that drops all packets.
 class stubborn_communicator final : public host_communicator {
 public:
   stubborn_communicator(const communicator_options& options, std::shared_ptr<communicator> inner)
@@ -143,10 +144,19 @@ private:
   void do_broadcast(const at::Tensor& tensor, int root) override {
     inner_->start_broadcast(tensor, root);
   }
-  void do_wait() override { inner_->wait(); }
-  void do_abort() override { inner_->abort(); }
+  void do_wait() override {
+    inner_->wait();
+    if (fires("dead-link-" + std::to_string(rank())))
+      aborted_.wait(false);
+  }
+  void do_abort() override {
+    inner_->abort();
+    aborted_ = true;
+    aborted_.notify_all();
+  }
 
   std::shared_ptr<communicator> inner_;
+  std::atomic<bool> aborted_ = false;
 };
 
 } // namespace

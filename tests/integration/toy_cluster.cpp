@@ -40,6 +40,11 @@ void toy_cluster::start_nodes(int count, const arguments& supervisor_options) {
     agents.push_back(&start_agent(std::string(1, static_cast<char>('a' + node))));
 }
 
+void toy_cluster::use_faulty_disk() {
+  env["LD_PRELOAD"] = FAULTY_DISK;
+  env["ASAN_OPTIONS"] = "verify_asan_link_order=0";
+}
+
 arguments toy_cluster::quick_heartbeats() const {
   return {"--config-file", folder.write("quick.ini", "[middleman]\nheartbeat-interval = 100ms\n"
                                                      "connection-timeout = 2s\n")};

@@ -49,7 +49,10 @@ public:
   /// Starts a job, and does not wait for it. It writes to a new folder unless `more` has `--out`.
   toy_job submit(const settings& changes, const arguments& more = {});
 
-  /// Has the test worker misbehave.
+  /// Lets the commands that start from now on obey the orders of faulty_disk.cpp.
+  void use_faulty_disk();
+
+  /// Has the test worker, or the disk, misbehave.
   void order(const std::string& fault) const { folder.write("faults/" + fault, ""); }
   void lift(const std::string& fault) const { std::filesystem::remove(folder / "faults" / fault); }
   void wait_until_fired(const std::string& fault) const;

@@ -127,7 +127,7 @@ struct crew_of {
   }
 
   /// The state of rank 0 after training to the end.
-  std::string final_state() const {
+  file_bytes final_state() const {
     train();
     return members[0]->export_state();
   }

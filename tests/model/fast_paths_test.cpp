@@ -49,7 +49,7 @@ struct deep_job : oracle_job {
     return std::ranges::count(spans, name, &trace_span::name);
   }
 
-  std::string state_on(const std::vector<int>& node_starts, int size) const {
+  file_bytes state_on(const std::vector<int>& node_starts, int size) const {
     const crew team(*this, size);
     thread_world world(size, backend::gloo, [&](communicator_options options) {
       options.node_starts = node_starts;

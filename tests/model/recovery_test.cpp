@@ -45,12 +45,12 @@ private:
 };
 
 /// Trains a job to its end through aborts at random moments, with `change` between generations.
-std::string train_through_aborts(crew& team, const std::function<void(std::mt19937&)>& change) {
+file_bytes train_through_aborts(crew& team, const std::function<void(std::mt19937&)>& change) {
   std::mt19937 random(17);
   saboteur faults;
   while (team.plan().step < team[0].total_steps()) {
     faults.run(team, static_cast<int>(random() % 12));
-    std::map<int64_t, std::string> states;
+    std::map<int64_t, file_bytes> states;
     for (const auto& member : team.members) {
       if (const auto step = member->held_step()) {
         const auto state = member->export_state();

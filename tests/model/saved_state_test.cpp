@@ -7,7 +7,7 @@
 namespace troupe::testing {
 
 struct saved_job : toy_job {
-  std::string state_at(int64_t step) const {
+  file_bytes state_at(int64_t step) const {
     const crew team(*this, 2);
     team.train(step);
     return team[1].export_state();

@@ -1,4 +1,5 @@
 #include "net/host_probe.hpp"
+#include "net/memory.hpp"
 #include "tests/support/temp_dir.hpp"
 
 #include <boost/test/unit_test.hpp>
@@ -50,6 +51,22 @@ BOOST_AUTO_TEST_CASE(gpus_come_from_nvml_and_a_broken_driver_is_explained) {
 
   ::setenv("CUDA_VISIBLE_DEVICES", "", 1);
   BOOST_TEST(probe_gpus().problem == "");
+}
+
+BOOST_AUTO_TEST_CASE(the_cgroup_with_the_least_memory_left_counts_and_cached_files_are_free) {
+  const testing::temp_dir root;
+  root.write("a/b/memory.max", "max\n");
+  root.write("a/b/memory.current", "10\n");
+  BOOST_TEST(cgroup_memory_left("0::/a/b\n", root.path()) == INT64_MAX);
+  root.write("a/memory.max", "1000\n");
+  root.write("a/memory.current", "900\n");
+  root.write("a/memory.stat", "anon 600\ninactive_file 200\nactive_file 100\n");
+  BOOST_TEST(cgroup_memory_left("0::/a/b\n", root.path()) == 400);
+
+  root.write("memory/x/memory.limit_in_bytes", "500\n");
+  root.write("memory/x/memory.usage_in_bytes", "450\n");
+  root.write("memory/x/memory.stat", "inactive_file 1\ntotal_inactive_file 20\n");
+  BOOST_TEST(cgroup_memory_left("4:memory:/x/y\n", root.path()) == 70);
 }
 
 BOOST_AUTO_TEST_CASE(the_tightest_cgroup_quota_counts) {

@@ -16,8 +16,7 @@
 ///
 /// A call that breaks one of NCCL's rules ends the process.
 ///
-/// The faults "cut-NAME", "mute-NAME" and "down-NAME" break the links that leave a host or a card:
-/// with a remote error on all ranks, with none, and with a local error on those inside.
+/// docs/simulated-gpu.md lists the faults that break its links.
 namespace troupe::testing::nccl_double {
 
 /// The byte that an aborted kernel fills its output with.

@@ -76,6 +76,8 @@ std::optional<ncclResult_t> peers::link_fault() const {
         return ncclSuccess;
       if (gpu::fault_fires("cut-" + name))
         return ncclRemoteError;
+      if (gpu::fault_fires("one-sided-" + name))
+        return own_.*part == name ? ncclSystemError : ncclSuccess;
       if (gpu::fault_fires("down-" + name))
         return own_.*part == name ? ncclSystemError : ncclRemoteError;
     }

@@ -1,5 +1,6 @@
 troupe_test(state_test
   SOURCES membership_test.cpp output_store_test.cpp pool_test.cpp ranking_test.cpp
+          scheduler_test.cpp
           script_layout_test.cpp
   LINK troupe_state)
 

@@ -29,6 +29,7 @@ struct speller {
     return fmt::format("kill {}", what.worker);
   }
   std::string operator()(const effect::paused&) const { return "pause"; }
+  std::string operator()(const effect::unsaved&) const { return "unsaved"; }
   std::string operator()(const effect::ended&) const { return "end"; }
   std::string operator()(const auto&) const { return {}; }
 };
@@ -52,6 +53,26 @@ struct training_job {
     for (const auto worker : workers)
       job.reported({.worker = worker, .generation = job.generation(), .at = at, .step = step});
     return orders();
+  }
+
+  /// Ends a generation in which `throwers` throw in the step after `step`.
+  std::string throw_after(int64_t step, const std::vector<worker_id>& throwers,
+                          const std::vector<worker_id>& members) {
+    for (const auto worker : throwers)
+      job.reported({.worker = worker,
+                    .generation = job.generation(),
+                    .at = stage::broken,
+                    .step = 0,
+                    .failure = "oops"});
+    orders();
+    all(members, stage::fenced, 0);
+    return all(members, stage::parked, step);
+  }
+
+  /// All are past their first steps, and wait for their peers unless they are `busy`.
+  void observe(worker_id busy, pace doing = {.warms_up = false}) {
+    for (const worker_id worker : {1, 2, 3})
+      job.observed(worker, worker == busy ? doing : pace{.waits = true, .warms_up = false});
   }
 
   std::string after(membership::duration time) {
@@ -140,9 +161,7 @@ BOOST_AUTO_TEST_CASE(a_newcomer_that_throws_is_evicted_only_until_it_has_the_sta
   all({1, 2, 3}, stage::fenced, 8);
   BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "form 1,2,3 at 8");
   all({1, 2, 3}, stage::training, 8);
-  BOOST_TEST(!job.stopping());
-  newcomer_throws_at(5, 8);
-  BOOST_TEST(job.stopping());
+  BOOST_TEST(newcomer_throws_at(5, 8) == "fence 1; fence 2; fence 3; fence 5");
 }
 
 BOOST_AUTO_TEST_CASE(the_last_holders_are_given_up_only_after_the_holder_timeout) {
@@ -198,10 +217,117 @@ BOOST_AUTO_TEST_CASE(a_cancel_ends_only_when_the_stubborn_worker_is_dead) {
   all({1, 2, 3}, stage::fenced, 0);
   all({1, 2}, stage::parked, 8);
   BOOST_TEST(after(5s) == "kill 3; save 1");
-  BOOST_TEST(after(5s) == "release 1; release 2"); // It does not wait for a slow checkpoint.
+  job.saved(8);
+  BOOST_TEST(orders() == "release 1; release 2");
   BOOST_TEST(all({1, 2}, stage::idle, no_step) == "");
   job.gone(3, "killed");
   BOOST_TEST(orders() == "end");
+}
+
+BOOST_AUTO_TEST_CASE(a_cancel_waits_for_its_checkpoint_as_long_as_bytes_arrive) {
+  job.stop({job_state::cancelled, "asked"});
+  orders();
+  all({1, 2, 3}, stage::fenced, 0);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "save 1");
+  for (int round = 0; round < 12; ++round) {
+    job.file_moved();
+    BOOST_TEST(after(5min) == "");
+  }
+  BOOST_TEST(after(5min) == "release 1; release 2; release 3");
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_that_throws_is_replaced_and_a_step_that_throws_again_is_saved) {
+  BOOST_TEST(throw_after(8, {2}, {1, 2, 3}) == "kill 2; form 1,3 at 8");
+  all({1, 3}, stage::training, 8);
+  BOOST_TEST(throw_after(8, {3}, {1, 3}) == "save 1");
+  BOOST_TEST(job.status().reason == "rank 1 on node a threw: oops (logs/worker-3.log)");
+}
+
+BOOST_AUTO_TEST_CASE(if_all_throw_they_go_only_after_a_checkpoint_and_without_one_try_again) {
+  training_job lucky;
+  BOOST_TEST(lucky.throw_after(8, {1, 2, 3}, {1, 2, 3}) == "save 1");
+  lucky.job.saved(8);
+  BOOST_TEST(lucky.orders() == "kill 1; kill 2; kill 3; pause");
+  throw_after(8, {1, 2, 3}, {1, 2, 3});
+  job.saved(no_step);
+  BOOST_TEST(orders() == "form 1,2,3 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(holders_that_must_leave_unsaved_wait_for_an_heir_or_say_so) {
+  for (const bool heir : {false, true}) {
+    training_job ending;
+    for (const worker_id worker : {1, 2, 3})
+      ending.job.must_leave(worker);
+    ending.orders();
+    ending.all({1, 2, 3}, stage::fenced, 0);
+    BOOST_TEST(ending.all({1, 2, 3}, stage::parked, 8) == "save 1");
+    if (heir)
+      ending.job.granted({.worker = 4, .node = "b"});
+    ending.job.saved(no_step);
+    BOOST_TEST(ending.orders() == (heir ? "" : "unsaved; release 1; release 2; release 3; pause"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_cancel_lets_the_last_holders_end_a_step_of_their_usual_length) {
+  observe(1);
+  after(40s);
+  job.progressed(1);
+  job.stop({job_state::cancelled, "asked"});
+  orders();
+  all({1, 2, 3}, stage::fenced, 0);
+  BOOST_TEST(after(79s) == "");
+  BOOST_TEST(after(1s).starts_with("kill 1"));
+}
+
+BOOST_AUTO_TEST_CASE(a_hang_is_found_in_a_minute_and_the_same_step_then_gets_longer) {
+  observe(2);
+  job.progressed(8);
+  BOOST_TEST(after(59s) == "");
+  BOOST_TEST(after(1s) == "fence 1; fence 2; fence 3");
+  all({1, 2, 3}, stage::fenced, 0);
+  all({1, 2, 3}, stage::parked, 8);
+  all({1, 2, 3}, stage::training, 8);
+  observe(2);
+  BOOST_TEST(after(239s) == "");
+  BOOST_TEST(after(1s) == "fence 1; fence 2; fence 3");
+}
+
+BOOST_AUTO_TEST_CASE(a_step_may_take_twenty_times_the_longest_but_for_the_first_steps) {
+  after(9min);
+  job.progressed(1);
+  observe(2);
+  after(30s);
+  job.progressed(2);
+  BOOST_TEST(after(599s) == "");
+  BOOST_TEST(after(1s) == "fence 1; fence 2; fence 3");
+}
+
+BOOST_AUTO_TEST_CASE(neither_a_first_step_nor_an_evaluation_nor_moving_bytes_is_a_hang) {
+  observe(2, {.warms_up = true});
+  BOOST_TEST(after(9min) == "");
+  job.progressed(1);
+  observe(2, {.warms_up = false, .evaluates = true});
+  BOOST_TEST(after(59min) == "");
+
+  training_job slow_link;
+  for (int second = 0; second < 3600; ++second) {
+    slow_link.observe(2, {.waits = true, .moves = true, .warms_up = false});
+    BOOST_TEST_REQUIRE(slow_link.after(1s) == "");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_is_moved_by_letting_one_of_the_fullest_node_go_once_its_heir_trains) {
+  job.move_workers(1);
+  orders();
+  job.granted({.worker = 4, .node = "b"});
+  job.online(4, 100);
+  job.reported({.worker = 4, .at = stage::parked});
+  orders();
+  all({1, 2, 3}, stage::fenced, 0);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "form 1,2,3,4 at 8 from 1");
+  all({1, 2, 3, 4}, stage::training, 8);
+  all({1, 2, 3, 4}, stage::fenced, 8);
+  BOOST_TEST(all({1, 2, 3, 4}, stage::parked, 8) == "release 3; form 1,2,4 at 8");
 }
 
 BOOST_AUTO_TEST_CASE(losing_many_workers_at_once_is_one_try) {

@@ -45,6 +45,15 @@ bool sim_worker::break_link() {
   return true;
 }
 
+bool sim_worker::throw_exception() {
+  if (!in_generation_ || stopped_ || fenced_ || round_ == 0)
+    return false;
+  stopped_ = true;
+  state_.failed("oops", failure_kind::exception);
+  report();
+  return true;
+}
+
 void sim_worker::compute(sim_world& world) {
   if (std::exchange(save_wanted_, false) && step != no_step)
     outbox.emplace_back(sim_checkpoint{step, junk || world.split});

@@ -60,6 +60,8 @@ public:
 
   /// Makes its communicator fail, and returns whether it had one.
   bool break_link();
+  /// The same for an exception in its step.
+  bool throw_exception();
 
   stage at() const { return state_.report().at; }
 

@@ -25,6 +25,7 @@ simulation::simulation(uint32_t seed, planted_bug bug, sim_tally& tally, bool tr
             .max_tries = 1000,
             .silence_timeout = silent_after_ticks * tick_length,
             .step_timeout = 3s,
+            .hang_timeout = 3s,
             .prepare_timeout = 5s,
             .holder_timeout = 20s,
             .cancel_grace = 1s,
@@ -46,7 +47,8 @@ void simulation::run() {
       inject_fault();
     tick();
   }
-  require(job_->state() == job_state::completed || cancelled_,
+  const bool threw_twice = job_->status().reason.find("threw: oops") != std::string::npos;
+  require(job_->state() == job_state::completed || cancelled_ || threw_twice,
           "a job that is not cancelled completes, but: " + job_->status().reason);
   require(pool_.workers_of(1).empty(), "an ended job has given back all its workers");
   note(name_of(job_->state()));
@@ -251,6 +253,8 @@ void simulation::carry_out(const effect::kill& what) {
   const auto found = processes_.find(what.worker);
   if (found == processes_.end() || job_->stopping())
     return;
+  if (std::exchange(last_lost_threw_, false))
+    return check_release(found->second);
   const auto& target = found->second;
   const bool sound_holder = target.alive && !target.hung && target.worker.step != no_step;
   const bool others = std::ranges::any_of(processes_, [&](const auto& each) {
@@ -262,7 +266,9 @@ void simulation::carry_out(const effect::kill& what) {
 }
 
 void simulation::carry_out(const effect::lost& what) {
-  last_loss_in_ = last_generation_;
+  last_lost_threw_ = what.cause.starts_with("threw");
+  if (!last_lost_threw_)
+    last_loss_in_ = last_generation_;
   note("lost: " + what.cause.substr(0, what.cause.find(':')), std::to_string(what.who.worker));
 }
 

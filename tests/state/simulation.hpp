@@ -70,6 +70,8 @@ private:
   void carry_out(const effect::resumed&);
   void carry_out(const effect::paused&) { note("pause"); }
   void carry_out(const effect::fell_back&) { note("fall back"); }
+  void carry_out(const effect::unsaved&) { note("unsaved"); }
+  void carry_out(const effect::save_stalled&) { note("save stalled"); }
   void carry_out(const effect::ended&) { ended_ = true; }
 
   void check_release(const process& leaver);
@@ -101,6 +103,7 @@ private:
   int64_t last_loss_in_ = -1;       ///< A generation.
   int64_t last_trained_in_ = 0;
   bool cancelled_ = false;
+  bool last_lost_threw_ = false;
   bool ended_ = false;
 };
 

@@ -32,7 +32,7 @@ void simulation::inject_fault() {
       note("command refused");
     }
   };
-  const int kind = world_.pick(job_ ? 15 : 7);
+  const int kind = world_.pick(job_ ? 17 : 7);
   if (kind <= 1)
     strike("kill", [&] { target->alive = false; });
   else if (kind == 2)
@@ -58,6 +58,10 @@ void simulation::inject_fault() {
     strike("supervisor crash", [&] { crash_supervisor(); });
   else if (kind == 11)
     strike("supervisor freeze", [&] { supervisor_frozen_until_ = until; });
+  else if (kind == 15 && target->worker.throw_exception())
+    note("exception");
+  else if (kind == 16)
+    strike("move", [&] { job_->move_workers(1); });
   else if (kind == 14)
     strike("spoilt GPU", [&] { spoil_gpu(*target); });
   else if (kind == 13 && job_->request_checkpoint())

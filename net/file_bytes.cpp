@@ -1,0 +1,60 @@
+#include "net/file_bytes.hpp"
+
+#include "net/memory.hpp"
+
+#include <cstdlib>
+#include <fcntl.h>
+#include <mutex>
+#include <set>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+/// Less than this is not worth asking the kernel about.
+constexpr size_t least_spilled_bytes = size_t{16} << 20U;
+
+std::mutex spilling;
+std::set<char*> spilled;
+
+} // namespace
+
+std::string scratch_folder() {
+  const char* given = std::getenv("TMPDIR");
+  return given != nullptr && *given != '\0' ? given : "/var/tmp";
+}
+
+unique_fd make_scratch_file(const std::string& what) {
+  // Not every file system has O_TMPFILE.
+  auto path = scratch_folder() + "/troupe-XXXXXX";
+  unique_fd file(::mkostemp(path.data(), O_CLOEXEC));
+  if (!file || ::unlink(path.c_str()) != 0)
+    throw_errno(what);
+  return file;
+}
+
+char* allocate_or_spill(size_t bytes) {
+  if (bytes < least_spilled_bytes || bytes <= static_cast<size_t>(available_memory()) / 2)
+    return static_cast<char*>(::operator new(bytes));
+  const auto what = "memory is short, and " + scratch_folder() + " (TMPDIR) cannot hold a copy";
+  const auto file = make_scratch_file(what);
+  // A write to a mapping that the disk has no room for would be fatal.
+  if (errno = ::posix_fallocate(file.get(), 0, static_cast<off_t>(bytes)); errno != 0)
+    throw_errno(what);
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED)
+    throw_errno(what);
+  const std::lock_guard lock(spilling);
+  return *spilled.insert(static_cast<char*>(start)).first;
+}
+
+void free_or_unmap(char* start, size_t bytes) {
+  const std::lock_guard lock(spilling);
+  if (spilled.erase(start) > 0)
+    ::munmap(start, bytes);
+  else
+    ::operator delete(start);
+}
+
+} // namespace troupe

@@ -74,7 +74,8 @@ int job_follower::follow(const std::stop_token& stop) {
     show(progress);
   };
   const auto on_detached = [&](const std::string& why) {
-    out_.notice(why + "; the job trains on, and this waits for the supervisor's return");
+    out_.notice(why +
+                "; workers that are left train on, and this waits for the supervisor's return");
   };
   const auto ended =
       calls_.follow(job_, options_.from_start, {on_event, on_progress, on_detached}, stop);

@@ -164,13 +164,13 @@ void job::tick() {
   last_tick_ = now;
   if (now - last_comparison_ >= 1s) {
     last_comparison_ = now;
+    watch_folder();
     if (state_failing_)
       stored_revision_ = -1; // It is tried again.
     ranks_.compare(setup_.settings.towers.empty() ? std::vector<member_status>()
                                                   : members_.status().members);
   }
 
-  tend_folder();
   const auto interval = setup_.settings.checkpoint_interval;
   if (interval > 0ms && now - last_checkpoint_ >= interval && members_.request_checkpoint())
     last_checkpoint_ = now;

@@ -93,6 +93,7 @@ private:
 
   // job_folder.cpp
   void adopt_folder();
+  void watch_folder();
   void tend_folder();
   void open_desk();
 
@@ -152,6 +153,8 @@ private:
   bool has_trained_ = false;
   bool told_of_sharing_ = false;
   bool state_failing_ = false;
+  bool folder_missed_ = false; ///< At the latest look.
+  bool checkpoint_owed_ = false;
   std::string model_error_; ///< Why the latest could not be written, as is the next.
   std::string checkpoint_error_;
 };

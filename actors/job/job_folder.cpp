@@ -26,13 +26,31 @@ void job::open_desk() {
                                       setup_.settings.keep_checkpoints);
 }
 
+/// Once a second.
+void job::watch_folder() {
+  // An `rm -r` that is still at work would fail on a new file.
+  const bool missed = !setup_.folder->ownership().holds();
+  if (missed && !std::exchange(folder_missed_, true))
+    return;
+  folder_missed_ = false;
+  tend_folder();
+  if (diary_.history().checkpoint_step != no_step &&
+      !checkpoint_shelf::has_any(setup_.record.out)) {
+    events_->notice("its checkpoints were deleted, so it takes another");
+    diary_.saved(no_step);
+    members_.no_checkpoint();
+    checkpoint_owed_ = true;
+  }
+  checkpoint_owed_ = checkpoint_owed_ && !members_.request_checkpoint();
+}
+
 void job::tend_folder() {
   if (setup_.folder->ownership().holds())
     return;
   try {
     setup_.folder->restore();
   } catch (const std::system_error&) {
-    return; // The next try is a tick away, and a checkpoint that fails says why.
+    return; // The next try is a second away, and a checkpoint that fails says why.
   }
   const auto old = std::exchange(setup_.record.out, setup_.folder->path());
   open_desk();
@@ -42,11 +60,6 @@ void job::tend_folder() {
           ? old + " has lost its events.jsonl, which is now back"
           : fmt::format("{} was deleted, and is another job's now; this one writes to {}", old,
                         setup_.record.out));
-  if (!checkpoint_shelf::has_any(setup_.record.out)) {
-    diary_.saved(no_step);
-    members_.no_checkpoint();
-    members_.request_checkpoint();
-  }
   stored_revision_ = -1;
 }
 

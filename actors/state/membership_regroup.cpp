@@ -159,8 +159,10 @@ void membership::judge_exceptions() {
 }
 
 void membership::judge_generation() {
-  if (end_ || regroup_.had_loss || regroup_.problem.empty() ||
-      (fruitless_ += regroup_.dead_link ? 2 : 1) < most_fruitless_generations)
+  if (end_ || regroup_.had_loss || regroup_.problem.empty())
+    return;
+  fruitless_ += regroup_.dead_link ? 2 : 1;
+  if (fruitless_ < most_fruitless_generations)
     return;
   fruitless_ = 0;
   const auto suspects = select([&](const member& who) {

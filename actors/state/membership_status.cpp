@@ -44,7 +44,7 @@ std::string membership::waiting_reason() const {
   });
   if (unheard_since_ && !unheard.empty() && now_ - *unheard_since_ >= std::chrono::seconds(1))
     return fmt::format("no worker that holds the state answers, such as {}; they are given up "
-                       "after {} (job.holder-timeout)",
+                       "after {} (job.holder-timeout), or far sooner if their agent has died",
                        describe(members_.at(unheard.front())), spell(rules_.holder_timeout));
 
   const int missing = wanted_ - count(&member::staying);

@@ -61,6 +61,7 @@ fixed_feed::fixed_feed(source samples, const std::string& role, const job_settin
 fixed_feed::fixed_feed(const sample_set& set, const batch_format& format, const std::string& role,
                        const job_settings& job)
     : fixed_feed(source_of(set, format), role, job) {
+  reads_files_ = true;
   if (set.inputs.is_on_disk() || (set.labels && set.labels->is_on_disk()))
     on_disk_ = &set;
 }
@@ -96,7 +97,11 @@ tensor_map fixed_feed::fetch(int64_t step, index_range positions) {
   };
   if (on_disk_ != nullptr && std::ranges::none_of(announced_, covers))
     prefetch(*on_disk_, indices_);
-  const random_stream stream(seed_of_samples(seed_, step, positions.begin), at::kCPU);
+  std::optional<random_stream> stream(std::in_place, seed_of_samples(seed_, step, positions.begin),
+                                      at::kCPU);
+  // Files draw no numbers. Loading them may wait for the GPU, and so for a rank on another thread.
+  if (reads_files_)
+    stream.reset();
   auto rows = std::get<indexed_source>(samples_).get(at::tensor(indices_, at::kLong));
   if (const auto count = count_rows(rows, origin_); count != positions.size())
     throw std::runtime_error(

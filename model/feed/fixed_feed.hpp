@@ -48,6 +48,7 @@ private:
   int64_t size_ = 0;
   std::optional<sample_order> order_;
   std::vector<int64_t> indices_;
+  bool reads_files_ = false;
   const sample_set* on_disk_ = nullptr;
   std::array<std::pair<int64_t, index_range>, 2> announced_; ///< For even steps, and for odd.
 };

@@ -107,6 +107,7 @@ BOOST_AUTO_TEST_CASE(another_thread_finds_the_error_that_an_owner_stuck_in_cuda_
   control().async_error = ncclRemoteError;
   says("remote process exited")(comm->poll_failure().value());
   comm->abort();
+  owner.get();
 }
 
 BOOST_AUTO_TEST_CASE(an_error_counts_even_if_the_kernel_has_ended) {

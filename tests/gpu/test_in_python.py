@@ -1,4 +1,4 @@
-"""The simulated GPU loads into Python, beside the real CUDA libraries that `import torch` brings."""
+"""The simulated GPU loads into Python, beside the CUDA libraries that `import torch` brings."""
 
 import ctypes
 import sys

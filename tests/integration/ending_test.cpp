@@ -97,6 +97,21 @@ BOOST_AUTO_TEST_CASE(a_job_whose_only_agent_dies_goes_on_from_its_checkpoint_on_
   BOOST_TEST(ranked["step"] == saved);
 }
 
+BOOST_DATA_TEST_CASE(deleted_checkpoints_are_made_up_for,
+                     boost::unit_test::data::make({"", "checkpoints"}), part) {
+  start_nodes(1);
+  order("slow");
+  auto job = submit({{"job.workers", "1"}});
+  job.steps_on();
+  const std::filesystem::path first = must_run({"checkpoint", job.id});
+  std::filesystem::remove_all(job.out / part);
+  wait_until("another checkpoint", [&] {
+    const auto events = event_follower(job.out).all("checkpoint");
+    return events.size() == 2 && exists(job.out / events[1]["path"].get<std::string>());
+  });
+  BOOST_TEST(!exists(first));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace troupe::testing

@@ -16,6 +16,16 @@ constexpr int64_t trial_bytes = int64_t{4} << 20;
 /// From best to worst.
 enum class trial_result { passed, failed, failed_locally };
 
+/// After a peer's error a member may still meet its own, which alone can show that the fault is
+/// local.
+constexpr std::chrono::seconds time_for_own_error{1};
+
+void sleep_for(std::chrono::milliseconds time, const std::stop_token& done) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, done, time, [] { return false; });
+}
+
 class link_checker {
 public:
   link_checker(const communicator_options& own, const std::vector<int>& starts,
@@ -93,9 +103,10 @@ private:
     // No clock starts until all are here, and nobody hangs up on a peer that is still at work.
     exchange("ready ", trial_result::passed);
     // One member's error ends the try for all, or the others would wait out their time.
-    const std::jthread listener([&] {
+    const std::jthread listener([&](const std::stop_token& done) {
       try {
         keys->get("over");
+        sleep_for(time_for_own_error, done);
         world->abort();
       } catch (const interrupted&) {
         return;
@@ -117,9 +128,7 @@ private:
   trial_result attempt(communicator& world, const std::shared_ptr<rendezvous>& keys) {
     const std::stop_callback end_early(aborted_, [&] { world.abort(); });
     const std::jthread timer([&](const std::stop_token& done) {
-      std::mutex mutex;
-      std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(lock, done, patience_, [] { return false; });
+      sleep_for(patience_, done);
       if (!done.stop_requested())
         world.abort();
     });

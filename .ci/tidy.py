@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = "actors|bench|bin|config|examples|include|model|net|tests"
+FOLDERS = "actors|base|bench|bin|cli|config|examples|include|model|net|python|tests"
 
 
 @dataclass
@@ -40,13 +40,16 @@ def own_sources(file: Path, build: Path) -> list[Path]:
     if file.parent.name == "Unity":
         listed = re.findall(r'^#include "(.*)"', file.read_text(), re.MULTILINE)
         return [source for name in listed for source in own_sources(Path(name), build)]
-    return [] if file.is_relative_to(build) else [file]
+    return [file] if file.is_relative_to(ROOT) and not file.is_relative_to(build) else []
 
 
 def read_targets(build: Path) -> list[Target]:
     targets: dict[str, Target] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         name = re.findall(r"CMakeFiles/([^/]+)\.dir/", entry["command"])[-1]
+        # The kernel's headers clash with the C library's, which the other sources include.
+        if "#include <linux/tcp.h>" in Path(entry["file"]).read_text():
+            name += "_" + Path(entry["file"]).stem
         target = targets.setdefault(name, Target(name))
         target.sources += own_sources(Path(entry["file"]), build)
         target.flags += [f for f in portable_flags(entry["command"]) if f not in target.flags]

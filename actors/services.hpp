@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -58,21 +59,20 @@ struct agent_options {
 /// An agent in this process. It keeps trying to reach the supervisor, also after losing it.
 class agent_service {
 public:
-  struct callbacks {
-    notice_sink notice;
-    std::function<void(const std::string& name)> joined; ///< Each time that it is accepted.
-    std::function<void(const std::string& why)> refused; ///< It has given up: a wrong key, say.
-  };
-
-  /// Throws `input_error` for bad options.
+  /// `joined` is told its name each time that it is accepted. Throws `input_error` for bad options.
   agent_service(const endpoint& supervisor, const agent_options& options,
-                const cluster_settings& settings, callbacks tell);
+                const cluster_settings& settings, const notice_sink& notice,
+                const notice_sink& joined = {}, bool tells_of_lost_supervisor = true);
 
-  /// Shuts down, and then kills and reaps what is left.
+  /// Has its workers drained, and then kills and reaps what is left.
   ~agent_service();
 
-  /// Has its workers drained. Returns which steps are or may be lost, if any.
-  std::string shut_down();
+  /// Returns when it has joined, or on `stop`. Throws if it is refused, or takes a minute.
+  void wait_until_joined(const std::stop_token& stop);
+
+  /// Has its workers drained on `stop`, and returns which steps are or may be lost. Throws if it is
+  /// refused, for a wrong key, say.
+  std::string serve_until(const std::stop_token& stop);
 
 private:
   struct impl;

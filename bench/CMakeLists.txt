@@ -1,5 +1,6 @@
 add_executable(idle_worker idle_worker.cpp)
-target_link_libraries(idle_worker PRIVATE troupe_worker_actor)
+target_link_libraries(idle_worker PRIVATE troupe_compute_thread)
+troupe_wrap_communicator(idle_worker)
 
 add_executable(read_data read_data.cpp)
 target_link_libraries(read_data PRIVATE troupe_data nlohmann_json::nlohmann_json)

@@ -19,10 +19,12 @@ class Cluster:
 
 
 @contextmanager
-def cluster(folder: Path, one_cpu_nodes: int = 0) -> Iterator[Cluster]:
+def cluster(folder: Path, one_cpu_nodes: int = 0, encrypt: bool = True) -> Iterator[Cluster]:
     """By default one agent offers the whole machine."""
     home = private_home(folder)
-    command = [TROUPE, "supervisor", "--listen", "127.0.0.1:0"]
+    settings = folder / "cluster.ini"
+    settings.write_text(f"[network]\nencrypt = {str(encrypt).lower()}\n")
+    command = [TROUPE, "supervisor", "--listen", "127.0.0.1:0", "--config-file", settings]
     with running(command, folder / "supervisor.log", home) as supervisor:
         address = supervisor.wait_for(
             "listening", lambda: re.search(r"listening on (\S+)\n", supervisor.log.read_text())

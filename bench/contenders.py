@@ -21,7 +21,7 @@ def private_home(folder: Path) -> dict[str, str]:
 
 def peer_environment(folder: Path) -> dict[str, str]:
     return {
-        "PYTHONPATH": f"{ROOT}:{ROOT}/build/venv/ray:{ROOT}/build/venv/torchft",
+        "PYTHONPATH": f"{ROOT}:{ROOT}/build/venv/ray:{ROOT}/build/venv/torchft:{ROOT}/build/python",
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -14,7 +14,7 @@ from bench.report import Figure, Sample
 
 CALL = Figure("Empty call on 4 workers, round trip (us)", least_ratio=3)
 START = Figure("Start of a group of 4 (s)", least_ratio=5)
-CONNECTED_START = Figure("Start of 4 with a Gloo process group (s)", least_ratio=5)
+CONNECTED_START = Figure("Start of 4 with a process group over TCP (s)", least_ratio=5)
 
 
 def printed_by(driver: Sequence[object], log: Path, env: Mapping[str, str], key: str) -> Any:

@@ -2,13 +2,10 @@
 // fit on one machine, and put the load of a large cluster on the supervisor. As the model
 // "counter", it makes empty steps at a pace that no real model reaches.
 #include "actors/worker/worker_process.hpp"
+#include "base/sleep.hpp"
 #include "model/learner.hpp"
-#include "model/tracing.hpp"
-#include "net/comm/cuda_loader.hpp"
-#include "net/comm/link_check.hpp"
+#include "model/tensors/tracing.hpp"
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 namespace troupe {
@@ -21,15 +18,17 @@ public:
   bool overlaps() const override { return false; }
 
 private:
-  void do_connect(const std::shared_ptr<rendezvous>& /*keys*/) override {}
-  void do_all_reduce(const at::Tensor& /*tensor*/, reduction /*how*/) override {}
-  void do_broadcast(const at::Tensor& /*tensor*/, int /*root*/) override {}
-  void do_wait() override {}
+  // As on the real back ends, every member fetches a key that rank 0 has put.
+  void do_connect(const std::shared_ptr<rendezvous>& keys) override {
+    if (rank() == 0)
+      keys->put("id", std::string(128, 'x'));
+    else
+      keys->get("id");
+  }
+  void do_start(const collective& /*operation*/, bool /*awaited*/) override {}
+  void do_wait(const condition& /*also*/) override {}
   void do_abort() override {}
   void do_close() override {}
-  std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
-    return make_communicator(options);
-  }
 };
 
 class idle_learner final : public learner {
@@ -57,9 +56,7 @@ public:
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       return {done, 1 / static_cast<double>(done), 1};
     }
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait(lock, stop, [] { return false; });
+    sleep_unless_stopped(stop);
     throw interrupted();
   }
 
@@ -75,41 +72,12 @@ private:
 
 } // namespace
 
-// As on the real back ends, every member fetches a key that rank 0 has put.
-void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
-  if (rank() == 0)
-    keys->put("id", std::string(128, 'x'));
-  else
-    keys->get("id");
-}
+// The linker's --wrap puts this in the place of `make_communicator`.
+std::shared_ptr<communicator> make_idle(const communicator_options&) asm("__wrap_" WRAPPED_SYMBOL);
 
-std::optional<communication_error> communicator::poll_failure() {
-  return do_poll_failure();
-}
-
-void communicator::fence() {
-  fenced_ = true;
-}
-
-void communicator::abort() {
-  fence();
-}
-
-void communicator::close() {}
-
-std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
+std::shared_ptr<communicator> make_idle(const communicator_options& options) {
   return std::make_shared<no_communicator>(options);
 }
-
-void load_cuda(const std::filesystem::path& /*module*/) {}
-
-std::optional<gpu_fault> find_gpu_fault(int /*device*/) {
-  return std::nullopt;
-}
-
-void check_links(const communicator_options& /*own*/, const std::vector<int>& /*unit_starts*/,
-                 const std::shared_ptr<rendezvous>& /*keys*/, const std::stop_token& /*aborted*/,
-                 std::chrono::milliseconds /*patience*/) {}
 
 std::vector<trace_span> trace_of(const std::string& /*name*/, const std::function<void()>& work) {
   work();

@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, groups, launch, observing, speed, tables, timing, worlds
-from bench.contenders import CONTENDERS, Contender, torchrun, troupe
+from bench import faults, groups, launch, observing, python_jobs, speed, tables, timing, worlds
+from bench.contenders import CONTENDERS, Contender, torchft, torchrun, troupe
 from bench.crowd import crowd
 from bench.large_file import large
 from bench.memory import memory
@@ -34,10 +35,31 @@ def against_torchrun(workload: str, ours: Contender = troupe) -> Trials:
     return {"troupe": partial(measure, ours), "torchrun": partial(measure, torchrun)}
 
 
+def in_python(measure: Callable[[Contender, Path], Sample], *peers: Contender) -> Trials:
+    named = {"troupe": python_jobs.troupe, **{each.__name__: each for each in peers}}
+    return {name: partial(measure, contender) for name, contender in named.items()}
+
+
+def python_speed(workload: str, target: float, *peers: Contender) -> Trials:
+    work = speed.WORKLOADS[workload]
+    work = replace(work, title=f"Python, {work.title}", target=target)
+    return in_python(partial(speed.speed, work), *peers)
+
+
 MEASURES: dict[str, Trials] = {
     "speed": for_all(partial(speed.speed, speed.WORKLOADS["speed"])),
     **{name: against_torchrun(name) for name in ("crowded", "wide", "gpt", "cnn")},
     "nodes": against_torchrun("nodes", speed.troupe_on_two_nodes),
+    "clear": against_torchrun("clear", partial(speed.troupe_on_two_nodes, encrypt=False)),
+    "python-speed": python_speed("speed", 2.3, torchrun, torchft),
+    **{f"python-{name}": python_speed(name, 1, torchrun) for name in ("gpt", "cnn")},
+    "python-recovery": in_python(partial(timing.recovery, kind="Python, "), torchrun, torchft),
+    "python-rejoin": {"troupe": python_jobs.rejoin},
+    "python-memory": in_python(python_jobs.memory, torchrun),
+    "python-alone": {
+        "troupe": partial(python_jobs.alone, True),
+        "PyTorch": partial(python_jobs.alone, False),
+    },
     "exchange": {"troupe": speed.exchange},
     "recovery": for_all(timing.recovery),
     "start": for_all(timing.start),

@@ -40,7 +40,8 @@ WORKLOADS = {
     "wide": Workload("mlp 4096, 2 workers", mlp(4096), 250, 1.6),
     "gpt": Workload("gpt, 2 workers", shipped("gpt"), 200, 1.2),
     "cnn": Workload("cnn, 2 workers", shipped("cnn"), 300, 1.2),
-    "nodes": Workload("mlp 4096, 2 nodes", mlp(4096), 250, 1.1),
+    "nodes": Workload("mlp 4096, 2 nodes", mlp(4096), 250, 1.0),
+    "clear": Workload("mlp 4096, 2 nodes, not encrypted", mlp(4096), 250, 1.25),
 }
 
 
@@ -69,10 +70,10 @@ def speed(work: Workload, contender: Contender, folder: Path) -> Sample:
 
 
 @contextmanager
-def troupe_on_two_nodes(job: Job, folder: Path) -> Iterator[Events]:
+def troupe_on_two_nodes(job: Job, folder: Path, encrypt: bool = True) -> Iterator[Events]:
     spread = replace(job, changes={**job.changes, "job.cpus": 1, "job.min-workers": 2})
     with (
-        cluster(folder, one_cpu_nodes=2) as nodes,
+        cluster(folder, one_cpu_nodes=2, encrypt=encrypt) as nodes,
         troupe(spread, folder, "--supervisor", nodes.address) as events,
     ):
         yield events

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from bench.contenders import Contender, troupe
@@ -18,7 +19,7 @@ START = Figure("Command to first step, 4 workers (s)", least_ratio=8, against="t
 FOOTPRINT = Figure("Peak memory of the whole job, PSS (MB)", least_ratio=2, against="torchrun")
 
 
-def recovery(contender: Contender, folder: Path) -> Sample:
+def recovery(contender: Contender, folder: Path, kind: str = "") -> Sample:
     with contender(Job(workers=4, log_every=1, checkpoint_every=100), folder) as events:
         # Halfway between two checkpoints, where a failure falls on average.
         before = events.first_step("step 250", lambda e: e["step"] >= 250 and e["world_size"] == 4)
@@ -31,11 +32,12 @@ def recovery(contender: Contender, folder: Path) -> Sample:
             "growing again", lambda e: e["generation"] > generation and e["world_size"] == 4
         )
         reached = max(e["step"] for e in events.all("step") if e["generation"] == generation)
-    return {
+    sample = {
         RECOVERY: 1000 * (after["time"] - killed),
         REPEATED: max(0, reached + 1 - after["step"]),
         FULL_SIZE: 1000 * (full["time"] - killed),
     }
+    return {replace(figure, title=kind + figure.title): each for figure, each in sample.items()}
 
 
 def start(contender: Contender, folder: Path) -> Sample:

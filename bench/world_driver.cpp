@@ -1,8 +1,8 @@
 // Times send and receive through one of 8 open worlds, through a lone world, and through the bare
 // connection that lies under a world. Prints JSON.
 #include "bench/stopwatch.hpp"
-#include "net/comm/host_channels.hpp"
-#include "net/comm/host_operation.hpp"
+#include "net/comm/transport.hpp"
+#include "net/tensor/tensor_buffer.hpp"
 #include "troupe/troupe.hpp"
 
 #include <ATen/ops/zeros.h>
@@ -55,16 +55,16 @@ std::map<std::string, double> race(const std::string& backend_name, int64_t byte
     return join_world(c10::str(backend_name, " ", bytes, " ", ++joined), rank, 2, {backend_name});
   };
   auto used = join();
-  const communicator_options options{.rank = rank, .size = 2, .spare_cores = true};
+  const communicator_options options{.rank = rank, .size = 2, .spare_cores = true, .channels = 2};
   const auto bare =
-      backend_name == "gloo" ? make_gloo_channels(options) : make_shared_rings(options);
+      backend_name == "tcp" ? make_tcp_transport(options) : make_shared_memory_transport(options);
   bare->connect(std::make_shared<keys_by_world>(join()));
   used.barrier();
   find_world(c10::str(backend_name, " ", bytes, " ", joined)).leave();
 
   const auto tensor = at::zeros({bytes / 4});
-  const byte_transfer transfer{1 - rank, rank == 0, host_bytes(tensor)};
-  const auto by_bare = [&] { bare->exchange(channel::messages, {&transfer, 1}); };
+  const byte_transfer transfer{1 - rank, rank == 0, buffer_of(tensor).bytes()};
+  const auto by_bare = [&] { bare->exchange(channel::messages, {&transfer, 1}, {}); };
   const auto by_world = [&] { rank == 0 ? used.send(tensor, 1) : used.receive(tensor, 0); };
   std::map<std::string, std::vector<double>> times;
   const auto time = [&](const char* way, const auto& move) {
@@ -104,7 +104,7 @@ nlohmann::json measure() {
   worker_group pair(cluster({.cpus = 2, .gpus = std::vector<int>()}), {.workers = 2});
   pair.start();
   auto races = nlohmann::json::array();
-  for (const std::string name : {"shared-memory", "gloo"}) {
+  for (const std::string name : {"shared-memory", "tcp"}) {
     for (const auto& [bytes, count] : {std::pair(4'000, 400), {400'000, 100}, {4'000'000, 10}}) {
       auto& row = races.emplace_back(
           pair.execute<std::map<std::string, double>>("race", name, bytes, count).back());

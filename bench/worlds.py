@@ -16,7 +16,8 @@ def worlds(folder: Path) -> Sample:
     driver = [ROOT / "build/bin/world_driver"]
     for race in printed_by(driver, folder / "log", private_home(folder), "races")["races"]:
         what = f"{race['bytes'] // 1000} kB over {race['backend']}"
-        sample[Figure(f"{what}, one of 8 worlds (us)")] = 1e6 * race["among"]
+        limit = 100 if race["bytes"] < 10_000 and race["backend"] == "tcp" else None
+        sample[Figure(f"{what}, one of 8 worlds (us)", under=limit)] = 1e6 * race["among"]
         for way, name in (("lone", "a lone world"), ("bare", "the bare connection")):
             speed = Figure(f"{what}, % of the speed of {name}", over=98)
             sample[speed] = 100 * race[way] / race["among"]

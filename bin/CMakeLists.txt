@@ -1,62 +1,8 @@
-# What turns facts into text, and text into words. It needs no cluster, so it has unit tests.
-troupe_library(troupe_display
-  SOURCES display/diagnosis.cpp display/findings_report.cpp display/layout.cpp
-          display/loss_chart.cpp display/narrator.cpp display/progress.cpp display/screen.cpp
-          display/status_report.cpp display/watch_frame.cpp shell_words.cpp
-  LINK troupe_state troupe_insight nlohmann_json::nlohmann_json "${UTF8PROC_LIBRARY}")
-
-# Starting a cluster on other hosts, by ssh or from Slurm.
-troupe_library(troupe_cluster
-  SOURCES cluster/addresses.cpp cluster/daemon.cpp cluster/daemon_order.cpp cluster/host_link.cpp
-          cluster/launcher.cpp cluster/slurm.cpp cluster/slurm_meeting.cpp cluster/small_files.cpp
-  LINK troupe_display troupe_actors)
-target_compile_options(troupe_cluster PRIVATE $<$<CONFIG:Release>:-O1>)
-
-# troupe_embed(FILE NAME): makes NAME.inc, which holds the file's text as a string literal.
-function(troupe_embed file name)
-  file(READ ${file} text)
-  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-endfunction()
-
-# These are files of their own, because the troupe script prints them before anything is built.
-troupe_embed(help.txt help_text)
-troupe_embed(completion.sh completion_script)
-
-# `launch`. Its standby interpreters get their code as an argument, so none has to be installed.
-troupe_embed(launch/standby.py standby_source)
-troupe_library(troupe_launch
-  SOURCES launch/attempt.cpp launch/back_ends.cpp launch/console_output.cpp launch/environment.cpp
-          launch/flags.cpp launch/horovod_store.cpp launch/job_plan.cpp launch/meeting.cpp
-          launch/output_relay.cpp launch/run_logs.cpp launch/runner_plan.cpp
-          launch/script_command.cpp launch/script_process.cpp launch/script_runner.cpp
-          launch/submission.cpp
-  LINK troupe_cluster)
-target_compile_options(troupe_launch PRIVATE $<$<CONFIG:Release>:-O1>)
-target_include_directories(troupe_launch PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-
-troupe_library(troupe_commands
-  SOURCES command.cpp connection.cpp detach.cpp discovery.cpp interrupts.cpp
-          job_follower.cpp line_reader.cpp perform.cpp session.cpp slurm_run.cpp
-          commands/agent.cpp commands/apply.cpp commands/cancel.cpp commands/checkpoint.cpp
-          commands/cluster.cpp commands/completion.cpp commands/console.cpp commands/doctor.cpp
-          commands/launch.cpp commands/logs.cpp
-          commands/resize.cpp commands/run.cpp commands/status.cpp commands/supervisor.cpp
-          commands/table.cpp commands/wait.cpp commands/watch.cpp
-          console/cluster_feed.cpp console/command_history.cpp console/completion.cpp
-          console/full_screen.cpp console/job_scout.cpp console/line_editor.cpp
-  LINK troupe_launch troupe_recipe CLI11::CLI11 ${troupe_edit_libraries})
-target_compile_options(troupe_commands PRIVATE $<$<CONFIG:Release>:-O1>)
-target_include_directories(troupe_commands PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_compile_definitions(troupe_commands PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-
 add_executable(troupe_command troupe_main.cpp)
 set_target_properties(troupe_command PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_command PRIVATE troupe_commands)
 
 if(TROUPE_WORKER)
-  troupe_library(troupe_program SOURCES program.cpp LINK troupe_commands troupe_worker)
-
   add_executable(troupe_worker_program worker_main.cpp)
   set_target_properties(troupe_worker_program PROPERTIES OUTPUT_NAME troupe-worker)
   target_link_libraries(troupe_worker_program PRIVATE troupe_worker troupe_builtin_models)

@@ -1,4 +1,4 @@
-#include "bin/perform.hpp"
+#include "cli/commands/table.hpp"
 
 int main(int argc, char** argv) {
   return troupe::perform_command_line(argc, argv, "");

@@ -1,4 +1,3 @@
-#include "model/builtin_models.hpp"
 #include "troupe/program.hpp"
 
 int main() {

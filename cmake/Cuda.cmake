@@ -25,6 +25,10 @@ function(troupe_find_cuda problem)
   set(roots "${TORCH_ROOT}" "${wheels}/cu${major}" "${wheels}/cuda_runtime" "${wheels}/cuda_nvcc"
     "${wheels}/cuda_cccl" "${wheels}/nccl" ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_ROOT}
     $ENV{CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
+  # pip puts the wheels that only a build needs elsewhere.
+  foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
+    list(APPEND roots "${prefix}/nvidia/cu${major}" "${prefix}/nvidia/cuda_nvcc" "${prefix}/nvidia/cuda_cccl")
+  endforeach()
   find_program(nvcc nvcc NO_CACHE)
   if(nvcc)
     file(REAL_PATH "${nvcc}" nvcc)

@@ -28,6 +28,7 @@ foreach(name tinfo bsd md)
     list(APPEND troupe_edit_libraries "-Wl,--push-state,--no-as-needed,${${name}_FOR_EDIT},--pop-state")
   endif()
 endforeach()
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 # CAF 0.17 ships no CMake package.

@@ -24,7 +24,8 @@ endif()
 
 # Libraries that are only headers are compiled in, so their licences come along too.
 set(troupe_compiled_in "")
-foreach(header boost/version.hpp CLI/CLI.hpp fmt/core.h nlohmann/json.hpp protozero/version.hpp)
+foreach(header boost/version.hpp CLI/CLI.hpp fmt/core.h nlohmann/json.hpp protozero/version.hpp
+               rapidjson/rapidjson.h)
   unset(header_file)
   find_file(header_file ${header} NO_CACHE)
   if(header_file)
@@ -40,7 +41,7 @@ install(CODE "
   set(troupe_torch [[${TORCH_ROOT}]])
   include([[${CMAKE_CURRENT_LIST_DIR}/InstallLibraries.cmake]])")
 
-# Read by net/installation.cpp.
+# Read by base/installation.cpp.
 file(CONFIGURE OUTPUT package/libtorch.txt CONTENT "format 1\n@troupe_torch_version@\n@TORCH_ROOT@\n" @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/package/libtorch.txt" DESTINATION lib/troupe)
 

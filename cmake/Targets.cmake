@@ -44,3 +44,10 @@ function(troupe_symbols target file)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${file}")
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${file}")
 endfunction()
+
+# troupe_wrap_communicator(TARGET): lets a test or a benchmark stand in for `make_communicator`.
+function(troupe_wrap_communicator target)
+  set(symbol _ZN6troupe17make_communicatorERKNS_20communicator_optionsE)
+  target_compile_definitions(${target} PRIVATE WRAPPED_SYMBOL="${symbol}")
+  target_link_options(${target} PRIVATE "LINKER:--wrap=${symbol}")
+endfunction()

@@ -1,7 +1,7 @@
 #include "config/cluster_plan.hpp"
 
-#include "config/text.hpp"
-#include "config/text_file.hpp"
+#include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "config/values.hpp"
 
 #include <algorithm>

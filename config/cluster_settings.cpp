@@ -1,6 +1,6 @@
 #include "config/cluster_settings.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "config/values.hpp"
 
 #include <algorithm>
@@ -43,6 +43,7 @@ std::vector<key_rule> cluster_rules(cluster_settings& cluster) {
   return {
       {"supervisor.address", [&](in s) { cluster.supervisor = as_host_and_port(s); }},
       {"supervisor.metrics", [&](in s) { cluster.metrics = as_metrics_address(s); }},
+      {"network.encrypt", [&](in s) { cluster.encrypts = as_boolean(s); }},
       {"middleman.heartbeat-interval",
        [=, &cluster](in s) { cluster.heartbeat_interval = as_duration(s, shortest_beat); }},
       {"middleman.connection-timeout",
@@ -87,11 +88,12 @@ cluster_settings parse_cluster(const setting_list& settings, std::vector<key_rul
   apply_rules(settings, more);
   if (cluster.connection_timeout < 2 * cluster.heartbeat_interval) {
     const auto* timeout = find_setting(settings, "middleman.connection-timeout");
-    refuse_setting(
-        timeout != nullptr ? *timeout : *find_setting(settings, "middleman.heartbeat-interval"),
-        "middleman.connection-timeout (" + spell(cluster.connection_timeout) +
-            ") must be at least twice middleman.heartbeat-interval (" +
-            spell(cluster.heartbeat_interval) + "), or healthy peers would count as silent");
+    refuse_setting(timeout != nullptr ? *timeout
+                                      : *find_setting(settings, "middleman.heartbeat-interval"),
+                   "middleman.connection-timeout (" + format_duration(cluster.connection_timeout) +
+                       ") must be at least twice middleman.heartbeat-interval (" +
+                       format_duration(cluster.heartbeat_interval) +
+                       "), or healthy peers would count as silent");
   }
   return cluster;
 }

@@ -29,6 +29,7 @@ struct cluster_settings {
   std::chrono::milliseconds heartbeat_interval = std::chrono::milliseconds(500);
   /// `middleman.connection-timeout`: a peer that gives none for this long is silent.
   std::chrono::milliseconds connection_timeout = std::chrono::seconds(10);
+  bool encrypts = true; ///< `network.encrypt`: whether tensors between CPU nodes are encrypted.
   std::vector<caf_option> caf; ///< The other keys of CAF's sections.
 };
 

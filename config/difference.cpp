@@ -1,6 +1,6 @@
 #include "config/difference.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -29,8 +29,8 @@ std::string identity_line(const std::string& subject, const std::string& value) 
   return printable(subject + std::string(identity_separator) + value) + "\n";
 }
 
-std::string spell_difference(const std::string& first, const std::string& first_place,
-                             const std::string& second, const std::string& second_place) {
+std::string describe_difference(const std::string& first, const std::string& first_place,
+                                const std::string& second, const std::string& second_place) {
   auto facts = split_identity(first);
   const auto second_facts = split_identity(second);
   const std::map<std::string, std::string> in_first(facts.begin(), facts.end());

@@ -1,8 +1,8 @@
 #include "config/job_settings.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "config/key_table.hpp"
-#include "config/text.hpp"
 #include "config/values.hpp"
 
 #include <algorithm>
@@ -202,7 +202,8 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
 
 void refuse_cluster_keys(const setting_list& settings) {
   for (const auto& given : settings) {
-    for (const std::string section : {"supervisor", "middleman", "scheduler", "logger"}) {
+    for (const std::string section :
+         {"supervisor", "network", "middleman", "scheduler", "logger"}) {
       if (given.key.starts_with(section + "."))
         refuse_setting(given, "[" + section +
                                   "] describes a cluster, not a job; put it in a file of its own "

@@ -99,7 +99,7 @@ struct job_settings {
   bool exact = false;
   int shards = 8;                           ///< The pieces that exact mode cuts a batch into.
   real_kind precision = real_kind::float32; ///< Of the products in a forward pass.
-  real_kind wire = real_kind::float32;      ///< Of float32 gradients, over Gloo and NCCL.
+  real_kind wire = real_kind::float32;      ///< Of float32 gradients, over TCP and NCCL.
   bool cuda_graph = false; ///< Whether a GPU replays a recording of forward and backward.
   step_range trace;
   /// The least time without progress after which a worker counts as hung, if its step may be slow.

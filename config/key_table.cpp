@@ -1,7 +1,7 @@
 #include "config/key_table.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <map>

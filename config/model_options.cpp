@@ -1,7 +1,7 @@
 #include "troupe/model_options.hpp"
 
+#include "base/text.hpp"
 #include "config/key_table.hpp"
-#include "config/text.hpp"
 #include "config/values.hpp"
 
 #include <fmt/format.h>

@@ -1,8 +1,8 @@
 #include "config/setting.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
-#include "config/text_file.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "base/text_file.hpp"
 
 #include <algorithm>
 #include <array>

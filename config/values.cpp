@@ -1,7 +1,7 @@
 #include "config/values.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <array>
@@ -152,8 +152,8 @@ std::chrono::milliseconds as_duration(const setting& given, std::chrono::millise
     if (ms >= static_cast<double>(min.count()) && ms <= static_cast<double>(longest_time.count()))
       return std::chrono::milliseconds(static_cast<int64_t>(ms));
   }
-  refuse_numeral(given,
-                 "a time such as 200ms, 1.5s, 10min or 2h, from " + spell(min) + " to 365 days");
+  refuse_numeral(given, "a time such as 200ms, 1.5s, 10min or 2h, from " + format_duration(min) +
+                            " to 365 days");
 }
 
 size_t as_choice(const setting& given, const std::vector<std::string>& words) {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "base/file_bytes.hpp"
 #include "config/job_settings.hpp"
+#include "model/mesh_seat.hpp"
 #include "net/comm/communicator.hpp"
-#include "net/file_bytes.hpp"
-#include "net/mesh_seat.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -22,7 +22,8 @@ struct trainer_options {
   int device = -1;      ///< The CUDA device's index, or -1 for the CPU.
   std::stop_token stop; ///< Offered to the model's factory.
   /// How much gradient is gathered before its reduction starts, where that can overlap backward.
-  int64_t bucket_bytes = int64_t{8} << 20;
+  /// 0 is for what suits the device.
+  int64_t bucket_bytes = 0;
   /// Told when a wait for a stream begins and ends, since that has no deadline.
   std::function<void(bool waiting)> awaiting_data;
   /// Tells the user of a likely mistake.
@@ -45,6 +46,7 @@ struct step_result {
   int64_t samples = 0;  ///< The size of the global batch.
   bool skipped = false; ///< The loss or the gradient was not finite, so nothing was applied.
   int64_t skipped_so_far = 0;
+  int workers = 0; ///< How many made it, if not all members did.
 };
 
 struct evaluation {

@@ -1,6 +1,6 @@
 #include "net/endpoint.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <algorithm>
 #include <charconv>

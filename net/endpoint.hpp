@@ -18,9 +18,8 @@ endpoint parse_endpoint(std::string_view text);
 /// The form that `parse_endpoint` reads.
 std::string to_string(const endpoint& where);
 
-/// For a numeric address.
 inline bool is_loopback(std::string_view address) {
-  return address.starts_with("127.") || address == "::1";
+  return address.starts_with("127.") || address == "::1" || address == "localhost";
 }
 
 } // namespace troupe

@@ -1,16 +1,14 @@
 #include "net/frame_link.hpp"
 
+#include "net/io_thread.hpp"
+
 #include <array>
 #include <boost/asio/dispatch.hpp>
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <csignal>
 #include <deque>
 #include <mutex>
 #include <sys/socket.h>
-#include <thread>
 
 namespace troupe {
 namespace {
@@ -142,23 +140,13 @@ private:
 
 struct frame_loop::impl {
   std::shared_ptr<boost::asio::io_context> io = std::make_shared<boost::asio::io_context>(1);
-  std::thread thread;
+  std::jthread thread = start_io_thread(*io, "troupe-calls");
 };
 
-frame_loop::frame_loop() : impl_(std::make_unique<impl>()) {
-  impl_->thread = std::thread([&io = *impl_->io] {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    ::pthread_setname_np(::pthread_self(), "troupe-calls");
-    const auto work = boost::asio::make_work_guard(io);
-    io.run();
-  });
-}
+frame_loop::frame_loop() : impl_(std::make_unique<impl>()) {}
 
 frame_loop::~frame_loop() {
   impl_->io->stop();
-  impl_->thread.join();
 }
 
 std::shared_ptr<frame_link> frame_loop::attach(unique_fd socket,

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/home.hpp"
+#include "base/unique_fd.hpp"
 #include "net/endpoint.hpp"
-#include "net/home.hpp"
-#include "net/unique_fd.hpp"
 
 #include <chrono>
 #include <functional>
@@ -42,9 +42,6 @@ public:
     push_back ///< The plain end fills up.
   };
 
-  /// A port can offer two services, and whoever connects picks one.
-  enum class door { front, side };
-
   using admission = std::function<void(unique_fd)>;
 
   explicit gate(const cluster_key& key, when_behind policy = when_behind::close);
@@ -54,14 +51,13 @@ public:
 
   /// Opens a port and returns it. `admit` runs on the gate's thread and must not block.
   /// Throws `input_error` if the address is in use or not this host's.
-  endpoint listen(const endpoint& where, admission admit, admission admit_at_side = {});
+  endpoint listen(const endpoint& where, const admission& admit);
 
   /// Closes the port. When this returns, `admit` is not running and never will again.
   void stop_listening();
 
   /// Blocks until the peer has proved that it has the key. Throws `gate_error`.
-  connection connect(const endpoint& where, std::chrono::milliseconds timeout,
-                     door by = door::front);
+  connection connect(const endpoint& where, std::chrono::milliseconds timeout);
 
 private:
   struct impl;

@@ -20,38 +20,29 @@ bool must_wait(tls_result result) {
   return result == tls_result::want_read || result == tls_result::want_write;
 }
 
-void adopt(watched_fd& watched, unique_fd fd) {
-  watched.assign(fd.get());
-  fd.release();
-}
-
 } // namespace
 
-gate_link::gate_link(boost::asio::io_context& io, const tls_context& context, unique_fd wire,
-                     tls_role role, bool pushes_back)
-    : wire_(io), plain_(io), timer_(io), tls_(context, wire.get(), role),
-      pushes_back_(pushes_back) {
-  adopt(wire_, std::move(wire));
+gate_link::gate_link(boost::asio::io_context& io, proven_socket wire, unique_fd plain,
+                     bool pushes_back)
+    : wire_(io), plain_(io), timer_(io, std::chrono::steady_clock::time_point::max()),
+      tls_(std::move(wire.session)), pushes_back_(pushes_back) {
+  watch(wire_, std::move(wire.socket));
+  watch(plain_, std::move(plain));
 }
 
-void gate_link::start(std::chrono::steady_clock::time_point deadline, greeting_handler greeted,
-                      std::function<void()> closed) {
-  greeted_ = std::move(greeted);
+void gate_link::start(std::function<void()> closed) {
   closed_ = std::move(closed);
-  close_at(deadline);
   advance();
 }
 
 void gate_link::finish(std::chrono::steady_clock::time_point deadline) {
-  if (greeted_)
-    return close();
   // What was written stays readable, and is followed by the end of the stream.
   ::shutdown(plain_.native_handle(), SHUT_RD);
   close_at(deadline);
   advance();
 }
 
-void gate_link::close(tls_result why) {
+void gate_link::close() {
   if (!wire_.is_open())
     return;
   const auto self = shared_from_this();
@@ -59,37 +50,14 @@ void gate_link::close(tls_result why) {
   error = wire_.close(error);
   error = plain_.close(error);
   timer_.cancel();
-  if (greeted_)
-    std::exchange(greeted_, nullptr)(why, {});
   closed_();
 }
 
 void gate_link::advance() {
-  if (wire_.is_open() && greeted_)
-    shake_hands();
-  if (wire_.is_open() && !greeted_)
+  if (wire_.is_open())
     relay_out();
-  if (wire_.is_open() && !greeted_)
+  if (wire_.is_open())
     relay_in();
-}
-
-void gate_link::shake_hands() {
-  const auto result = tls_.handshake();
-  if (must_wait(result))
-    return await_wire(result);
-  int ends[2];
-  if (result != tls_result::done)
-    return close(result);
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-    return close();
-  unique_fd theirs(ends[1]);
-  try {
-    adopt(plain_, unique_fd(ends[0]));
-  } catch (const boost::system::system_error&) {
-    return close();
-  }
-  timer_.expires_at(std::chrono::steady_clock::time_point::max());
-  std::exchange(greeted_, nullptr)(tls_result::done, std::move(theirs));
 }
 
 void gate_link::relay_out() {
@@ -179,7 +147,7 @@ void gate_link::close_at(std::chrono::steady_clock::time_point deadline) {
   timer_.async_wait([self = shared_from_this()](const boost::system::error_code& error) {
     // A timer that had already fired when it was set anew still reports success.
     if (!error && self->timer_.expiry() <= std::chrono::steady_clock::now())
-      self->close(tls_result::want_read);
+      self->close();
   });
 }
 

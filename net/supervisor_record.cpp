@@ -1,7 +1,7 @@
 #include "net/supervisor_record.hpp"
 
-#include "config/errors.hpp"
-#include "net/host_probe.hpp"
+#include "base/errors.hpp"
+#include "base/host_probe.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -23,10 +23,6 @@ constexpr int record_version = 1;
 
 bool is_wildcard(const std::string& host) {
   return host == "0.0.0.0" || host == "::";
-}
-
-bool is_loopback(const std::string& host) {
-  return host.starts_with("127.") || host == "::1" || host == "localhost";
 }
 
 std::optional<live_supervisor> read_record(const fs::path& file) {
@@ -78,7 +74,6 @@ supervisor_record::supervisor_record(const fs::path& home, const endpoint& liste
     line << "troupe-supervisor " << record_version << ' ' << host_name() << ' ' << ::getpid() << ' '
          << listening.host << ' ' << listening.port << '\n';
     write_all(lock_.get(), line.str(), name);
-
   } catch (const std::system_error& error) {
     ::unlink(file_.c_str());
     throw input_error("cannot record the supervisor in " + folder.string() + ": " +

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/unique_fd.hpp"
 #include "net/endpoint.hpp"
-#include "net/unique_fd.hpp"
 
 #include <filesystem>
 #include <string>

@@ -1,6 +1,6 @@
 #include "net/tcp.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/gate.hpp"
 
 #include <algorithm>
@@ -29,13 +29,10 @@ address_list resolve(const endpoint& where, std::string& problem) {
   return {found, &::freeaddrinfo};
 }
 
-void set_option(int socket, int level, int name, int value) {
-  ::setsockopt(socket, level, name, &value, sizeof value);
-}
-
 // No TCP_USER_TIMEOUT: it also expires on a full window, which a merely stopped peer has. The
 // kernel of such a peer still answers keepalives, so these end only links to hosts that are gone.
 void tune(int socket) {
+  mark_private(socket);
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 30);
@@ -85,7 +82,7 @@ unique_fd tcp_listen(const endpoint& where) {
   for (const auto* at = addresses.get(); at != nullptr; at = at->ai_next) {
     unique_fd socket(::socket(at->ai_family, SOCK_STREAM | socket_flags, 0));
     if (socket) {
-      set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+      set_option(mark_private(socket.get()), SOL_SOCKET, SO_REUSEADDR, 1);
       if (::bind(socket.get(), at->ai_addr, at->ai_addrlen) == 0 &&
           ::listen(socket.get(), SOMAXCONN) == 0)
         return socket;
@@ -112,6 +109,21 @@ unique_fd tcp_connect(const endpoint& where, std::chrono::steady_clock::time_poi
       problem = error == EADDRNOTAVAIL ? "this host has no way there" : explain_socket_error(error);
   }
   throw gate_error("cannot reach " + to_string(where) + ": " + problem, false);
+}
+
+void set_option(int socket, int level, int name, int value) {
+  ::setsockopt(socket, level, name, &value, sizeof value);
+}
+
+unique_fd tcp_start_connecting(const endpoint& where) {
+  std::string problem;
+  const auto address = resolve(where, problem);
+  unique_fd socket(address ? ::socket(address->ai_family, SOCK_STREAM | socket_flags, 0) : -1);
+  if (!socket ||
+      (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS))
+    return {};
+  tune(socket.get());
+  return socket;
 }
 
 unique_fd tcp_accept(int listener) {

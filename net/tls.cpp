@@ -6,6 +6,7 @@
 #include <openssl/sha.h>
 #include <openssl/ssl.h>
 #include <stdexcept>
+#include <sys/socket.h>
 
 namespace troupe {
 namespace {
@@ -13,8 +14,9 @@ namespace {
 /// The key's public name, which also is the version of the gate's protocol.
 constexpr std::string_view key_identity = "troupe-1";
 
-/// The same key, when it is offered at the side door. Such a session has its own address as data.
-constexpr std::string_view side_identity = "troupe-1-side";
+std::string& claim_of(SSL* session) {
+  return *static_cast<std::string*>(SSL_get_app_data(session));
+}
 
 unsigned copy_secret(SSL* session, unsigned char* into, unsigned room) {
   if (room < SHA256_DIGEST_LENGTH)
@@ -25,7 +27,7 @@ unsigned copy_secret(SSL* session, unsigned char* into, unsigned room) {
 
 unsigned offer_key(SSL* session, const char* /*hint*/, char* identity, unsigned identity_room,
                    unsigned char* secret, unsigned secret_room) {
-  const auto name = SSL_get_app_data(session) != nullptr ? side_identity : key_identity;
+  const auto name = std::string(key_identity) + claim_of(session);
   if (identity_room <= name.size())
     return 0;
   *std::ranges::copy(name, identity).out = '\0';
@@ -33,9 +35,9 @@ unsigned offer_key(SSL* session, const char* /*hint*/, char* identity, unsigned 
 }
 
 unsigned find_key(SSL* session, const char* identity, unsigned char* secret, unsigned room) {
-  if (identity == nullptr || (identity != key_identity && identity != side_identity))
+  if (identity == nullptr || !std::string_view(identity).starts_with(key_identity))
     return 0;
-  SSL_set_app_data(session, identity == side_identity ? session : nullptr);
+  claim_of(session) = identity + key_identity.size();
   return copy_secret(session, secret, room);
 }
 
@@ -45,6 +47,35 @@ void require_tls(bool worked) {
   const char* reason = ERR_reason_error_string(ERR_get_error());
   throw std::runtime_error(std::string("OpenSSL cannot set up TLS 1.3: ") +
                            (reason != nullptr ? reason : "no reason given"));
+}
+
+/// Moves bytes by `call`, which takes the socket.
+template <class Call>
+int use_socket(BIO* bio, int direction, const Call& call) {
+  BIO_clear_retry_flags(bio);
+  const auto count = call(static_cast<int>(reinterpret_cast<intptr_t>(BIO_get_data(bio))));
+  if (count < 0 && (errno == EAGAIN || errno == EINTR))
+    BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
+  return static_cast<int>(count);
+}
+
+/// OpenSSL's own kind of socket raises SIGPIPE, which belongs to the user's program.
+const BIO_METHOD* quiet_socket() {
+  static const auto* const method = [] {
+    auto* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "quiet socket");
+    BIO_meth_set_write(made, [](BIO* bio, const char* from, int size) {
+      return use_socket(bio, BIO_FLAGS_WRITE,
+                        [&](int socket) { return ::send(socket, from, size, MSG_NOSIGNAL); });
+    });
+    BIO_meth_set_read(made, [](BIO* bio, char* into, int size) {
+      return use_socket(bio, BIO_FLAGS_READ,
+                        [&](int socket) { return ::recv(socket, into, size, 0); });
+    });
+    BIO_meth_set_ctrl(made,
+                      [](BIO*, int order, long, void*) -> long { return order == BIO_CTRL_FLUSH; });
+    return made;
+  }();
+  return method;
 }
 
 } // namespace
@@ -67,17 +98,22 @@ tls_context::tls_context(const cluster_key& key)
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
 }
 
-tls_session::tls_session(const tls_context& context, int socket, tls_role role)
-    : session_(SSL_new(context.context_.get()), &SSL_free) {
-  require_tls(session_ != nullptr && SSL_set_fd(session_.get(), socket) == 1);
+tls_session::tls_session(const tls_context& context, int socket, tls_role role,
+                         const std::string& claim)
+    : claim_(std::make_unique<std::string>(claim)),
+      session_(SSL_new(context.context_.get()), &SSL_free) {
+  auto* bio = session_ ? BIO_new(quiet_socket()) : nullptr;
+  require_tls(bio != nullptr);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only ever turned back.
+  BIO_set_data(bio, reinterpret_cast<void*>(intptr_t{socket}));
+  SSL_set_bio(session_.get(), bio, bio);
+  SSL_set_app_data(session_.get(), claim_.get());
   if (role == tls_role::server) {
     SSL_set_accept_state(session_.get());
   } else {
     // No authority is trusted, so a server that answers with a certificate is refused.
     SSL_set_verify(session_.get(), SSL_VERIFY_PEER, nullptr);
     SSL_set_connect_state(session_.get());
-    if (role == tls_role::side_client)
-      SSL_set_app_data(session_.get(), session_.get());
   }
 }
 
@@ -92,8 +128,13 @@ bool tls_session::uses_key() const {
   return SSL_session_reused(session_.get()) == 1;
 }
 
-bool tls_session::by_side_door() const {
-  return SSL_get_app_data(session_.get()) != nullptr;
+std::array<unsigned char, 16> tls_session::export_key(bool sends) const {
+  const std::string label =
+      sends == (SSL_is_server(session_.get()) == 1) ? "troupe down" : "troupe up";
+  std::array<unsigned char, 16> key{};
+  require_tls(SSL_export_keying_material(session_.get(), key.data(), key.size(), label.data(),
+                                         label.size(), nullptr, 0, 0) == 1);
+  return key;
 }
 
 tls_result tls_session::read(std::span<char> into, size_t& count) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/home.hpp"
+#include "base/home.hpp"
 
 #include <array>
 #include <memory>
@@ -25,8 +25,7 @@ private:
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
 };
 
-/// A `side_client` asks for the second service of a port.
-enum class tls_role { client, side_client, server };
+enum class tls_role { client, server };
 
 /// How a call on a session ended.
 enum class tls_result {
@@ -38,10 +37,11 @@ enum class tls_result {
   foreign    ///< The peer speaks something else.
 };
 
-/// One connection over a non-blocking socket, which it does not own. Writing can raise SIGPIPE.
+/// One connection over a non-blocking socket, which it does not own.
 class tls_session {
 public:
-  tls_session(const tls_context& context, int socket, tls_role role);
+  /// A client's `claim` says who it is. The key vouches for it, but it is not encrypted.
+  tls_session(const tls_context& context, int socket, tls_role role, const std::string& claim = {});
 
   /// `done` only if the peer has proved that it has the key.
   tls_result handshake();
@@ -49,12 +49,14 @@ public:
   /// Whether the handshake, finished or not, is based on the key.
   bool uses_key() const;
 
-  /// Whether its client is a `side_client`.
-  bool by_side_door() const;
+  const std::string& claim() const { return *claim_; }
+
+  /// After the handshake: a new key for what this end sends, or else for what it receives.
+  std::array<unsigned char, 16> export_key(bool sends) const;
 
   tls_result read(std::span<char> into, size_t& count);
 
-  /// Writes all of `bytes`; after `want_write` it must be called with the same ones.
+  /// Takes all of `bytes`; after `want_write` it must be called with the same ones.
   tls_result write(std::string_view bytes);
 
   /// Tells the peer that nothing more will come.
@@ -63,6 +65,7 @@ public:
 private:
   tls_result explain(int returned);
 
+  std::unique_ptr<std::string> claim_;
   std::unique_ptr<SSL, void (*)(SSL*)> session_;
 };
 

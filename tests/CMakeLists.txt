@@ -30,6 +30,7 @@ function(troupe_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(base)
 add_subdirectory(config)
 add_subdirectory(net)
 add_subdirectory(simulated_gpu)
@@ -47,3 +48,14 @@ add_subdirectory(launch)
 add_subdirectory(console)
 add_subdirectory(cluster)
 add_subdirectory(package)
+if(TARGET troupe_python)
+  add_subdirectory(python)
+endif()
+if(TARGET idle_worker AND TROUPE_WORKER)
+  add_subdirectory(tree)
+endif()
+
+# Its functions look themselves up by address, so none may be inlined into a caller.
+target_sources(troupe_protocol PRIVATE support/tsan_hand_offs.cpp)
+set_source_files_properties(support/tsan_hand_offs.cpp TARGET_DIRECTORY troupe_protocol
+  PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,7 +1,7 @@
 #include "actors/agent/agent.hpp"
 
-#include "config/errors.hpp"
-#include "net/memory.hpp"
+#include "base/errors.hpp"
+#include "base/memory.hpp"
 
 namespace troupe {
 namespace {
@@ -25,11 +25,11 @@ agent::behavior_type agent::make_behavior() {
             });
           },
       .exited =
-          [this, post](child_id child, const std::string& cause, const std::string& output) {
-            post([=, this] { on_child_exit(child, cause, output); });
+          [this, post](child_id child, const process_end& end, const std::string& output) {
+            post([=, this] { on_child_exit(child, end, output); });
           }});
-  return {
-      [](local_task& task) { task.run(); },
+  return handlers<start_worker, open_data>(
+      [this](const auto& message) { on(message); },
       [this](const ping&) {
         silent_intervals_ = 0;
         tell_supervisor(pong{.free_memory = available_memory()});
@@ -47,14 +47,12 @@ agent::behavior_type agent::make_behavior() {
         setup_.may_rename = false;
         setup_.tell.joined(message.name);
       },
-      [this](const start_worker& message) { start(message); },
       [this](const kill_worker& message) {
         if (const auto known = workers_.find(message.worker); known != workers_.end())
           keeper_->kill(known->second.child);
         else
           tell_supervisor(worker_exit{message.worker, "had ended already"});
       },
-      [this](const open_data& message) { open(message); },
       [this](const close_data& message) { data_.erase(message.job); },
       [this](const output_taken& message) {
         const auto known = workers_.find(message.worker);
@@ -70,8 +68,7 @@ agent::behavior_type agent::make_behavior() {
         auto reply = make_response_promise<node_findings>();
         on(message, reply);
         return reply;
-      },
-  };
+      });
 }
 
 void agent::on_exit() {
@@ -132,7 +129,7 @@ void agent::check_departure() {
   std::exchange(on_left_, {})(losses_);
 }
 
-void agent::start(const start_worker& message) {
+void agent::on(const start_worker& message) {
   const worker_identity identity{.supervisor = to_string(setup_.supervisor),
                                  .cluster = cluster_,
                                  .worker = message.worker,
@@ -140,20 +137,20 @@ void agent::start(const start_worker& message) {
                                  .address = offer_.address};
   const auto child =
       keeper_->start(message.launch.words.empty()
-                         ? setup_.node.worker_process(identity, message.kind)
+                         ? setup_.node.worker_process(identity, message.kind, message.python)
                          : setup_.node.runner_process(identity, message.kind, message.launch));
   workers_[message.worker] = {child};
   children_[child] = message.worker;
 }
 
-void agent::open(const open_data& message) {
+void agent::on(const open_data& message) {
   if (const auto known = data_.find(message.job); known != data_.end()) {
     if (known->second.result)
       tell_supervisor(*known->second.result);
     return;
   }
   try {
-    setup_.node.check_program(message.program);
+    setup_.node.check_program(message.program, message.python_folder);
   } catch (const input_error& error) {
     return tell_supervisor(data_opened{.job = message.job, .error = error.what()});
   }
@@ -182,7 +179,7 @@ void agent::forward_output(worker_id id) {
     tell_supervisor(worker_output{id, std::move(text)});
 }
 
-void agent::on_child_exit(process_keeper::child_id child, const std::string& cause,
+void agent::on_child_exit(process_keeper::child_id child, const process_end& end,
                           const std::string& output) {
   const auto known = children_.extract(child);
   if (!known)
@@ -191,7 +188,7 @@ void agent::on_child_exit(process_keeper::child_id child, const std::string& cau
   workers_.erase(id);
   if (!output.empty())
     tell_supervisor(worker_output{id, output});
-  exits_.push_back({id, cause});
+  exits_.push_back({id, end.cause, end.how != process_end::kind::killed});
   tell_supervisor(exits_.back());
   if (exits_.size() > most_remembered_exits)
     exits_.pop_front();

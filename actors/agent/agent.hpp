@@ -2,8 +2,8 @@
 
 #include "actors/agent/job_data.hpp"
 #include "actors/agent/node_setup.hpp"
-#include "actors/wire/basic_actor.hpp"
-#include "actors/wire/runtime.hpp"
+#include "actors/protocol/basic_actor.hpp"
+#include "actors/protocol/runtime.hpp"
 
 #include <caf/typed_response_promise.hpp>
 
@@ -17,7 +17,9 @@ struct agent_setup {
   endpoint supervisor;
   node_setup node;
   bool may_rename = false;
-  agent_service::callbacks tell;
+  struct {
+    notice_sink notice, joined, refused;
+  } tell;
 };
 
 /// One node: starts, watches and kills its workers, and keeps their data.
@@ -62,10 +64,10 @@ private:
   node_findings open_test_port();
 
   // agent.cpp
-  void start(const start_worker& message);
-  void open(const open_data& message);
+  void on(const start_worker& message);
+  void on(const open_data& message);
   void forward_output(worker_id id);
-  void on_child_exit(process_keeper::child_id child, const std::string& cause,
+  void on_child_exit(process_keeper::child_id child, const process_end& end,
                      const std::string& output);
   void check_departure();
 

@@ -2,7 +2,7 @@
 #include "actors/agent/agent.hpp"
 
 #include "actors/agent/checkups.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/tcp.hpp"
 
 namespace troupe {

@@ -1,6 +1,6 @@
 #include "actors/agent/checkups.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/gate.hpp"
 #include "net/tcp.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 using verdict_of_check = finding::verdict;
 
 struct program_end {
-  std::string cause;
+  process_end end;
   std::string output;
 };
 
@@ -24,9 +24,9 @@ program_end run_checkup_program(const process_spec& spec, const std::stop_token&
   std::condition_variable_any ended;
   std::optional<program_end> end;
   process_keeper keeper({[](auto) {},
-                         [&](auto, const std::string& cause, const std::string& output) {
+                         [&](auto, const process_end& how, const std::string& output) {
                            const std::scoped_lock lock(mutex);
-                           end = {cause, output};
+                           end = {how, output};
                            ended.notify_all();
                          }});
   const auto child = keeper.start(spec);
@@ -34,7 +34,7 @@ program_end run_checkup_program(const process_spec& spec, const std::stop_token&
   if (ended.wait_for(lock, stop, std::chrono::minutes(1), [&] { return end.has_value(); }))
     return *end;
   lock.unlock();
-  return {"did not end within a minute", keeper.take_output(child)};
+  return {{.cause = "did not end within a minute"}, keeper.take_output(child)};
 }
 
 std::vector<finding> read_findings(const std::string& output) {
@@ -60,9 +60,9 @@ std::vector<finding> inspect_node(const node_setup& node, const std::stop_token&
                                   "the libtorch it was built with";
   std::vector<finding> found;
   try {
-    const auto end = run_checkup_program(node.checkup_process(), stop);
-    found = read_findings(end.output);
-    if (!end.cause.starts_with("exited with status 0") || found.empty())
+    const auto [end, output] = run_checkup_program(node.checkup_process(), stop);
+    found = read_findings(output);
+    if (end.how != process_end::kind::succeeded || found.empty())
       found.push_back({found.empty()      ? "build"
                        : found.size() < 2 ? "libtorch"
                                           : "gpus",

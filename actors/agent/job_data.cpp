@@ -1,8 +1,8 @@
 #include "actors/agent/job_data.hpp"
 
-#include "config/errors.hpp"
-#include "model/data/data_summary.hpp"
-#include "net/home.hpp"
+#include "base/errors.hpp"
+#include "base/home.hpp"
+#include "model/data/data_set.hpp"
 
 namespace troupe {
 namespace {

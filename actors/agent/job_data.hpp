@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/wire/messages.hpp"
+#include "actors/protocol/messages.hpp"
 #include "model/data/decoded_data_set.hpp"
 
 #include <thread>

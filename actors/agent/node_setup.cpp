@@ -1,16 +1,18 @@
 #include "actors/agent/node_setup.hpp"
 
 #include "actors/state/checkup.hpp"
-#include "config/errors.hpp"
-#include "config/text.hpp"
-#include "net/home.hpp"
-#include "net/host_probe.hpp"
-#include "net/installation.hpp"
+#include "base/errors.hpp"
+#include "base/home.hpp"
+#include "base/host_probe.hpp"
+#include "base/installation.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
 #include <arpa/inet.h>
+#include <cstring>
 #include <set>
+#include <unistd.h>
 
 namespace troupe {
 namespace fs = std::filesystem;
@@ -72,8 +74,16 @@ node_setup::node_setup(const agent_options& options, const notice_sink& notice)
   }
 }
 
-void node_setup::check_program(const std::string& program) const {
-  worker_program_process(program);
+void node_setup::check_program(const std::string& program, const std::string& python_folder) const {
+  if (python_folder.empty()) {
+    worker_program_process(program);
+    return;
+  }
+  for (const auto& [what, path] : {std::pair("Python", program), {"folder", python_folder}})
+    if (::access(path.c_str(), X_OK) != 0)
+      throw input_error(fmt::format("cannot use the {} {}: {}; every node needs the one that `run` "
+                                    "had, at the same path",
+                                    what, printable(path), std::strerror(errno)));
 }
 
 std::string node_setup::show_gpus(worker_identity& identity, const worker_kind& kind) const {
@@ -109,10 +119,15 @@ process_spec node_setup::runner_process(worker_identity identity, const worker_k
   return spec;
 }
 
-process_spec node_setup::worker_process(worker_identity identity, const worker_kind& kind) const {
+process_spec node_setup::worker_process(worker_identity identity, const worker_kind& kind,
+                                        const python_program& python) const {
   process_spec spec;
   try {
-    spec = worker_program_process(kind.program);
+    spec = python.exists()
+               ? process_spec{.command = {python.interpreter, "-u", "-m", "troupe._worker"},
+                              .environment = python.environment,
+                              .folder = python.folder}
+               : worker_program_process(kind.program);
   } catch (const input_error& error) {
     // It was there when the job began. This is reported like any other failure to start.
     spec.refusal = error.what();
@@ -124,7 +139,7 @@ process_spec node_setup::worker_process(worker_identity identity, const worker_k
     identity.cuda_module = cuda_module_;
     spec.environment["CUDA_VISIBLE_DEVICES"] = visible;
     spec.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
-  } else if (kind.group != 0) {
+  } else if (kind.group != 0 || python.exists()) {
     spec.environment["CUDA_VISIBLE_DEVICES"] = ""; // Others may have reserved them.
   }
   if (kind.own_host_id)

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "actors/protocol/worker_identity.hpp"
 #include "actors/services.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/script_protocol.hpp"
-#include "actors/wire/worker_identity.hpp"
-#include "net/process_keeper.hpp"
+#include "base/process_keeper.hpp"
+#include "config/python_program.hpp"
 
 #include <filesystem>
 
@@ -20,10 +21,12 @@ public:
   const node_offer& offer() const { return offer_; }
 
   /// Throws `input_error` unless this node can run `program`; empty means the built-in one.
-  void check_program(const std::string& program) const;
+  /// With a `python_folder` it is the interpreter of a Python job.
+  void check_program(const std::string& program, const std::string& python_folder) const;
 
   /// Fills in what `identity` says of GPUs.
-  process_spec worker_process(worker_identity identity, const worker_kind& kind) const;
+  process_spec worker_process(worker_identity identity, const worker_kind& kind,
+                              const python_program& python) const;
 
   /// The same for the runner of a launched script.
   process_spec runner_process(worker_identity identity, const worker_kind& kind,

@@ -2,10 +2,10 @@
 
 #include "actors/calls/procedures.hpp"
 #include "actors/worker/program_id.hpp"
-#include "model/runtime.hpp"
+#include "base/scope_exit.hpp"
+#include "model/tensors/runtime.hpp"
 
 #include <ATen/Parallel.h>
-#include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
 
 #include <cstdio>
@@ -28,15 +28,18 @@ call_runner::call_runner(const compute_thread& compute) : compute_(compute) {
   own_runner = this;
 }
 
-call_outcome call_runner::run(const frame& work, const std::shared_ptr<joined_world>& joining,
+call_outcome call_runner::run(const frame& work,
+                              const std::shared_ptr<process_group_member>& joining,
                               const std::stop_token& stop) {
   stop_ = stop;
-  began_ = false;
   call_outcome failure{signal_kind::threw};
+  const bool forms = static_cast<signal_kind>(work.kind) == signal_kind::form;
+  const auto joined = forms ? joining : world_;
+  began_ = forms;
   try {
     return {signal_kind::returned, perform(work, joining)};
   } catch (const communication_error& error) {
-    const bool is_cause = !world_ || world_->timed_out();
+    const bool is_cause = !joined || joined->timed_out();
     failure = {is_cause ? signal_kind::threw : signal_kind::interrupted, share(error.what())};
   } catch (const std::exception& error) {
     failure.bytes = share(headline(error));
@@ -46,8 +49,8 @@ call_outcome call_runner::run(const frame& work, const std::shared_ptr<joined_wo
   halt_if_gpu_spoilt();
   if (!began_)
     failure.kind = signal_kind::refused;
-  else if (world_)
-    world_->give_up(c10::str("rank ", world_->rank(), " threw: ", *failure.bytes));
+  else if (joined)
+    joined->give_up(c10::str("rank ", joined->rank(), " threw: ", *failure.bytes));
   return failure;
 }
 
@@ -70,7 +73,7 @@ call_outcome call_runner::run(const frame& work, graph_part& part, const std::st
       return {};
     }
     graph_ = &part;
-    const auto afterwards = c10::make_scope_exit([this] { graph_ = nullptr; });
+    const scope_exit afterwards([this] { graph_ = nullptr; });
     outcome = part.execute(read_execution(work.bytes).second, call, stop);
   } catch (const world_error& error) {
     outcome = {signal_kind::interrupted, share(error.what())};
@@ -96,7 +99,8 @@ collectives& call_runner::process_group() const {
   return *world_;
 }
 
-shared_bytes call_runner::perform(const frame& work, const std::shared_ptr<joined_world>& joining) {
+shared_bytes call_runner::perform(const frame& work,
+                                  const std::shared_ptr<process_group_member>& joining) {
   switch (static_cast<signal_kind>(work.kind)) {
   case signal_kind::assign:
     if (assigned_.ranks.rank < 0)
@@ -104,17 +108,14 @@ shared_bytes call_runner::perform(const frame& work, const std::shared_ptr<joine
     assigned_ = unpacked<assignment>(work.bytes);
     return work.id == 0 ? nullptr : packed(program_id());
   case signal_kind::form:
-    if (!joining)
-      require_cuda();
-    began_ = true;
+    if (world_)
+      std::exchange(world_, nullptr)->leave();
+    joining->connect();
     world_ = joining;
-    world_->connect();
     return {};
   case signal_kind::leave:
-    if (world_ && world_->number() == unpacked<uint64_t>(work.bytes)) {
-      world_.reset();
-      joined_world::clear_variables();
-    }
+    if (world_ && world_->number() == unpacked<uint64_t>(work.bytes))
+      std::exchange(world_, nullptr)->leave();
     return {};
   case signal_kind::stop:
     object_.reset();

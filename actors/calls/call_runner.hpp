@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/calls/graph_part.hpp"
-#include "actors/calls/joined_world.hpp"
+#include "actors/calls/process_group_member.hpp"
 #include "actors/worker/compute_thread.hpp"
 
 namespace troupe {
@@ -13,7 +13,7 @@ public:
   explicit call_runner(const compute_thread& compute);
 
   /// Does what a driver has queued. A `form` is for `joining`.
-  call_outcome run(const frame& work, const std::shared_ptr<joined_world>& joining,
+  call_outcome run(const frame& work, const std::shared_ptr<process_group_member>& joining,
                    const std::stop_token& stop);
 
   /// The same for a `compile` or an `execute` of `part`.
@@ -26,14 +26,14 @@ public:
 
 private:
   void halt_if_gpu_spoilt() const;
-  shared_bytes perform(const frame& work, const std::shared_ptr<joined_world>& joining);
+  shared_bytes perform(const frame& work, const std::shared_ptr<process_group_member>& joining);
   shared_bytes invoke(const frame& work);
 
   const compute_thread& compute_;
   assignment assigned_;
   std::string class_name_;
   std::shared_ptr<void> object_;
-  std::shared_ptr<joined_world> world_;
+  std::shared_ptr<process_group_member> world_;
   const graph_part* graph_ = nullptr; ///< While it executes.
   std::stop_token stop_;
   bool began_ = false; ///< Whether the current call has reached the user's code.

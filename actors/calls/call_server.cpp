@@ -11,7 +11,7 @@
 namespace troupe {
 namespace {
 
-/// Takes the driver's frames on a thread that never blocks, so that it hears a cancel or a fence
+/// Takes the driver's frames on a thread that never blocks, so that it hears a cancel
 /// whatever the compute thread is doing.
 class call_server {
 public:
@@ -34,8 +34,10 @@ public:
 private:
   void on(frame given) {
     const auto kind = static_cast<signal_kind>(given.kind);
-    if (kind == signal_kind::form)
-      join(unpacked<world_order>(given.bytes));
+    if (kind == signal_kind::form) {
+      world_ = std::make_shared<process_group_member>(unpacked<world_order>(given.bytes), driver_);
+      watch(world_);
+    }
     if (kind < signal_kind::cancel)
       return queue(std::move(given));
     if (kind == signal_kind::cancel)
@@ -45,31 +47,11 @@ private:
         found.mapped()->end(given.bytes);
       return;
     }
-    const bool current = world_ && world_->number() == given.id;
-    if (kind == signal_kind::fence) {
-      if (current)
-        world_->fence(given.bytes);
-      send_signal(*driver_, signal_kind::fenced, given.id);
-    } else if (current && kind == signal_kind::key_put) {
-      world_->deliver(unpacked<key_and_value>(given.bytes));
-    } else if (current && kind == signal_kind::abort) {
-      world_->abort();
-      compute_.enqueue([world = std::exchange(world_, nullptr)] { world->close(); });
-    }
+    if (world_ && world_->number() == given.id)
+      std::exchange(world_, nullptr)->give_up(given.bytes);
   }
 
-  void join(const world_order& order) {
-    try {
-      if (order.kind == backend::nccl)
-        compute_.require_cuda();
-    } catch (const input_error&) {
-      return; // The compute thread answers with this.
-    }
-    world_ = std::make_shared<joined_world>(order, address_, driver_);
-    watch(world_);
-  }
-
-  void watch(const std::weak_ptr<joined_world>& weak) {
+  void watch(const std::weak_ptr<process_group_member>& weak) {
     const auto world = weak.lock();
     if (const auto delay = world ? world->watch() : std::nullopt)
       loop_.after(*delay, [this, weak] { watch(weak); });
@@ -96,7 +78,8 @@ private:
   }
 
   /// On the compute thread.
-  void run(const frame& work, const std::shared_ptr<joined_world>& joining, graph_part* part) {
+  void run(const frame& work, const std::shared_ptr<process_group_member>& joining,
+           graph_part* part) {
     if (work.id == 0) {
       runner_.run(work, joining, {});
       return;
@@ -146,13 +129,13 @@ private:
   frame_loop loop_;
   gate gate_;
   std::shared_ptr<frame_link> driver_;
-  std::shared_ptr<joined_world> world_; ///< The latest, until it is aborted.
+  std::shared_ptr<process_group_member> world_; ///< The latest, until the driver ends it.
   std::map<uint64_t, std::shared_ptr<graph_part>> graphs_;
 
   std::mutex mutex_;
   std::map<uint64_t, std::stop_source> unanswered_;
   uint64_t running_ = 0;
-  std::shared_ptr<joined_world> running_in_;
+  std::shared_ptr<process_group_member> running_in_;
   bool cancelled_ = false;
 };
 

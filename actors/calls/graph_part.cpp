@@ -2,8 +2,8 @@
 
 #include "actors/calls/named_worlds.hpp"
 #include "actors/worker/compute_thread.hpp"
-#include "config/text.hpp"
-#include "net/host_probe.hpp"
+#include "base/host_probe.hpp"
+#include "base/text.hpp"
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
@@ -11,7 +11,7 @@
 namespace troupe {
 namespace {
 
-using detail::collective_kind;
+using detail::call_kind;
 
 // The tag of a value's first message. Any other is the number of tensors that follow its bytes.
 constexpr int64_t missing_value = -1;
@@ -31,35 +31,19 @@ const std::string& lone_tensor_bytes() {
 
 /// The collectives of one call. It ends with a round of its own, which a partner that is still in
 /// a collective meets in its place. So none of them waits for one that has returned or thrown.
-class graph_part::call_partners final : public collectives {
+class graph_part::call_partners final : public detail::collectives_by_call<> {
 public:
   explicit call_partners(detail::world_member& member) : member_(member) {}
 
   int rank() const override { return member_.options().rank; }
   int size() const override { return member_.options().size; }
 
-  void all_reduce(const at::Tensor& tensor, reduce_op how) override {
-    run({collective_kind::all_reduce, {tensor}, 0, how});
-  }
-  void broadcast(const at::Tensor& tensor, int root) override {
-    run({collective_kind::broadcast, {tensor}, root});
-  }
-  std::vector<at::Tensor> all_gather(const at::Tensor& tensor) override {
-    auto parts = run({collective_kind::all_gather, {tensor}});
-    for (auto& part : parts)
-      part = part.to(tensor.device());
-    return parts;
-  }
-  void barrier() override { run({collective_kind::barrier}); }
-
   /// Throws `collective_mismatch` unless the call has gone well everywhere.
-  void close(bool failed) {
-    run({failed ? collective_kind::call_failed : collective_kind::call_ended});
-  }
+  void close(bool failed) { run({failed ? call_kind::call_failed : call_kind::call_ended}); }
 
 private:
   // All partners meet a mismatch in the same round, which is then their last.
-  detail::tensor_list run(const detail::collective_call& call) {
+  detail::tensor_list run(const detail::collective_call& call) override {
     if (mismatch_)
       std::rethrow_exception(mismatch_);
     try {

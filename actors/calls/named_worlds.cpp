@@ -1,11 +1,12 @@
 // The worlds that this process is in, by their names.
 #include "actors/calls/named_worlds.hpp"
 
-#include "actors/wire/worker_identity.hpp"
-#include "config/text.hpp"
+#include "actors/protocol/coordinator_client.hpp"
+#include "actors/protocol/worker_identity.hpp"
+#include "base/host_probe.hpp"
+#include "base/installation.hpp"
+#include "base/text.hpp"
 #include "net/comm/cuda_loader.hpp"
-#include "net/host_probe.hpp"
-#include "net/installation.hpp"
 #include "net/supervisor_record.hpp"
 #include "troupe/functions.hpp"
 
@@ -58,11 +59,12 @@ endpoint supervisor_for_worlds() {
 detail::member_options own_member_options(const world_options& given) {
   const auto worker = std::getenv(worker_variable) != nullptr ? own_identity() : worker_identity();
   const auto& named = given.supervisor.empty() ? worker.supervisor : given.supervisor;
-  detail::member_options options{.backend = given.backend,
-                                 .supervisor = named.empty() ? supervisor_for_worlds()
-                                                             : parse_endpoint(named),
-                                 .address = worker.address,
-                                 .timeout = given.timeout};
+  detail::member_options options{
+      .backend = given.backend,
+      .coordinator =
+          &coordinator_at(named.empty() ? supervisor_for_worlds() : parse_endpoint(named)),
+      .address = worker.address,
+      .timeout = given.timeout};
   if (given.device)
     options.device = *given.device;
   else if (worker.group != 0)

@@ -1,6 +1,6 @@
 #include "actors/calls/procedures.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <c10/util/StringUtil.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/backend.hpp"
+#include "net/comm/backend.hpp"
 #include "net/frame_link.hpp"
 #include "troupe/remote_call.hpp"
 
@@ -29,13 +29,9 @@ enum class signal_kind : uint32_t {
   interrupted, ///< Its process group ended under it, for a cause that lies elsewhere.
   cancelled,
   running,
-  // About a process group, whose number is the frame's id.
-  key_put,    ///< A key and its value, in either direction.
-  key_wanted, ///< A key.
-  broken,     ///< Why a worker asks for the fence.
-  fence,      ///< Why it ends.
-  fenced,
-  abort,
+  /// In both directions, and neither queued nor answered. The id is a process group's number; the
+  /// bytes say why it ends.
+  end_world,
 };
 
 /// A worker's answer to a piece of work.
@@ -54,20 +50,18 @@ struct assignment {
 
 struct world_order {
   uint64_t world = 0;
+  std::string name; ///< Under which its members meet at the coordinator.
   worker_ranks ranks;
   backend kind = backend::shared_memory;
-  int device = -1;
   int host_threads = 1; ///< Of all members at this worker's address.
   std::string master_address;
   int64_t timeout_ms = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.world, self.ranks, self.kind, self.device, self.host_threads,
+    return std::tie(self.world, self.name, self.ranks, self.kind, self.host_threads,
                     self.master_address, self.timeout_ms);
   }
 };
-
-using key_and_value = std::pair<std::string, std::string>;
 
 template <class Value>
 shared_bytes packed(const Value& value) {

@@ -1,8 +1,8 @@
 #include "actors/disk/run_folder.hpp"
 
-#include "actors/disk/checkpoint_shelf.hpp"
-#include "actors/disk/staged_file.hpp"
-#include "config/errors.hpp"
+#include "actors/disk/checkpoint_store.hpp"
+#include "base/errors.hpp"
+#include "base/staged_file.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -49,7 +49,7 @@ run_folder::run_folder(const fs::path& out, mode how) : path_(out) {
 void run_folder::open_events(mode how) {
   const bool fresh = how == mode::fresh || how == mode::new_folder;
   const bool has_model = fs::exists(path_ / "model.safetensors");
-  const bool has_checkpoint = checkpoint_shelf::has_any(path_);
+  const bool has_checkpoint = checkpoint_store::has_any(path_);
   const auto taken = [&] {
     return input_error(fmt::format("{} already holds a run; choose another --out{}", path_.string(),
                                    has_checkpoint ? ", or go on with it by --resume" : ""));
@@ -122,6 +122,9 @@ void run_folder::read_past() {
       continue;
     past_.generation = std::max(past_.generation, event["generation"].get<int64_t>());
     past_.step = event["step"].get<int64_t>();
+    if (event.value("event", nlohmann::json()) == "step" &&
+        event.value("time", nlohmann::json()).is_number())
+      past_.step_time = event["time"].get<double>();
   }
 }
 
@@ -149,7 +152,7 @@ void run_folder::discard() {
   if (!ownership_.holds())
     return;
   std::error_code ignored;
-  if (past_.bytes > 0 || checkpoint_shelf::has_any(path_))
+  if (past_.bytes > 0 || checkpoint_store::has_any(path_))
     fs::resize_file(path_ / "events.jsonl", static_cast<uintmax_t>(past_.bytes), ignored);
   else if (made_folder_)
     fs::remove_all(path_, ignored);

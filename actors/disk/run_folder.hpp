@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/state/status.hpp"
-#include "net/unique_fd.hpp"
+#include "base/unique_fd.hpp"
 
 #include <filesystem>
 #include <string_view>
@@ -33,6 +33,7 @@ public:
     int64_t generation = 0;
     int64_t step = 0;
     int64_t bytes = 0;
+    double step_time = 0; ///< Of the last `step` event, in Unix seconds.
   };
 
   /// Throws `input_error`.

@@ -1,7 +1,8 @@
 #include "actors/disk/state_folder.hpp"
 
-#include "actors/disk/staged_file.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "base/small_files.hpp"
+#include "base/staged_file.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -27,6 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record, generation, wanted, intact
                                    members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(job_record, id, settings, out, full_size, membership, ended,
                                    last_step, total_steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(python_program, interpreter, folder, arguments, environment,
+                                   sources, script)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(cluster_record, cluster, port, next_job, next_worker)
 
 namespace fs = std::filesystem;
@@ -50,13 +53,21 @@ void read_optional(const nlohmann::json& stored, job_record& record) {
 template <class Record>
 Record read_record(const fs::path& file) {
   try {
-    const auto stored = nlohmann::json::parse(std::ifstream(file));
+    // Arguments, variables and sources need not be UTF-8, which JSON would demand.
+    const nlohmann::json stored =
+        std::is_same_v<Record, python_program>
+            ? nlohmann::json::from_cbor(std::ifstream(file, std::ios::binary))
+            : nlohmann::json::parse(std::ifstream(file));
     if (const int version = stored.at("version"); version != state_version)
       throw input_error(
           fmt::format("{} has format version {}; it needs a later troupe", file.string(), version));
     auto record = stored.get<Record>();
-    if constexpr (std::is_same_v<Record, job_record>)
+    if constexpr (std::is_same_v<Record, job_record>) {
       read_optional(stored, record);
+      if (stored.value("python", false) && !record.ended)
+        record.python = std::make_shared<python_program>(
+            read_record<python_program>(fs::path(file).replace_extension("python")));
+    }
     return record;
   } catch (const nlohmann::json::exception& error) {
     throw damaged_record(fmt::format("{} is damaged ({})", file.string(), error.what()));
@@ -110,6 +121,15 @@ std::vector<job_record> state_folder::read_jobs(const complaint_sink& complain) 
                "on from its checkpoint");
     }
   }
+  for (auto& job : jobs) {
+    auto& known = job.membership;
+    for (const auto worker : notes(job.id, "gone"))
+      std::erase_if(known.members, [&](const auto& each) { return each.terms.worker == worker; });
+    for (const auto generation : notes(job.id, "generation")) {
+      known.generation = std::max(known.generation, generation);
+      known.intact = false;
+    }
+  }
   std::ranges::sort(jobs, {}, &job_record::id);
   return jobs;
 }
@@ -124,16 +144,62 @@ void state_folder::store(const job_record& record) const {
   nlohmann::json stored = record;
   stored["last_loss"] = record.last_loss;
   stored["checkpoint_step"] = record.checkpoint_step;
+  stored["python"] = record.python != nullptr;
+  const auto program_file = job_file(record.id, "python");
+  if (record.python && !record.ended && !fs::exists(program_file)) {
+    nlohmann::json program = *record.python;
+    program["version"] = state_version;
+    std::string bytes;
+    nlohmann::json::to_cbor(program, bytes);
+    publish_file(program_file, bytes, true);
+  }
   write_record(job_file(record.id), std::move(stored));
+  if (record.ended)
+    fs::remove(program_file);
+  remove_notes(record.id);
+}
+
+void state_folder::amend(const job_record& record) const {
+  const auto note = [&](const char* kind, int64_t number) {
+    if (!std::ofstream(path_ / "jobs" / fmt::format("{}.{}.{}", record.id, kind, number)))
+      throw std::runtime_error("no room for a note");
+  };
+  const auto id_of = [](const membership_record::entry& each) { return each.terms.worker; };
+  try {
+    for (const auto& old : read_record<job_record>(job_file(record.id)).membership.members)
+      if (std::ranges::count(record.membership.members, id_of(old), id_of) == 0)
+        note("gone", id_of(old));
+    note("generation", record.membership.generation);
+  } catch (const std::exception&) {
+    remove(record.id); // As it is, it could revive an evicted worker.
+  }
+}
+
+std::vector<int64_t> state_folder::notes(job_id job, const char* kind) const {
+  std::vector<int64_t> numbers;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(path_ / "jobs", ignored))
+    if (entry.path().stem() == fmt::format("{}.{}", job, kind))
+      numbers.push_back(std::strtoll(entry.path().extension().c_str() + 1, nullptr, 10));
+  return numbers;
+}
+
+void state_folder::remove_notes(job_id job) const {
+  std::error_code ignored;
+  for (const char* kind : {"gone", "generation"})
+    for (const auto number : notes(job, kind))
+      fs::remove(path_ / "jobs" / fmt::format("{}.{}.{}", job, kind, number), ignored);
 }
 
 void state_folder::remove(job_id job) const {
   std::error_code ignored;
-  fs::remove(job_file(job), ignored);
+  for (const char* extension : {"json", "python"})
+    fs::remove(job_file(job, extension), ignored);
+  remove_notes(job);
 }
 
-fs::path state_folder::job_file(job_id job) const {
-  return path_ / "jobs" / fmt::format("{}.json", job);
+fs::path state_folder::job_file(job_id job, const char* extension) const {
+  return path_ / "jobs" / fmt::format("{}.{}", job, extension);
 }
 
 } // namespace troupe

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "actors/state/membership_record.hpp"
+#include "base/unique_fd.hpp"
+#include "config/python_program.hpp"
 #include "config/setting.hpp"
-#include "net/unique_fd.hpp"
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +32,8 @@ struct job_record {
   int64_t total_steps = 0;
   double last_loss = 0;
   int64_t checkpoint_step = -1;
+  /// Null unless it is a Python job. It has a private file of its own, until the job has ended.
+  std::shared_ptr<const python_program> python;
 };
 
 /// A supervisor's `--state`, locked against a second one. Several threads may store at once, each
@@ -48,10 +52,16 @@ public:
 
   void store(const cluster_record& record) const;
   void store(const job_record& record) const;
+  /// For when that fails, as on a full disk: the old record stays, and empty files say which of its
+  /// workers are gone and how far the generations have come. Failing that too, it is removed.
+  void amend(const job_record& record) const;
   void remove(job_id job) const;
 
 private:
-  std::filesystem::path job_file(job_id job) const;
+  std::filesystem::path job_file(job_id job, const char* extension = "json") const;
+  /// Returns the numbers of a job's notes of one `kind`, which `amend` has made.
+  std::vector<int64_t> notes(job_id job, const char* kind) const;
+  void remove_notes(job_id job) const;
 
   std::filesystem::path path_;
   unique_fd lock_;

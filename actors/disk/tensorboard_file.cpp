@@ -1,6 +1,6 @@
 #include "actors/disk/tensorboard_file.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <boost/crc.hpp>
 #include <boost/endian/conversion.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/trace_span.hpp"
+#include "base/trace_span.hpp"
 
 #include <filesystem>
 #include <fstream>

@@ -1,9 +1,9 @@
 #include "actors/driver/cluster_link.hpp"
 
-#include "actors/wire/worker_identity.hpp"
+#include "actors/protocol/worker_identity.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "config/cluster_plan.hpp"
-#include "config/errors.hpp"
-#include "config/text.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/client.hpp"
-#include "actors/hosting.hpp"
+#include "actors/client/client.hpp"
+#include "actors/client/hosting.hpp"
 #include "troupe/cluster.hpp"
 
 namespace troupe::detail {
@@ -21,7 +21,7 @@ public:
 private:
   std::optional<hosted_supervisor> supervisor_;
   endpoint address_;
-  std::optional<hosted_agent> agent_;
+  std::optional<agent_service> agent_;
   std::optional<client> client_;
 };
 

@@ -1,6 +1,7 @@
 #include "actors/driver/cluster_link.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "base/sleep.hpp"
 
 #include <fmt/format.h>
 
@@ -50,11 +51,8 @@ job_info job_handle::wait(const event_sink& on_event) const {
 std::optional<job_info> job_handle::wait_for(std::chrono::milliseconds timeout) const {
   std::stop_source expired;
   const std::jthread timer([&](const std::stop_token& done) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    constexpr std::chrono::milliseconds for_ever = std::chrono::years(100);
-    std::condition_variable_any().wait_for(lock, done, std::min(timeout, for_ever),
-                                           [] { return false; });
+    sleep_unless_stopped(done,
+                         std::min<std::chrono::milliseconds>(timeout, std::chrono::years(100)));
     expired.request_stop();
   });
   auto end = link_->calls().follow(id_, false, {}, expired.get_token());

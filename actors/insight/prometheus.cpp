@@ -1,6 +1,6 @@
 #include "actors/insight/prometheus.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -115,7 +115,7 @@ void add_training(exposition& page, const std::string& its, const job_status& jo
     page.add("job_scalar", "The latest value that user code has reported.",
              its + "," + label("name", each.name), each.value.value());
   for (const auto& member : job.members)
-    if (member.rank >= 0 && !member.vitals.activity.empty())
+    if (member.rank >= 0 && member.vitals.doing != activity::unknown)
       add_rank(page, its, member);
 }
 
@@ -151,7 +151,7 @@ std::string prometheus_text(const cluster_status& cluster, int64_t supervisor_by
   for (const auto& group : cluster.groups)
     page.add("group_workers", "Running workers of a worker group.",
              fmt::format("group_id=\"{}\"", group.id),
-             std::ranges::count(group.members, "running", &member_status::state));
+             std::ranges::count(group.members, member_state::running, &member_status::state));
   return page.text();
 }
 

@@ -9,42 +9,21 @@ namespace {
 
 using json = nlohmann::ordered_json;
 
-constexpr size_t most_recent_events = 256;
-
 } // namespace
 
 double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-struct event_log::event {
-  const char* name;
-  json fields;
-  double time = unix_seconds();
-
-  std::string line(job_id job) const {
-    json whole = {{"time", time}, {"event", name}, {"job", job}};
-    whole.update(fields);
-    return whole.dump(-1, ' ', false, json::error_handler_t::replace);
-  }
-};
-
-event_log::event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish)
-    : job_(job), folder_(folder), publish_(std::move(publish)),
-      plots_(folder.path() / "tensorboard"), trace_(folder.path() / "trace.json"),
-      logged_step_(folder.past().step) {}
-
-void event_log::started(const std::string& supervisor) {
-  emit({"started", {{"supervisor", supervisor}}});
+std::string event_line(job_id job, const char* name, const json& fields, double time) {
+  json whole = {{"time", time}, {"event", name}, {"job", job}};
+  whole.update(fields);
+  return whole.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-void event_log::adopted(const std::string& supervisor) {
-  emit({"adopted", {{"supervisor", supervisor}}});
-}
-
-void event_log::ranked(const job_status& now, const std::string& reason, int64_t step) {
+json ranked_workers(const job_status& job) {
   auto workers = json::array();
-  for (const auto& each : now.members) {
+  for (const auto& each : job.members) {
     if (each.rank < 0)
       continue;
     workers.push_back({{"worker", each.worker},
@@ -58,12 +37,36 @@ void event_log::ranked(const job_status& now, const std::string& reason, int64_t
     if (each.part >= 0)
       workers.back()["part"] = each.part;
   }
+  return workers;
+}
+
+struct event_log::event {
+  const char* name;
+  json fields;
+  double time = unix_seconds();
+
+  std::string line(job_id job) const { return event_line(job, name, fields, time); }
+};
+
+event_log::event_log(job_id job, run_folder& folder, event_feed& feed)
+    : job_(job), folder_(folder), feed_(feed), plots_(folder.path() / "tensorboard"),
+      trace_(folder.path() / "trace.json"), logged_step_(folder.past().step) {}
+
+void event_log::started(const std::string& supervisor) {
+  emit({"started", {{"supervisor", supervisor}}});
+}
+
+void event_log::adopted(const std::string& supervisor) {
+  emit({"adopted", {{"supervisor", supervisor}}});
+}
+
+void event_log::ranked(const job_status& now, const std::string& reason, int64_t step) {
   emit({"ranked",
         {{"generation", now.generation},
          {"reason", reason},
          {"step", step},
          {"backend", now.backend},
-         {"workers", workers}}});
+         {"workers", ranked_workers(now)}}});
 }
 
 void event_log::resumed(const job_status& now, int64_t step, std::optional<double> pause_ms) {
@@ -170,9 +173,12 @@ void event_log::evaluated(int64_t step, const score& result) {
 
 void event_log::last_scalars(const step_batch& last) {
   const auto step = last.progress.step;
-  if (last.last_scalars.empty() || std::exchange(last_scalars_step_, step) == step)
-    return;
-  append(scalars(unix_seconds(), step, last.last_scalars));
+  if (!last.last_scalars.empty() && std::exchange(last_scalars_step_, step) != step)
+    logged(step, last.last_scalars);
+}
+
+void event_log::logged(int64_t step, const std::vector<scalar>& values) {
+  append(scalars(unix_seconds(), step, values));
   flush_plots();
 }
 
@@ -224,11 +230,7 @@ void event_log::append(const std::string& lines) {
 
 void event_log::announce(const std::string& line) {
   // Numbered by their place in the file, so that the numbers still grow after a restart.
-  last_number_ = std::max(last_number_ + 1, folder_.event_bytes());
-  recent_.push_back({last_number_, line});
-  if (recent_.size() > most_recent_events)
-    recent_.pop_front();
-  publish_(recent_.back());
+  feed_.publish(line, folder_.event_bytes());
 }
 
 } // namespace troupe

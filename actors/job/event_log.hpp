@@ -3,22 +3,17 @@
 #include "actors/disk/run_folder.hpp"
 #include "actors/disk/tensorboard_file.hpp"
 #include "actors/disk/trace_file.hpp"
-#include "actors/wire/messages.hpp"
+#include "actors/job/event_feed.hpp"
 
-#include <deque>
-#include <functional>
 #include <optional>
 
 namespace troupe {
-
-/// The time, as events give it.
-double unix_seconds();
 
 /// Writes a job's `events.jsonl`, its plots and its trace, and passes all but the steps and scalars
 /// on to those who follow the job.
 class event_log {
 public:
-  event_log(job_id job, run_folder& folder, std::function<void(const job_event&)> publish);
+  event_log(job_id job, run_folder& folder, event_feed& feed);
 
   void started(const std::string& supervisor);
   void adopted(const std::string& supervisor);
@@ -36,6 +31,7 @@ public:
   void steps(const step_batch& batch);
   void evaluated(int64_t step, const score& result);
   void last_scalars(const step_batch& last);
+  void logged(int64_t step, const std::vector<scalar>& values);
 
   /// The folder has been made anew.
   void reopen();
@@ -43,9 +39,6 @@ public:
   /// The steps after `step` will be run again.
   void rewind(int64_t step);
   int64_t logged_step() const { return logged_step_; }
-
-  /// The latest events but for the steps.
-  const std::deque<job_event>& recent() const { return recent_; }
 
 private:
   struct event;
@@ -59,12 +52,10 @@ private:
 
   job_id job_;
   run_folder& folder_;
-  std::function<void(const job_event&)> publish_;
+  event_feed& feed_;
   tensorboard_file plots_;
   trace_file trace_;
   bool plots_failing_ = false;
-  std::deque<job_event> recent_;
-  int64_t last_number_ = 0;
   int64_t logged_step_;
   int64_t evaluated_step_ = no_step;
   int64_t last_scalars_step_ = no_step;

@@ -1,6 +1,6 @@
 #include "actors/job/job.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -22,13 +22,14 @@ membership start_membership(const job_setup& setup, bool has_checkpoint) {
            .prepare_timeout = settings.prepare_timeout,
            .holder_timeout = settings.holder_timeout,
            .cancel_grace = settings.cancel_grace,
+           .exit_timeout = setup.record.python ? settings.step_timeout : settings.cancel_grace,
            .parts = part_weights(settings),
            .replica_size = settings.tensor_parallel},
           setup.record.membership,
           has_checkpoint};
 }
 
-class task_runner final : public basic_actor<takes<>> {
+class task_runner final : public basic_actor<takes<local_task>> {
 public:
   using basic_actor::basic_actor;
 
@@ -43,16 +44,17 @@ job::job(caf::actor_config& config, const job_setup& setup)
     : basic_actor(config), setup_(setup), members_(start_membership(setup, false)),
       logs_([this](const reader_actor& to, logs_found found) { send(to, std::move(found)); }) {
   set_down_handler([this](const caf::down_msg& down) {
-    followers_.erase(down.source);
+    feed_.forget(down.source);
     logs_.forget(down.source);
   });
 }
 
 job::behavior_type job::make_behavior() {
   start();
-  return {
-      [](local_task& task) { task.run(); },
-      [this](const worker_granted& message) { on(message); },
+  return handlers<worker_granted, worker_online, worker_news, worker_output, worker_report,
+                  step_batch, rank_report, key_value, key_wanted, file_chunk, chunk_wanted,
+                  export_failed, follow_job, briefing, scalars_logged, python_traceback>(
+      [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const workers_lacking& message) {
         members_.lacking(message.reason);
         if (message.for_good)
@@ -72,17 +74,11 @@ job::behavior_type job::make_behavior() {
         if (events_)
           events_->data(message.summary);
       },
-      [this](const worker_online& message) { on(message); },
-      [this](const worker_news& message) { on(message); },
-      [this](const worker_output& message) { on(message); },
       [this](const read_logs& message) {
         monitor(sender_as<reader_actor>());
         logs_.admit(sender_as<reader_actor>(), message);
       },
       [this](const logs_taken&) { logs_.taken(sender_as<caf::actor_addr>()); },
-      [this](const worker_report& message) { on(message); },
-      [this](const step_batch& message) { on(message); },
-      [this](const rank_report& message) { on(message); },
       [this](const move_workers& message) {
         members_.move_workers(message.count);
         settle_soon();
@@ -91,18 +87,11 @@ job::behavior_type job::make_behavior() {
         if (events_)
           events_->traced(message);
       },
-      [this](const key_value& message) { on(message); },
-      [this](const key_wanted& message) { on(message); },
-      [this](file_chunk& message) { on(std::move(message)); },
-      [this](const chunk_wanted& message) { on(message); },
-      [this](const export_failed& message) { on(message); },
-      [this](const follow_job& message) { on(message); },
       [this](const job_command& message) {
         auto reply = make_response_promise<job_answer>();
         on(message, reply);
         return reply;
-      },
-  };
+      });
 }
 
 void job::on_exit() {
@@ -110,7 +99,7 @@ void job::on_exit() {
   disk_thread_ = nullptr;
   setup_.supervisor = nullptr;
   workers_.clear();
-  followers_.clear();
+  feed_.forget_all();
   awaiting_end_.clear();
   awaiting_checkpoint_.clear();
 }
@@ -120,29 +109,36 @@ void job::start() {
     progress_ = {.step = setup_.record.last_step,
                  .total_steps = setup_.record.total_steps,
                  .loss = real::of(setup_.record.last_loss)};
-    diary_.saved(setup_.record.checkpoint_step);
+    history_.saved(setup_.record.checkpoint_step);
     members_.settle();
     logs_.close();
     return;
   }
   if (setup_.adopted)
     adopt_folder();
-  const auto newest = checkpoint_shelf::newest_step(setup_.record.out);
+  const auto newest = checkpoint_store::newest_step(setup_.record.out);
   members_ = start_membership(setup_, newest.has_value());
-  diary_.saved(newest.value_or(no_step));
-  events_.emplace(setup_.record.id, *setup_.folder, [this](const job_event& event) {
-    for (const auto& [address, follower] : followers_)
-      send(follower, event);
-  });
-  open_desk();
+  history_.saved(newest.value_or(no_step));
+  events_.emplace(setup_.record.id, *setup_.folder, feed_);
+  open_files();
   disk_thread_ = system().spawn<task_runner, caf::detached>();
   if (setup_.adopted) {
     ranked_ = has_trained_ = members_.generation() > 0;
     progress_.step = events_->logged_step();
-    for (const auto& entry : setup_.record.membership.members)
+    for (const auto& entry : setup_.record.membership.members) {
       workers_[entry.terms.worker] = {.terms = entry.terms, .has_trained = entry.may_hold};
+      staging_.add(entry.terms.worker, entry.terms.address);
+      if (entry.may_hold)
+        staging_.seated(entry.terms.worker);
+    }
     if (has_trained_)
-      diary_.adopted();
+      history_.adopted();
+    // With no generation left, it has stood still for all of the supervisor's absence.
+    if (const double last = setup_.folder->past().step_time;
+        has_trained_ && last > 0 && !setup_.record.membership.intact)
+      stopped_training_ =
+          clock::now() - std::chrono::round<clock::duration>(
+                             std::chrono::duration<double>(std::max(unix_seconds() - last, 0.0)));
     events_->adopted(setup_.supervisor_address);
   } else {
     events_->started(setup_.supervisor_address);
@@ -159,7 +155,7 @@ void job::tick() {
   const auto awake = std::min<std::chrono::milliseconds>(elapsed, 2 * tick_interval);
   members_.advance(awake);
   using seconds = std::chrono::duration<double>;
-  diary_.advance(seconds(now - last_tick_).count(), seconds(awake).count());
+  history_.advance(seconds(now - last_tick_).count(), seconds(awake).count());
   ranks_.advance(awake, setup_.heartbeat_interval);
   last_tick_ = now;
   if (now - last_comparison_ >= 1s) {
@@ -176,8 +172,7 @@ void job::tick() {
     last_checkpoint_ = now;
   if (!awaiting_checkpoint_.empty() && !members_.can_save() && !members_.stopping())
     answer_all(awaiting_checkpoint_, {.refused = {"no worker that holds the state answers"}});
-  for (const auto& [address, follower] : followers_)
-    send(follower, progress_);
+  feed_.tell_all(progress_);
   settle();
   later(tick_interval, [this] { tick(); });
 }
@@ -190,9 +185,11 @@ void job::settle_soon() {
 
 void job::settle() {
   settle_pending_ = false;
+  if (setup_.record.python)
+    tend_newcomers();
   const auto to_do = members_.settle();
   if (ranked_ && !stopped_training_ && members_.state() != job_state::training) {
-    stopped_training_ = clock::now() - std::chrono::round<clock::duration>(diary_.stall());
+    stopped_training_ = clock::now() - std::chrono::round<clock::duration>(history_.stall());
   }
   store_record();
   for (const auto& each : to_do)
@@ -211,11 +208,10 @@ void job::store_record() {
     setup_.state->store(setup_.record);
     state_failing_ = false;
   } catch (const std::system_error& error) {
-    // A stale record could revive an evicted worker, so having none is better.
-    setup_.state->remove(setup_.record.id);
+    setup_.state->amend(setup_.record);
     if (!std::exchange(state_failing_, true) && events_)
-      events_->notice(
-          fmt::format("{}; a restarted supervisor would not know this job", error.what()));
+      events_->notice(fmt::format(
+          "{}; a restarted supervisor would not know workers that join meanwhile", error.what()));
   }
 }
 
@@ -225,7 +221,8 @@ void job::carry_out(const effect::send& what) {
     given.logged_step = events_->logged_step();
     return tell(what.to, given);
   }
-  if (!workers_.contains(what.to))
+  const auto& python = setup_.record.python;
+  if (!workers_.contains(what.to) || (python && !staging_.may_start(what.to)))
     return;
   const auto& link = workers_.at(what.to);
   tell(what.to, prepare_order{.job = setup_.record.id,
@@ -234,22 +231,28 @@ void job::carry_out(const effect::send& what) {
                               .full_size = setup_.record.full_size,
                               .device = link.terms.device,
                               .cpus = link.terms.cpus,
-                              .node_cpus = link.terms.node_cpus});
+                              .node_cpus = link.terms.node_cpus,
+                              .python = python ? *python : python_program()});
+  newcomers_told_.reset();
 }
 
 void job::carry_out(const effect::form& what) {
   const auto step = what.orders.front().step;
   if (!std::exchange(ranked_, true)) {
     events_->rewind(step);
-    diary_.saved(step > 0 ? step : no_step);
+    history_.saved(step > 0 ? step : no_step);
   } else if (step + 1 < progress_.step) { // Survivors are one step behind at most.
     carry_out(effect::fell_back{step});
   }
   progress_.step = step;
   keys_ = {};
-  diary_.formed(what.reason, step);
+  newcomers_told_.reset();
+  history_.formed(what.reason, step);
   for (auto given : what.orders) {
     given.logged_step = events_->logged_step();
+    given.links = setup_.links;
+    given.thrower = thrower_;
+    staging_.seated(given.place.worker);
     if (const auto link = workers_.find(given.place.worker); link != workers_.end())
       link->second.rank = given.place.rank;
     ranks_.expect(given.place.worker);
@@ -277,7 +280,7 @@ void job::carry_out(const effect::kill& what) {
 
 void job::carry_out(const effect::lost& what) {
   unlink(what.who.worker);
-  diary_.lost_worker();
+  history_.lost_worker();
   events_->lost(what.who, what.cause);
 }
 
@@ -294,7 +297,7 @@ void job::carry_out(const effect::resumed& what) {
   if (pause_ms)
     change = {real::of(unix_seconds()), now.generation, what.step, now.world_size, "",
               real::of(*pause_ms)};
-  diary_.resumed(change);
+  history_.resumed(change);
   events_->resumed(now, what.step, pause_ms);
 }
 
@@ -308,14 +311,14 @@ void job::carry_out(const effect::fell_back& what) {
         "no worker holds step {} any more; going back to {}", progress_.step,
         what.step > 0 ? fmt::format("the checkpoint of step {}", what.step) : "the start"));
   events_->rewind(what.step);
-  diary_.fell_back(what.step);
-  diary_.saved(what.step > 0 ? what.step : no_step);
+  history_.fell_back(what.step);
+  history_.saved(what.step > 0 ? what.step : no_step);
   progress_.step = what.step;
   progress_.skipped_steps = 0;
 }
 
 void job::carry_out(const effect::unsaved&) {
-  const auto lost = lost_steps_text(diary_.history().checkpoint_step, progress_.step);
+  const auto lost = lost_steps_text(history_.history().checkpoint_step, progress_.step);
   if (!lost.empty())
     send(setup_.supervisor,
          steps_lost{fmt::format("job {}: {}, as its last workers left without a checkpoint{}",
@@ -324,7 +327,7 @@ void job::carry_out(const effect::unsaved&) {
 }
 
 void job::carry_out(const effect::save_stalled&) {
-  const auto error = "no byte of it arrived for " + spell(setup_.settings.step_timeout);
+  const auto error = "no byte of it arrived for " + format_duration(setup_.settings.step_timeout);
   checkpoint_failed("a checkpoint was given up: " + error, error);
 }
 
@@ -345,26 +348,26 @@ void job::carry_out(const effect::ended&) {
   stored_revision_ = -1;
   store_record();
 
-  last_events_ = events_->recent();
   events_.reset();
   logs_.close();
   setup_.folder.reset();
   disk_thread_ = nullptr;
-  desk_.reset();
+  files_.reset();
   // The supervisor hears first, so that whoever hears next finds the workers idle.
   send(setup_.supervisor, job_ended{setup_.record.id});
   answer_all(awaiting_end_, {.status = last});
   answer_all(awaiting_checkpoint_,
              {.refused = {"the job ended before the checkpoint was written"}});
-  for (const auto& [address, follower] : std::exchange(followers_, {}))
-    send(follower, job_answer{.status = last});
+  feed_.tell_all(job_answer{.status = last});
+  feed_.forget_all();
 }
 
 void job::unlink(worker_id worker) {
   ranks_.forget(worker);
+  staging_.forget(worker);
   transfer_.clear();
   if (workers_.erase(worker) > 0 && disk_thread_)
-    send(disk_thread_, local_task{[desk = desk_, worker] { desk->abandon(worker); }});
+    send(disk_thread_, local_task{[files = files_, worker] { files->abandon(worker); }});
 }
 
 } // namespace troupe

@@ -2,14 +2,14 @@
 
 #include "actors/disk/run_folder.hpp"
 #include "actors/disk/state_folder.hpp"
-#include "actors/insight/job_diary.hpp"
-#include "actors/insight/rank_board.hpp"
+#include "actors/insight/history_recorder.hpp"
+#include "actors/insight/rank_monitor.hpp"
 #include "actors/job/event_log.hpp"
-#include "actors/job/file_desk.hpp"
-#include "actors/job/key_board.hpp"
-#include "actors/job/log_desk.hpp"
+#include "actors/job/file_server.hpp"
+#include "actors/job/log_feed.hpp"
+#include "actors/protocol/basic_actor.hpp"
+#include "actors/state/key_store.hpp"
 #include "actors/state/membership.hpp"
-#include "actors/wire/basic_actor.hpp"
 
 #include <caf/typed_response_promise.hpp>
 
@@ -28,6 +28,7 @@ struct job_setup {
   std::string supervisor_address;
   std::chrono::milliseconds silence_timeout{};
   std::chrono::milliseconds heartbeat_interval{};
+  link_settings links;
 };
 
 /// One job: it feeds `membership`, carries out its effects, and keeps the job's `--out`.
@@ -47,6 +48,7 @@ private:
     lease terms;
     worker_actor handle;
     data_settings decoded;
+    int pid = 0;
     int rank = output_chunk::unranked; ///< In the latest generation that it was in.
     bool has_trained = false;
   };
@@ -91,19 +93,27 @@ private:
   void take_idle_report(worker_id worker);
   void take_steps(const step_batch& batch);
 
+  // job_python.cpp
+  void on(const briefing& message);
+  void on(const scalars_logged& message);
+  void on(const python_traceback& message);
+  void note_python_report(const member_report& report);
+  void tend_newcomers();
+  bool is_shown(worker_id worker) const;
+
   // job_folder.cpp
   void adopt_folder();
   void watch_folder();
   void tend_folder();
-  void open_desk();
+  void open_files();
 
   // job_files.cpp
   void checkpoint_failed(const std::string& message, const std::string& error);
   void on(file_chunk&& message);
   void on(const chunk_wanted& message);
   void on(const export_failed& message);
-  void on_stored(const file_chunk& chunk, const file_desk::receipt& receipt);
-  void on_fetched(const file_desk::delivery& delivery);
+  void on_stored(const file_chunk& chunk, const file_server::receipt& receipt);
+  void on_fetched(const file_server::delivery& delivery);
 
   // job_clients.cpp
   void on(const job_command& message, promise reply);
@@ -121,22 +131,25 @@ private:
 
   job_setup setup_;
   membership members_;
+  event_feed feed_;
   std::optional<event_log> events_; ///< Until the end.
-  std::deque<job_event> last_events_;
-  log_desk logs_;
+  log_feed logs_;
   std::map<worker_id, worker_link> workers_;
   std::map<worker_id, member_report> idle_reports_; ///< Held until their workers' output is here.
   std::set<std::string> told_once_;
-  key_board keys_;
+  python_staging staging_;
+  std::optional<newcomers> newcomers_told_;
+  worker_id leader_ = 0; ///< Of a Python job, once one has said that it is.
+  worker_id thrower_ = 0;
+  key_store keys_;
   job_progress progress_;
   starvation starved_;
-  rank_board ranks_;
-  job_diary diary_;
+  rank_monitor ranks_;
+  history_recorder history_;
 
-  takes<> disk_thread_;
-  std::shared_ptr<file_desk> desk_; ///< Used only on `disk_thread_`.
+  takes<local_task> disk_thread_;
+  std::shared_ptr<file_server> files_; ///< Used only on `disk_thread_`.
 
-  std::map<caf::actor_addr, follower_actor> followers_;
   std::vector<promise> awaiting_end_;
   std::vector<promise> awaiting_checkpoint_;
 

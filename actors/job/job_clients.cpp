@@ -1,7 +1,7 @@
 // What a job does for those who command and follow it.
 #include "actors/job/job.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 
@@ -48,13 +48,8 @@ void job::on(const job_command& message, promise reply) {
 
 void job::on(const follow_job& message) {
   const auto follower = sender_as<follower_actor>();
-  for (const auto& event : events_ ? events_->recent() : last_events_)
-    if (message.after >= 0 && event.number > message.after)
-      send(follower, event);
-  if (setup_.record.ended)
-    return send(follower, job_answer{.status = status()});
   monitor(follower);
-  followers_.emplace(follower.address(), follower);
+  feed_.follow(follower, message, setup_.record.ended ? std::optional(status()) : std::nullopt);
 }
 
 /// For a worker that may be stuck, so it is not asked: the job goes on as if it had died.
@@ -66,7 +61,7 @@ void job::replace(int rank, bool anyway) {
                                   setup_.record.id, rank));
   const auto has_the_state = [&](const member_status& other) {
     return other.worker != target->worker && other.part == target->part &&
-           other.state != "silent" && members_.has_member(other.worker) &&
+           other.state != member_state::silent && members_.has_member(other.worker) &&
            workers_.contains(other.worker) && workers_.at(other.worker).has_trained;
   };
   if (!anyway && std::ranges::none_of(members, has_the_state))
@@ -86,14 +81,14 @@ job_status job::status() const {
   result.model = setup_.settings.model;
   result.out = setup_.record.out;
   result.progress = progress_;
-  result.history = diary_.history();
+  result.history = history_.history();
   ranks_.describe(result.members);
   if (has_ended(result.state))
     result.history.stalled_seconds = {};
   const bool stalled = result.history.stalled_seconds.value() > 0;
   // The rank that tells of the steps may be the one that has stopped.
   for (const auto& member : result.members)
-    if (result.state == job_state::training && stalled && member.vitals.activity == "waiting")
+    if (result.state == job_state::training && stalled && member.vitals.doing == activity::waiting)
       result.progress.step = std::max(result.progress.step, member.vitals.step);
   if (result.state != job_state::training || stalled)
     result.progress.samples_per_second = result.progress.steps_per_second = {};

@@ -20,18 +20,18 @@ void job::on(file_chunk&& message) {
   if (message.offset == 0)
     tend_folder();
   auto chunk = std::make_shared<file_chunk>(std::move(message));
-  send(disk_thread_, local_task{[this, chunk, desk = desk_, post = own_poster()] {
-         post([this, chunk, receipt = desk->take(*chunk)] { on_stored(*chunk, receipt); });
+  send(disk_thread_, local_task{[this, chunk, files = files_, post = own_poster()] {
+         post([this, chunk, receipt = files->take(*chunk)] { on_stored(*chunk, receipt); });
        }});
 }
 
-void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) {
+void job::on_stored(const file_chunk& chunk, const file_server::receipt& receipt) {
   const bool failed = !receipt.error.empty();
   tell(chunk.worker, chunk_taken{chunk.transfer, !failed});
   members_.file_moved();
   transfer_ = failed || !receipt.path.empty() ? "" : transfer_text("saving", chunk);
   if (progress_.step == progress_.total_steps)
-    diary_.busy();
+    history_.busy();
   if (!events_ || (!failed && receipt.path.empty()))
     return;
 
@@ -49,7 +49,7 @@ void job::on_stored(const file_chunk& chunk, const file_desk::receipt& receipt) 
   } else {
     checkpoint_error_.clear();
     last_checkpoint_ = clock::now();
-    diary_.saved(chunk.step);
+    history_.saved(chunk.step);
     events_->checkpoint(chunk.step, receipt.path);
     answer_all(awaiting_checkpoint_, {.status = status(), .path = receipt.path});
     members_.saved(chunk.step);
@@ -77,12 +77,12 @@ void job::checkpoint_failed(const std::string& message, const std::string& error
 void job::on(const chunk_wanted& message) {
   if (!members_.has_member(message.worker))
     return;
-  send(disk_thread_, local_task{[this, message, desk = desk_, post = own_poster()] {
-         post([this, delivery = desk->fetch(message)] { on_fetched(delivery); });
+  send(disk_thread_, local_task{[this, message, files = files_, post = own_poster()] {
+         post([this, delivery = files->fetch(message)] { on_fetched(delivery); });
        }});
 }
 
-void job::on_fetched(const file_desk::delivery& delivery) {
+void job::on_fetched(const file_server::delivery& delivery) {
   if (!events_)
     return;
   if (!delivery.chunk && !ranked_ && !delivery.complaints.empty()) {

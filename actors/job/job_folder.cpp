@@ -1,7 +1,7 @@
 // How a job keeps hold of its --out, whatever others do to that.
 #include "actors/job/job.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 
@@ -21,9 +21,9 @@ void job::adopt_folder() {
   }
 }
 
-void job::open_desk() {
-  desk_ = std::make_shared<file_desk>(setup_.record.out, setup_.folder->ownership(),
-                                      setup_.settings.keep_checkpoints);
+void job::open_files() {
+  files_ = std::make_shared<file_server>(setup_.record.out, setup_.folder->ownership(),
+                                         setup_.settings.keep_checkpoints);
 }
 
 /// Once a second.
@@ -34,10 +34,10 @@ void job::watch_folder() {
     return;
   folder_missed_ = false;
   tend_folder();
-  if (diary_.history().checkpoint_step != no_step &&
-      !checkpoint_shelf::has_any(setup_.record.out)) {
+  if (history_.history().checkpoint_step != no_step &&
+      !checkpoint_store::has_any(setup_.record.out)) {
     events_->notice("its checkpoints were deleted, so it takes another");
-    diary_.saved(no_step);
+    history_.saved(no_step);
     members_.no_checkpoint();
     checkpoint_owed_ = true;
   }
@@ -53,7 +53,7 @@ void job::tend_folder() {
     return; // The next try is a second away, and a checkpoint that fails says why.
   }
   const auto old = std::exchange(setup_.record.out, setup_.folder->path());
-  open_desk();
+  open_files();
   events_->reopen();
   events_->notice(
       old == setup_.record.out

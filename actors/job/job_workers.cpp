@@ -1,7 +1,7 @@
 // What a job hears of and from its workers.
 #include "actors/job/job.hpp"
 
-#include "net/step_meter.hpp"
+#include "base/step_meter.hpp"
 
 #include <fmt/format.h>
 
@@ -10,6 +10,7 @@ namespace troupe {
 void job::on(const worker_granted& message) {
   const auto& terms = message.terms;
   workers_[terms.worker] = {.terms = terms};
+  staging_.add(terms.worker, terms.address);
   const bool shares = !terms.gpus.empty() && terms.gpu_share == 0;
   if (shares && events_ && !std::exchange(told_of_sharing_, true))
     events_->notice(
@@ -25,6 +26,7 @@ void job::on(const worker_online& message) {
     return;
   link->second.handle = caf::actor_cast<worker_actor>(message.handle);
   link->second.decoded = message.decoded;
+  link->second.pid = message.pid;
   members_.online(message.worker, message.pid);
   settle_soon();
 }
@@ -54,8 +56,8 @@ void job::on(const worker_output& message) {
   if (events_ && !message.text.empty()) {
     setup_.folder->append_log(message.worker, message.text);
     const auto link = workers_.find(message.worker);
-    logs_.add(
-        {{link != workers_.end() ? link->second.rank : output_chunk::unranked, message.text}});
+    logs_.add({{link != workers_.end() ? link->second.rank : output_chunk::unranked, message.text,
+                false, is_shown(message.worker)}});
   }
   if (message.flushed)
     take_idle_report(message.worker);
@@ -71,16 +73,21 @@ void job::on(const worker_report& message) {
     send(setup_.supervisor, output_taken{state.worker, true});
     return later(output_patience, [this, id = state.worker] { take_idle_report(id); });
   }
-  if (members_.is_current(state.worker, state.generation)) {
+  const bool has_ended_step = setup_.record.python && state.at == stage::parked &&
+                              members_.has_member(state.worker) &&
+                              message.steps.progress.step == progress_.step + 1;
+  if (members_.is_current(state.worker, state.generation) || (has_ended_step && events_)) {
     take_steps(message.steps);
     if (state.at == stage::finished) {
       events_->evaluated(message.steps.progress.step, message.held_out);
       if (workers_.contains(state.worker) && workers_.at(state.worker).rank <= 0) {
         events_->last_scalars(message.steps);
-        diary_.reported(message.steps.last_scalars);
+        history_.reported(message.steps.last_scalars);
       }
     }
   }
+  if (setup_.record.python)
+    note_python_report(state);
   members_.reported(state);
   settle_soon();
 }
@@ -106,12 +113,12 @@ void job::on(const step_batch& message) {
 void job::take_steps(const step_batch& batch) {
   for (const auto& record : batch.records)
     if (record.step > events_->logged_step())
-      diary_.reported(record.scalars);
+      history_.reported(record.scalars);
   events_->steps(batch);
   if (batch.progress.total_steps == 0 || batch.progress.step < progress_.step)
     return;
   if (!batch.starved || batch.progress.step > progress_.step)
-    diary_.moved(batch.progress, batch.useful_seconds.value());
+    history_.moved(batch.progress, batch.useful_seconds.value());
   // A generation that has not made a step yet does not know the count.
   const auto skipped = std::max(progress_.skipped_steps, batch.progress.skipped_steps);
   progress_ = batch.progress;
@@ -128,11 +135,12 @@ void job::on(const rank_report& message) {
     return;
   ranks_.take(message.worker, message.vitals);
   members_.observed(message.worker, message.doing);
-  if (message.doing.moves || message.doing.evaluates)
-    diary_.busy();
+  const bool may_compile = message.doing.warms_up && message.vitals.doing == activity::compute;
+  if (message.doing.moves || message.doing.evaluates || may_compile)
+    history_.busy();
   // The least that was seen in training, since the copy for a checkpoint can go to a disk.
   const auto bytes = message.anonymous_bytes;
-  if (message.vitals.step > 0 && message.vitals.activity != name_of(activity::resting) &&
+  if (message.vitals.step > 0 && message.vitals.doing != activity::resting &&
       (worker_memory_ == 0 || bytes < worker_memory_ - worker_memory_ / 16))
     send(setup_.supervisor, memory_measured{setup_.record.id, worker_memory_ = bytes});
 }

@@ -1,8 +1,9 @@
 #include "actors/script/runner_link.hpp"
 
-#include "actors/wire/basic_actor.hpp"
-#include "actors/wire/runtime.hpp"
-#include "config/text.hpp"
+#include "actors/protocol/basic_actor.hpp"
+#include "actors/protocol/runtime.hpp"
+#include "base/sleep.hpp"
+#include "base/text.hpp"
 #include "net/tcp.hpp"
 
 #include <caf/scoped_actor.hpp>
@@ -54,9 +55,10 @@ struct runner_post {
 
 namespace {
 
-class runner_ear final : public basic_actor<runner_actor> {
+class runner_listener final : public basic_actor<runner_actor> {
 public:
-  runner_ear(caf::actor_config& config, std::shared_ptr<runner_post> post, std::string supervisor)
+  runner_listener(caf::actor_config& config, std::shared_ptr<runner_post> post,
+                  std::string supervisor)
       : basic_actor(config), post_(std::move(post)), supervisor_(std::move(supervisor)) {}
 
   behavior_type make_behavior() override {
@@ -64,24 +66,17 @@ public:
     set_down_handler([this](const caf::down_msg&) {
       deliver(script_over{.reason = "lost the supervisor at " + supervisor_});
     });
-    return {
-        [](local_task& task) { task.run(); },
-        [this](const ping&) {
-          post_->heard = true;
-          send(sender_as<script_actor>(), pong{});
-        },
-        [this](const output_taken&) {
-          const std::scoped_lock lock(post_->mutex);
-          post_->in_flight = false;
-          post_->flush();
-        },
-        [this](script_prepare& order) { deliver(std::move(order)); },
-        [this](script_begin& order) { deliver(std::move(order)); },
-        [this](const script_stop& order) { deliver(order); },
-        [this](const script_signal& order) { deliver(order); },
-        [this](script_remark& order) { deliver(std::move(order)); },
-        [this](script_over& order) { deliver(std::move(order)); },
-    };
+    return handlers<script_prepare, script_begin, script_stop, script_signal, script_remark,
+                    job_event, script_over>([this](auto message) { deliver(std::move(message)); },
+                                            [this](const ping&) {
+                                              post_->heard = true;
+                                              send(sender_as<script_actor>(), pong{});
+                                            },
+                                            [this](const output_taken&) {
+                                              const std::scoped_lock lock(post_->mutex);
+                                              post_->in_flight = false;
+                                              post_->flush();
+                                            });
   }
 
   void on_exit() override {
@@ -110,9 +105,6 @@ bool takes_connections(const endpoint& where, std::chrono::milliseconds patience
 /// supervisor that is merely stopped gives up nobody, and its kernel still takes connections.
 void watch_for_cut(const std::stop_token& stop, runner_post& post, const endpoint& supervisor) {
   constexpr std::chrono::milliseconds tick{500};
-  std::mutex mutex;
-  std::condition_variable_any pause;
-  std::unique_lock lock(mutex);
   // Ticks are counted, since this process may have been stopped too.
   for (int64_t quiet_ms = 0; !stop.stop_requested();) {
     const auto next = std::chrono::steady_clock::now() + tick;
@@ -124,9 +116,9 @@ void watch_for_cut(const std::stop_token& stop, runner_post& post, const endpoin
     if (quiet_ms >= limit && limit != 0)
       return post.deliver(script_over{
           .reason = "this node has been cut off from the supervisor at " + to_string(supervisor) +
-                    " for " + spell(std::chrono::milliseconds(limit)),
+                    " for " + format_duration(std::chrono::milliseconds(limit)),
           .is_given_up = true});
-    pause.wait_until(lock, stop, next, [] { return false; });
+    sleep_unless_stopped(stop, next - std::chrono::steady_clock::now());
   }
 }
 
@@ -178,7 +170,7 @@ void runner_link::join(job_id job, const runner_hello& hello) {
   const std::scoped_lock lock(post.mutex);
   post.job = caf::actor_cast<script_actor>(found.handle);
   post.waits_for_room = job != 0;
-  post.self = impl_->actors.system().spawn<runner_ear>(impl_->post, impl_->address);
+  post.self = impl_->actors.system().spawn<runner_listener>(impl_->post, impl_->address);
   post.send(hello);
 }
 

@@ -15,7 +15,7 @@ class runner_link {
 public:
   /// Losing the supervisor comes as a `script_over`.
   using order = std::variant<script_prepare, script_begin, script_stop, script_signal,
-                             script_remark, script_over>;
+                             script_remark, script_over, job_event>;
   using report = std::variant<script_ready, script_began, script_failed, script_ended,
                               script_signal, script_remark>;
 

@@ -1,28 +1,54 @@
-// The course of a launched script's attempts.
 #include "actors/script/script_job.hpp"
 
-#include "config/text.hpp"
-
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <csignal>
+#include <sstream>
 
 namespace troupe {
-namespace {
-
-using std::chrono::milliseconds;
-
-constexpr milliseconds quiet_wait{2'000};
-
-/// A runner that takes longer to clear up is held by a reader that has stalled.
-constexpr milliseconds clearing_time{3'000};
-
-} // namespace
 
 script_job::script_job(caf::actor_config& config, const script_setup& setup)
-    : basic_actor(config), setup_(setup),
+    : basic_actor(config), setup_(setup), run_(setup.rules, effects()),
       logs_([this](const reader_actor& to, logs_found found) { send(to, std::move(found)); }) {
   set_down_handler([this](const caf::down_msg& down) { on_down(down.source); });
+}
+
+script_effects script_job::effects() {
+  return {
+      .runner =
+          [this](runner_id id, const script_effects::order& order) {
+            if (const auto link = runners_.find(id); link != runners_.end())
+              std::visit([&](const auto& each) { send(link->second.handle, each); }, order);
+          },
+      .supervisor = [this](const group_change& change) { send(setup_.supervisor, change); },
+      .announce =
+          [this](const std::string& text, bool to_launchers) {
+            logs_.add({{.rank = output_chunk::from_troupe,
+                        .text = "troupe: " + text + "\n",
+                        .is_error = true,
+                        .shown = to_launchers}});
+            std::istringstream lines(text);
+            for (std::string line; std::getline(lines, line);)
+              record("notice", {{"message", line}}, true);
+          },
+      .began = [this] { record("resumed", {{"generation", run_.status().generation}}, true); },
+      .running =
+          [this] {
+            const auto now = run_.status();
+            record("ranked",
+                   {{"generation", now.generation},
+                    {"restarts", now.restarts},
+                    {"workers", ranked_workers(now)}},
+                   false);
+          },
+      .concluded =
+          [this](const script_over& end) {
+            record("finished", {{"state", name_of(end.state)}, {"reason", end.reason}}, false);
+          },
+      .finished = [this] { finish(); },
+      .later = [this](auto delay, auto task) { later(delay, std::move(task)); },
+  };
 }
 
 script_job::behavior_type script_job::make_behavior() {
@@ -31,15 +57,26 @@ script_job::behavior_type script_job::make_behavior() {
     logs_.admit(setup_.owner, {.follow = true});
   }
   beat();
-  advance();
-  return {
-      [](local_task& task) { task.run(); },
-      [this](const group_changed& message) { on(message); },
-      [this](const workers_lacking& message) {
-        lacking_ = message.reason;
-        advance();
+  run_.advance();
+  return handlers<script_ready, script_began, script_failed, script_ended>(
+      [this](const auto& message) {
+        if (const auto id = sender_id())
+          run_.on(id, message);
       },
-      [this](const worker_news& message) { on(message); },
+      [this](const script_remark& message) { run_.on(0, message); },
+      [this](const script_signal& message) {
+        run_.on(sender_id(), message);
+        acknowledge_output();
+      },
+      [this](const group_changed& message) { run_.granted(message.request, message.granted); },
+      [this](const workers_lacking& message) { run_.lacking(message.reason); },
+      [this](const worker_news& message) {
+        if (const auto id = run_.runner_of(message.worker);
+            id != 0 && message.what == worker_news::kind::must_leave)
+          run_.leave(id);
+        else
+          run_.gone(message.worker, message.loss, message.detail);
+      },
       // A runner's own last words come with the news of its exit.
       [this](const worker_output& message) {
         send(setup_.supervisor, output_taken{message.worker});
@@ -49,24 +86,7 @@ script_job::behavior_type script_job::make_behavior() {
         if (const auto id = sender_id())
           runners_.at(id).life.heard();
       },
-      [this](const leaving& message) { on(message); },
-      [this](const script_ready& message) {
-        if (auto* own = share_of_sender())
-          own->ready = message;
-        advance();
-      },
-      [this](const script_began& message) {
-        if (auto* own = share_of_sender())
-          own->pids = message.pids;
-      },
-      [this](const script_failed& message) { on(message); },
-      [this](const script_ended& message) {
-        if (auto* own = share_of_sender())
-          own->ended = message;
-        advance();
-      },
-      [this](const script_signal& message) { on(message); },
-      [this](const script_remark& message) { announce(message.text); },
+      [this](const leaving&) { run_.leave(sender_id()); },
       [this](script_output& message) { on(std::move(message)); },
       [this](const read_logs& message) {
         monitor(sender_as<reader_actor>());
@@ -76,13 +96,16 @@ script_job::behavior_type script_job::make_behavior() {
         logs_.taken(sender_as<caf::actor_addr>());
         acknowledge_output();
       },
-      [this](const follow_job& message) { on(message); },
+      [this](const follow_job& message) {
+        monitor(sender_as<follower_actor>());
+        feed_.follow(sender_as<follower_actor>(), message,
+                     run_.has_finished() ? std::optional(run_.status()) : std::nullopt);
+      },
       [this](const job_command& message) {
         auto reply = make_response_promise<job_answer>();
         on(message, reply);
         return reply;
-      },
-  };
+      });
 }
 
 void script_job::on_exit() {
@@ -90,204 +113,124 @@ void script_job::on_exit() {
   setup_.supervisor = nullptr;
   setup_.owner = nullptr;
   runners_.clear();
-  followers_.clear();
+  feed_.forget_all();
   awaiting_end_.clear();
 }
 
-script_job::share* script_job::share_of_sender() {
-  const auto found = shares_.find(sender_id());
-  return found == shares_.end() ? nullptr : &found->second;
+runner_id script_job::sender_id() {
+  const auto found = numbers_.find(sender_as<caf::actor_addr>());
+  return found != numbers_.end() && run_.has_runner(found->second) ? found->second : 0;
 }
 
-/// Takes every step that has become possible.
-void script_job::advance() {
-  const auto has_ended = [](const auto& each) { return each.second.ended.has_value(); };
-  const auto is_ready = [](const auto& each) { return each.second.ready.has_value(); };
-  if (!shares_.empty() && std::ranges::all_of(shares_, has_ended))
-    conclude();
-  if (!outcome_)
-    staff();
-  if (phase_ == phase::gathering) {
-    gather();
-  } else if (phase_ == phase::preparing && std::ranges::all_of(shares_, is_ready)) {
-    begin();
-  } else if (phase_ == phase::closing && runners_.empty()) {
-    finish();
-  }
-  // Once a node has finished, the script is as good as done.
-  if (phase_ == phase::running && std::ranges::none_of(shares_, has_ended) && may_start() &&
-      lay_out(offers(), setup_.terms, scaled_to_) != layout_) {
-    announce("restarting to resize");
-    stop(SIGTERM);
+void script_job::on(const runner_hello& message) {
+  const auto runner = sender_as<runner_actor>();
+  const auto id = numbers_[runner.address()] = ++last_runner_;
+  runners_[id].handle = runner;
+  runners_[id].life.heard();
+  monitor(runner);
+  run_.on(id, message);
+}
+
+void script_job::on_down(const caf::actor_addr& peer) {
+  feed_.forget(peer);
+  logs_.forget(peer);
+  if (setup_.owner && setup_.owner.address() == peer) {
+    run_.cancel(SIGKILL, {job_state::cancelled, "cancelled, as its launcher has gone"});
+    acknowledge_output();
+  } else if (const auto found = numbers_.extract(peer)) {
+    // An agent will say how its runner has ended.
+    if (run_.has_runner(found.mapped()) && !setup_.rules.submitted)
+      run_.lose(found.mapped(), "was lost");
   }
 }
 
-void script_job::gather() {
-  if (may_start())
-    return prepare(lay_out(offers(), setup_.terms, scaled_to_));
-  if (std::exchange(waits_for_nodes_, true))
+void script_job::beat() {
+  std::erase_if(runners_, [this](const auto& each) { return !run_.has_runner(each.first); });
+  if (run_.has_finished())
     return;
-  const auto still_short = [this, attempt = attempts_] {
-    return attempts_ == attempt && phase_ == phase::gathering &&
-           std::ssize(offers()) < setup_.terms.min_nodes;
+  for (auto& [id, link] : runners_) {
+    if (link.life.beat(setup_.beat_limit))
+      send(link.handle, ping{});
+    else if (run_.has_runner(id))
+      run_.give_up(id);
+  }
+  later(setup_.beat_interval, [this] { beat(); });
+}
+
+void script_job::on(const job_command& message, promise reply) {
+  using kind = job_command::kind;
+  const auto refuse = [&](const std::string& why, bool bad_input) {
+    reply.deliver(
+        job_answer{.refused = {fmt::format("job {} {}", setup_.rules.id, why), bad_input}});
   };
-  later(quiet_wait, [this, still_short] {
-    if (still_short())
-      announce("waiting for nodes: " + shortage());
-  });
-  if (const milliseconds patience(setup_.terms.join_ms); patience.count() > 0) {
-    later(patience, [this, still_short, patience] {
-      if (still_short())
-        end_with({.reason = fmt::format("gave up on the nodes after {}: {}", spell(patience),
-                                        shortage())});
-      advance();
-    });
+  const bool cancels = message.what == kind::cancel || message.what == kind::checkpoint_and_cancel;
+  if (message.what == kind::status || (cancels && run_.has_finished())) {
+    reply.deliver(job_answer{.status = run_.status()});
+    return;
+  }
+  if (cancels) {
+    awaiting_end_.push_back(std::move(reply));
+    if (!run_.outcome())
+      run_.cancel(SIGTERM,
+                  {job_state::cancelled, message.what == kind::cancel
+                                             ? "cancelled on request"
+                                             : "cancelled, as its supervisor is stopping"});
+    acknowledge_output();
+  } else if (run_.outcome()) {
+    refuse(fmt::format("has ended ({})", name_of(run_.outcome()->state)), false);
+  } else if (message.what == kind::checkpoint) {
+    refuse("is a launched script, which saves its own checkpoints", true);
+  } else if (message.what != kind::scale) {
+    refuse("is a launched script, whose ranks all restart together; use `scale`", true);
+  } else if (const auto why = run_.scale(message.number); !why.empty()) {
+    refuse(why, true);
+  } else {
+    reply.deliver(job_answer{.status = run_.status()});
   }
 }
 
-void script_job::prepare(const script_layout& layout) {
-  phase_ = phase::preparing;
-  waits_for_nodes_ = false;
-  layout_ = layout;
-  for (auto& [id, order] : seat_runners(offers(), layout)) {
-    order.attempt = attempts_;
-    order.restarts = restarts_;
-    order.silence_ms = setup_.settings.connection_timeout.count();
-    shares_[id] = {runners_.at(id).offer, order.seats};
-    shares_[id].offer.address =
-        order.nodes.at(static_cast<size_t>(order.seats.front().node_rank)).address;
-    send(runners_.at(id).handle, std::move(order));
-  }
-  ++attempts_;
-  for (const auto& [id, offer] : offers())
-    if (setup_.submitted && !layout.contains(id))
-      dismiss(id, {job_state::completed});
-}
-
-void script_job::begin() {
-  script_begin order;
-  const int workers = shares_.begin()->second.seats.front().world_size;
-  std::set<int> nodes;
-  for (const auto& [id, own] : shares_) {
-    nodes.insert(own.seats.front().node_rank);
-    if (own.seats.front().rank == 0)
-      order.master_port = own.ready->master_port;
-    for (size_t at = 0; at < own.ready->worker_ports.size(); ++at) {
-      order.worker_endpoints.resize(static_cast<size_t>(workers));
-      order.worker_endpoints.at(static_cast<size_t>(own.seats.at(at).rank)) =
-          to_string(endpoint{own.offer.address, own.ready->worker_ports[at]});
-    }
-  }
-  // Like torchrun, a launch on one machine starts without a word.
-  announce(fmt::format("{} worker{} on {} node{}", workers, workers == 1 ? "" : "s", nodes.size(),
-                       nodes.size() == 1 ? "" : "s"),
-           setup_.submitted || setup_.terms.max_nodes > 1 || scaled_to_);
-  publish(R"({"event":"resumed"})");
-  for (const auto& [id, own] : shares_)
-    send(runners_.at(id).handle, order);
-  phase_ = phase::running;
-  has_run_ = true;
-}
-
-void script_job::on(const script_failed& message) {
+void script_job::on(script_output&& message) {
   const auto id = sender_id();
   if (id == 0)
     return;
-  auto& link = runners_.at(id);
-  link.leaving = link.leaving || message.is_abandoned;
-  if (const auto own = shares_.find(id); own != shares_.end() && !own->second.ended)
-    fail({id,
-          message.is_abandoned ? fmt::format("node {} was lost", printable(link.offer.node))
-                               : message.headline,
-          message.is_abandoned});
+  logs_.add(std::move(message.chunks));
+  runners_.at(id).awaits_reader = true;
+  // With no one to print it, a flood is to cost the supervisor little.
+  constexpr std::chrono::milliseconds pause{50};
+  if (setup_.owner)
+    acknowledge_output();
+  else
+    later(pause, [this] { acknowledge_output(); });
 }
 
-/// What goes wrong once the workers have been told to stop is no failure.
-void script_job::fail(const fault& first) {
-  if (phase_ != phase::preparing && phase_ != phase::running) {
-    if (first.is_of_node && !outcome_)
-      announce(first.headline);
+/// A submitter that prints slowly holds the workers up, as a terminal would.
+void script_job::acknowledge_output() {
+  if (setup_.owner && logs_.waits_for(setup_.owner.address()) && !run_.outcome())
     return;
-  }
-  fault_ = first;
-  stop(SIGTERM);
-  later(quiet_wait, [this, attempt = attempts_] {
-    if (attempts_ == attempt && fault_)
-      announce(fmt::format("{}; the other workers have up to {} to end", fault_->headline,
-                           spell(milliseconds(setup_.terms.grace_ms))));
-  });
-}
-
-void script_job::stop(int signal) {
-  phase_ = phase::stopping;
-  for (const auto& [id, own] : shares_)
-    if (!own.ended)
-      send(runners_.at(id).handle, script_stop{signal});
-}
-
-void script_job::conclude() {
-  const bool succeeded = phase_ == phase::running;
-  const auto failure = fault_ && !outcome_ ? describe_failure() : "";
-  shares_.clear();
-  fault_.reset();
-  phase_ = phase::gathering;
-  if (outcome_ || succeeded)
-    return end_with({job_state::completed});
   for (auto& [id, link] : runners_)
-    if (link.leaving)
-      dismiss(id, {job_state::cancelled, "this node has left the job"});
-  if (failure.empty())
-    return;
-  if (restarts_ == setup_.terms.max_restarts)
-    return end_with({.reason = failure});
-  announce(failure);
-  announce(fmt::format("restart {} of {}", ++restarts_, setup_.terms.max_restarts));
+    if (std::exchange(link.awaits_reader, false))
+      send(link.handle, output_taken{});
 }
 
-std::string script_job::describe_failure() const {
-  const auto& first = *shares_.at(fault_->runner).ended;
-  auto report = fault_->is_of_node || first.failure.empty() ? fault_->headline : first.failure;
-  // A rank that cleans up after an exception can outlast the peers that it has brought down.
-  constexpr size_t longest_report = 8192;
-  for (const auto& [id, own] : shares_)
-    for (const auto& [rank, error] : own.ended->recorded)
-      if (rank != first.failed_rank && report.size() < longest_report)
-        report += fmt::format("\n  rank {} has recorded: {}", rank, error);
-  return report;
-}
-
-/// The first outcome stands. An attempt that is still there must have been told to stop.
-void script_job::end_with(script_over outcome) {
-  if (!outcome_)
-    outcome_ = std::move(outcome);
-  if (phase_ >= phase::closing)
-    return;
-  if (!shares_.empty()) {
-    return later(milliseconds(setup_.terms.grace_ms) + clearing_time, [this] {
-      for (auto& [id, own] : shares_)
-        own.ended.emplace();
-      advance();
-    });
-  }
-  phase_ = phase::closing;
+/// Each runner writes the events beside its logs.
+void script_job::record(const char* name, const nlohmann::ordered_json& fields,
+                        bool for_followers) {
+  const job_event event{.json = event_line(setup_.rules.id, name, fields)};
+  if (for_followers)
+    feed_.publish(event.json);
   for (const auto& [id, link] : runners_)
-    dismiss(id, *outcome_);
-  later(clearing_time, [this] {
-    runners_.clear();
-    advance();
-  });
+    send(link.handle, event);
 }
 
 void script_job::finish() {
-  phase_ = phase::ended;
   // The supervisor hears first, so that whoever hears next finds the reservations freed.
-  send(setup_.supervisor, job_ended{setup_.id});
+  send(setup_.supervisor, job_ended{setup_.rules.id});
   logs_.close();
-  const job_answer last{.status = status()};
+  const job_answer last{.status = run_.status()};
   if (setup_.owner)
     send(caf::actor_cast<follower_actor>(std::exchange(setup_.owner, nullptr)), last);
-  for (const auto& [address, follower] : std::exchange(followers_, {}))
-    send(follower, last);
+  feed_.tell_all(last);
+  feed_.forget_all();
   for (auto& reply : std::exchange(awaiting_end_, {}))
     reply.deliver(last);
 }

@@ -36,4 +36,15 @@ struct lease {
   bool operator==(const lease&) const = default;
 };
 
+/// Kills workers and frees what they reserve, and asks for others before anyone else can. It
+/// withdraws an earlier request that still waits.
+struct group_change {
+  job_id group = 0;
+  int64_t request = 0;
+  std::vector<worker_id> release;
+  int add = 0;
+  bool last = false;              ///< The group ends.
+  std::vector<std::string> avoid; ///< Nodes on which it is to get no more workers.
+};
+
 } // namespace troupe

@@ -2,8 +2,9 @@
 
 #include "actors/state/effects.hpp"
 #include "actors/state/failure_budget.hpp"
+#include "actors/state/fence_barrier.hpp"
 #include "actors/state/membership_record.hpp"
-#include "net/gpu_fault.hpp"
+#include "net/comm/gpu_fault.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -27,6 +28,8 @@ struct membership_rules {
   duration prepare_timeout = std::chrono::minutes(10);
   duration holder_timeout = std::chrono::minutes(30);
   duration cancel_grace = std::chrono::seconds(5);
+  /// What a worker of a completed job has for its exit handlers, if that is more.
+  duration exit_timeout{};
   /// How long ready newcomers wait for slower ones, so that one regroup admits them all.
   duration gather_patience = std::chrono::seconds(20);
   /// For each part of a split model, its share of the workers. Empty if the model is whole.
@@ -66,7 +69,7 @@ public:
   void progressed(int64_t step);
   void observed(worker_id worker, const pace& doing);
   /// A part of a checkpoint has been written or read.
-  void file_moved();
+  void file_moved() { transfer_since_ = now_; }
   /// A checkpoint of `step` is on disk; `no_step` if one could not be written.
   void saved(int64_t step);
   /// No checkpoint on disk can be read.
@@ -93,6 +96,10 @@ public:
   bool is_current(worker_id worker, int64_t generation) const;
   /// Whether a holder answers, and the job is not stopping.
   bool can_save() const;
+  /// Whether any worker that is to stay holds the state.
+  bool keeps_state() const {
+    return count([](const member& each) { return each.holder() && each.staying(); }) > 0;
+  }
   bool stopping() const { return end_.has_value(); }
   int64_t generation() const { return generation_; }
   job_state state() const;
@@ -170,6 +177,10 @@ private:
   void watch_generation();
   void end_generation(const std::string& reason);
   void enter(phase next, std::optional<order_kind> given);
+  const std::set<worker_id>& awaited() const {
+    return phase_ == phase::fencing ? fence_.unfenced() : awaited_;
+  }
+  bool stop_awaiting(worker_id worker) { return fence_.pass(worker) || awaited_.erase(worker) > 0; }
   void evict_laggards();
   void judge_exceptions();
   void judge_generation();
@@ -250,7 +261,8 @@ private:
 
   phase phase_ = phase::between;
   duration phase_since_{}; ///< While training, the time of the latest progress.
-  std::set<worker_id> awaited_;
+  fence_barrier fence_;
+  std::set<worker_id> awaited_; ///< To form, or to park.
   int64_t generation_;
   std::vector<worker_id> ranks_;
   backend backend_ = backend::shared_memory;

@@ -1,7 +1,7 @@
 // How long membership waits for workers. Its deadlines run from the latest progress.
 #include "actors/state/membership.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 #include <utility>
@@ -34,10 +34,6 @@ void membership::observed(worker_id worker, const pace& doing) {
     who->busy_at = now_;
 }
 
-void membership::file_moved() {
-  transfer_since_ = now_;
-}
-
 void membership::note_progress() {
   if (const auto took = now_ - std::exchange(phase_since_, now_);
       phase_ == phase::training && took > longest_step_ && count([](const member& each) {
@@ -68,10 +64,11 @@ void membership::watch_for_stall() {
     all_wait_since = std::max(all_wait_since, who.busy_at);
     allowed = std::max(allowed, patience_with(who));
   }
-  // Only over Gloo do the workers see every byte, and never wait for a GPU.
+  // Only over TCP do the workers see every byte, and never wait for a GPU.
   if (const auto silence = std::max(rules_.silence_timeout, least_link_silence);
-      backend_ == backend::gloo && waiting == ranks_.size() && now_ - all_wait_since >= silence) {
-    regroup_.problem = fmt::format("all ranks waited, and no byte moved for {}", spell(silence));
+      backend_ == backend::tcp && waiting == ranks_.size() && now_ - all_wait_since >= silence) {
+    regroup_.problem =
+        fmt::format("all ranks waited, and no byte moved for {}", format_duration(silence));
     regroup_.dead_link = true;
     return end_generation(regroup_.problem);
   }
@@ -84,7 +81,8 @@ void membership::watch_for_stall() {
   regroup_.stalled_in = phase_ == phase::forming
                             ? "the transfer of the state"
                             : fmt::format("the all-reduce that follows step {}", step_);
-  regroup_.problem = fmt::format("nothing moved for {} (job.step-timeout)", spell(allowed));
+  regroup_.problem =
+      fmt::format("nothing moved for {} (job.step-timeout)", format_duration(allowed));
   end_generation(regroup_.problem);
 }
 

@@ -1,7 +1,7 @@
 // What happens while all members are parked: securing the state, ranking and forming.
 #include "actors/state/membership.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <utility>
 
@@ -67,15 +67,15 @@ bool membership::secure_leaving_state() {
   }
   const auto step_of = [this](worker_id id) { return members_.at(id).step; };
   const auto best = std::ranges::max(leavers, {}, step_of);
-  auto heirs = select([](const member& each) {
+  auto replacements = select([](const member& each) {
     return each.is == standing::ready && each.staying() && !each.silent;
   });
-  if (heirs.empty()) {
+  if (replacements.empty()) {
     if (!may_let_state_go(step_of(best)))
       return false;
-  } else if (step_of(std::ranges::max(heirs, {}, step_of)) < step_of(best)) {
-    heirs.push_back(best);
-    form(heirs, false);
+  } else if (step_of(std::ranges::max(replacements, {}, step_of)) < step_of(best)) {
+    replacements.push_back(best);
+    form(replacements, false);
     return false;
   }
   for (const auto id : leavers)
@@ -83,7 +83,7 @@ bool membership::secure_leaving_state() {
   return true;
 }
 
-/// For when the leaving holders have no heir: whether the time has come to release them.
+/// For when the leaving holders have no replacement: whether the time has come to release them.
 bool membership::may_let_state_go(int64_t step) {
   if (!checkpoint_secured(step))
     return false;
@@ -208,7 +208,7 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
   for (const auto id : ranks_) {
     const auto& who = members_.at(id);
     ++host_workers[who.terms.address];
-    if (backend_ == backend::gloo && who.place.local_rank == 0)
+    if (backend_ == backend::tcp && who.place.local_rank == 0)
       node_starts.push_back(who.place.rank);
   }
   if (node_starts.size() == ranks_.size())

@@ -1,7 +1,7 @@
 // What membership notes when something happens. The conclusions are drawn in `settle`.
 #include "actors/state/membership.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 #include <utility>
@@ -182,7 +182,9 @@ void membership::unseated_report(member& from, const member_report& report) {
   if (from.is == standing::preparing && !admit(from, report))
     return;
   from.part = report.part;
-  if (report.step > from.step) { // It has loaded a checkpoint.
+  if (report.step > from.step && from.holder()) { // A script has run to the end of its step.
+    progressed(from.step = report.step);
+  } else if (report.step > from.step) { // It has loaded a checkpoint.
     from.step = checkpoint_step_ = report.step;
     loader_ = 0;
     ++revision_;
@@ -242,13 +244,13 @@ void membership::seated_report(member& from, const member_report& report) {
       : phase_ == phase::fencing
           ? report.at == stage::fenced || report.at == stage::parking || report.at == stage::parked
           : report.at == stage::parked;
-  if (!answers || awaited_.erase(from.id()) == 0)
+  if (!answers || !stop_awaiting(from.id()))
     return;
   if (phase_ == phase::parking && report.suspect >= 0 &&
       std::cmp_less(report.suspect, ranks_.size()))
     ++accusations_[ranks_[static_cast<size_t>(report.suspect)]];
   // Looking at all members after each answer would make a regroup quadratic.
-  changed_ = changed_ || awaited_.empty();
+  changed_ = changed_ || awaited().empty();
 }
 
 void membership::progressed(int64_t step) {

@@ -1,7 +1,7 @@
 // How a generation ends: fence, abort, park.
 #include "actors/state/membership.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -20,8 +20,7 @@ void membership::run_phase() {
     break;
   case phase::fencing:
     evict_laggards();
-    // An aborted member can hand its peers junk, so none aborts until all refuse to commit.
-    if (awaited_.empty())
+    if (fence_.lets_abort())
       enter(phase::parking, order_kind::abort);
     break;
   case phase::parking:
@@ -113,6 +112,7 @@ void membership::enter(phase next, std::optional<order_kind> given) {
   changed_ = true;
   ++revision_;
   awaited_.clear();
+  fence_ = {};
   if (!given)
     return;
   for (const auto& [id, each] : members_)
@@ -120,12 +120,14 @@ void membership::enter(phase next, std::optional<order_kind> given) {
       awaited_.insert(id);
       send(each, *given);
     }
+  if (next == phase::fencing)
+    fence_.raise(std::exchange(awaited_, {}));
 }
 
 void membership::evict_laggards() {
   const bool cancelling = end_ && !patient_end_;
   const bool stalled = !regroup_.stalled_in.empty();
-  for (const auto id : std::vector(awaited_.begin(), awaited_.end())) {
+  for (const auto id : std::set(awaited())) {
     auto& who = members_.at(id);
     const auto allowed = time_to_stop(who);
     if (!(who.silent || now_ - phase_since_ >= allowed) || !may_evict(who))
@@ -134,11 +136,12 @@ void membership::evict_laggards() {
       evict(who, "fell silent");
     else if (cancelling)
       evict(who, fmt::format("was killed: it did not stop within {} (job.cancel-grace)",
-                             spell(allowed)));
+                             format_duration(allowed)));
     else if (stalled)
       evict(who, "hung: it never entered " + regroup_.stalled_in);
     else
-      evict(who, fmt::format("hung: it did not stop within {} (job.step-timeout)", spell(allowed)));
+      evict(who, fmt::format("hung: it did not stop within {} (job.step-timeout)",
+                             format_duration(allowed)));
   }
 }
 

@@ -1,8 +1,8 @@
 // How workers come to a job and how they go.
 #include "actors/state/membership.hpp"
 
+#include "base/text.hpp"
 #include "config/difference.hpp"
-#include "config/text.hpp"
 
 #include <fmt/format.h>
 #include <tuple>
@@ -28,7 +28,7 @@ bool membership::admit(member& who, const member_report& report) {
   } else if (!same_program || count(&member::holder) > 0) {
     std::string detail;
     if (same_program && !identity_.empty() && !report.identity.empty())
-      detail = ": " + spell_difference(report.identity, "there", identity_, "on them");
+      detail = ": " + describe_difference(report.identity, "there", identity_, "on them");
     unfit(
         who.id(),
         fmt::format("node {} has {} than the job's other workers{}; give every node the same files",
@@ -54,14 +54,18 @@ void membership::tend_unseated() {
       if (waited >= rules_.silence_timeout)
         forget(id);
     } else if (who.is == standing::released) {
-      if (now_ >= patience_until_ && waited >= std::max(rules_.cancel_grace, least_release_time))
+      const bool may_tidy_up = end_ && end_->state == job_state::completed && !who.silent;
+      const auto grace = may_tidy_up ? rules_.exit_timeout : duration{};
+      if (now_ >= patience_until_ &&
+          waited >= std::max({grace, rules_.cancel_grace, least_release_time}))
         evict(who, "was killed: it did not become idle within job.cancel-grace");
     } else if (who.silent && may_evict(who)) {
       evict(who, "fell silent");
     } else if (!who.holder() && (who.leaving || end_)) {
       release(who);
     } else if (who.is != standing::ready && waited >= rules_.prepare_timeout) {
-      evict(who, fmt::format("was not ready after {} (job.prepare-timeout)", spell(waited)));
+      evict(who,
+            fmt::format("was not ready after {} (job.prepare-timeout)", format_duration(waited)));
     }
   }
 }
@@ -81,12 +85,12 @@ void membership::trim_surplus() {
     return;
   auto staying = select([](const member& each) { return each.staying(); });
   std::map<std::string, int> load;
-  std::map<int, int> twins;
+  std::map<int, int> part_sizes;
   std::map<std::pair<std::string, std::vector<int>>, int> gpu_load;
   const auto tally = [&](worker_id id, int change) {
     const auto& who = members_.at(id);
     load[who.terms.node] += change;
-    twins[who.part] += change;
+    part_sizes[who.part] += change;
     gpu_load[{who.terms.node, who.terms.gpus}] += who.terms.gpus.empty() ? 0 : change;
   };
   for (const auto id : staying)
@@ -94,9 +98,9 @@ void membership::trim_surplus() {
   // Newcomers go before holders, and the parts, the GPUs and the nodes stay even.
   const auto dispensable = [&](worker_id id) {
     const auto& who = members_.at(id);
-    const double crowd =
-        who.part == no_part ? 0
-                            : (twins[who.part] - 1.0) / rules_.parts[static_cast<size_t>(who.part)];
+    const double crowd = who.part == no_part ? 0
+                                             : (part_sizes[who.part] - 1.0) /
+                                                   rules_.parts[static_cast<size_t>(who.part)];
     return std::tuple(!who.holder(), crowd, who.is != standing::seated, who.silent,
                       gpu_load[{who.terms.node, who.terms.gpus}], load[who.terms.node],
                       who.place.rank, id);
@@ -146,7 +150,7 @@ void membership::evict(member& who, const std::string& cause, culprit blamed) {
   // A cancel returns only when its workers are really dead.
   if (end_ && answered) {
     set_standing(who, standing::dying);
-    awaited_.erase(id);
+    stop_awaiting(id);
   } else {
     forget(id);
   }
@@ -179,7 +183,7 @@ void membership::lose(member& who, const std::string& cause) {
 
 void membership::forget(worker_id worker) {
   members_.erase(worker);
-  awaited_.erase(worker);
+  stop_awaiting(worker);
   changed_ = true;
   ++revision_;
 }
@@ -202,7 +206,7 @@ bool membership::may_evict(const member& who) const {
 bool membership::holder_answers() const {
   const bool regrouping = phase_ == phase::fencing || phase_ == phase::parking;
   const auto answers = [&](const member& each) {
-    return !each.silent && !(regrouping && awaited_.contains(each.id()));
+    return !each.silent && !(regrouping && awaited().contains(each.id()));
   };
   // Once a part is lost, the others are not worth waiting for.
   return hold_state(answers) || !hold_state(&member::holder);

@@ -1,7 +1,7 @@
 // What membership says about itself.
 #include "actors/state/membership.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -33,28 +33,29 @@ job_state membership::state() const {
 }
 
 std::string membership::waiting_reason() const {
-  if (end_ && patient_end_ && !awaited_.empty())
+  if (end_ && patient_end_ && !awaited().empty())
     return fmt::format("waiting for {} to stop, so as to take a checkpoint; `cancel` kills it",
-                       describe(members_.at(*awaited_.begin())));
+                       describe(members_.at(*awaited().begin())));
   if (end_)
     return end_->reason;
   const auto unheard = select([&](const member& each) {
     return each.holder() &&
-           (each.silent || (phase_ == phase::parking && awaited_.contains(each.id())));
+           (each.silent || (phase_ == phase::parking && awaited().contains(each.id())));
   });
   if (unheard_since_ && !unheard.empty() && now_ - *unheard_since_ >= std::chrono::seconds(1))
     return fmt::format("no worker that holds the state answers, such as {}; they are given up "
                        "after {} (job.holder-timeout), or far sooner if their agent has died",
-                       describe(members_.at(unheard.front())), spell(rules_.holder_timeout));
+                       describe(members_.at(unheard.front())),
+                       format_duration(rules_.holder_timeout));
 
   const int missing = wanted_ - count(&member::staying);
   const auto lack = missing > 0 && !shortage_.empty() ? "; " + shortage_ : std::string();
   if (phase_ == phase::training)
     return lack.empty() ? lack : fmt::format("{} of {} workers{}", ranks_.size(), wanted_, lack);
   if (phase_ != phase::between) {
-    if (awaited_.empty())
+    if (awaited().empty())
       return regroup_.reason;
-    const auto slowest = describe(members_.at(*awaited_.begin()));
+    const auto slowest = describe(members_.at(*awaited().begin()));
     if (phase_ == phase::parking && !regroup_.stalled_in.empty())
       return fmt::format("{}: {} never entered {}", regroup_.reason, slowest, regroup_.stalled_in);
     return fmt::format("{}; waiting for {}", regroup_.reason, slowest);
@@ -85,16 +86,16 @@ std::string membership::describe(const member& who) {
 member_status membership::status_of(const member& who) const {
   const auto state = [&] {
     if (who.silent)
-      return "silent";
+      return member_state::silent;
     if (!who.staying())
-      return "leaving";
+      return member_state::leaving;
     if (who.is == standing::seated)
-      return phase_ == phase::training  ? "training"
-             : phase_ == phase::forming ? "forming"
-                                        : "parking";
-    return who.is == standing::ready       ? "ready"
-           : who.is == standing::preparing ? "preparing"
-                                           : "starting";
+      return phase_ == phase::training  ? member_state::training
+             : phase_ == phase::forming ? member_state::forming
+                                        : member_state::parking;
+    return who.is == standing::ready       ? member_state::ready
+           : who.is == standing::preparing ? member_state::preparing
+                                           : member_state::starting;
   };
   return {.worker = who.id(),
           .pid = who.pid,

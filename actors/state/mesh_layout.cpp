@@ -1,6 +1,6 @@
 #include "actors/state/mesh_layout.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <algorithm>
 #include <map>
@@ -41,33 +41,33 @@ std::vector<mesh_seat> lay_out_mesh(const std::vector<int>& weights,
   };
   const auto parts = deal_parts(weights, ranks);
   std::map<int, part_crew> crews;
-  std::map<int, std::set<std::string>> replica_nodes;
+  std::map<int, std::set<std::string>> model_group_nodes;
   std::vector<mesh_seat> seats;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     auto& crew = crews[parts[rank]];
-    const int twin = crew.size++;
+    const int data_rank = crew.size++;
     if (ranks[rank].holder && crew.first_holder < 0)
-      crew.first_holder = twin;
+      crew.first_holder = data_rank;
     crew.has_newcomer = crew.has_newcomer || !ranks[rank].holder;
     crew.nodes.insert(ranks[rank].node);
-    replica_nodes[twin].insert(ranks[rank].node);
-    seats.push_back({.part = parts[rank], .twin = twin, .first_part = parts.front()});
+    model_group_nodes[data_rank].insert(ranks[rank].node);
+    seats.push_back({.part = parts[rank], .data_rank = data_rank, .first_part = parts.front()});
   }
   invariant(crews.size() == weights.size(), "every part has a member");
 
-  const int replicas = std::ranges::min_element(crews, {}, [](const auto& each) {
-                         return each.second.size;
-                       })->second.size;
+  const int model_groups = std::ranges::min_element(crews, {}, [](const auto& each) {
+                             return each.second.size;
+                           })->second.size;
   const bool from_whole =
       std::ranges::count(ranks, no_part, &mesh_candidate::part) == std::ssize(ranks);
   for (auto& place : seats) {
     const auto& crew = crews.at(place.part);
-    place.twins = crew.size;
-    place.replicas = replicas;
-    place.twins_on_one_node = crew.nodes.size() == 1;
-    place.replica_on_one_node = replica_nodes.at(place.twin).size() == 1;
+    place.data_size = crew.size;
+    place.model_groups = model_groups;
+    place.data_group_on_one_node = crew.nodes.size() == 1;
+    place.model_group_on_one_node = model_group_nodes.at(place.data_rank).size() == 1;
     place.from_whole = from_whole;
-    place.source_twin = crew.has_newcomer && !from_whole ? crew.first_holder : -1;
+    place.source_data_rank = crew.has_newcomer && !from_whole ? crew.first_holder : -1;
   }
   return seats;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/mesh_seat.hpp"
+#include "model/mesh_seat.hpp"
 
 #include <string>
 #include <vector>

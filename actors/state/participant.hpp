@@ -29,6 +29,8 @@ public:
   void gave_up_on(int rank);
   void failed(const std::string& failure, failure_kind kind);
   void released();
+  void wants_briefing(bool wants) { state_.wants_briefing = wants; }
+  void leads(bool is_leader) { state_.leads = is_leader; }
 
   const member_report& report() const { return state_; }
 

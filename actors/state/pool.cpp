@@ -1,7 +1,7 @@
 #include "actors/state/pool.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-std::string spell_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources) {
+std::string format_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources) {
   std::vector<std::pair<std::string, milli>> all{{"CPU", cpus}, {"GPU", gpus}};
   all.insert(all.end(), resources.begin(), resources.end());
   std::erase_if(all, [](const auto& each) { return each.second <= 0; });
@@ -170,7 +170,7 @@ std::string pool::shortage(const demand& needs) const {
     return fmt::format("no node has the {} MB of memory free that another worker needs",
                        needs.memory / 1'000'000);
   return fmt::format("no node has {} free for another worker",
-                     spell_amounts(needs.cpus, needs.gpus, needs.resources));
+                     format_amounts(needs.cpus, needs.gpus, needs.resources));
 }
 
 int pool::misplaced_workers(job_id job, demand needs) const {

@@ -38,7 +38,7 @@ struct demand {
 };
 
 /// What is reserved, in words: `2 CPU, 1 GPU and 0.5 disk`.
-std::string spell_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources);
+std::string format_amounts(milli cpus, milli gpus, const std::map<std::string, milli>& resources);
 
 /// How the workers of a group lie on the nodes.
 struct layout {

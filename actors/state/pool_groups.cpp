@@ -94,15 +94,15 @@ std::string pool::shortage(const demand& needs, int count) const {
   }
   if (needs.one_per_node)
     return fmt::format("it needs {} more{}, and the cluster has {}", count,
-                       needs.gpus > 0 ? " with " + spell_amounts(0, needs.gpus, {}) + " free" : "",
+                       needs.gpus > 0 ? " with " + format_amounts(0, needs.gpus, {}) + " free" : "",
                        room);
   const bool lacks =
       lacking.cpus > 0 || lacking.gpus > 0 ||
       std::ranges::any_of(lacking.resources, [](auto& each) { return each.second > 0; });
   return fmt::format("there is room for {} of {} workers with {} each: {}", room, count,
-                     spell_amounts(needs.cpus, needs.gpus, needs.resources),
+                     format_amounts(needs.cpus, needs.gpus, needs.resources),
                      lacks ? "the cluster lacks " +
-                                 spell_amounts(lacking.cpus, lacking.gpus, lacking.resources)
+                                 format_amounts(lacking.cpus, lacking.gpus, lacking.resources)
                            : "what is free is split over nodes or GPUs");
 }
 

@@ -2,8 +2,8 @@
 
 #include "actors/state/ranking.hpp"
 #include "actors/state/status.hpp"
-#include "net/backend.hpp"
-#include "net/mesh_seat.hpp"
+#include "model/mesh_seat.hpp"
+#include "net/comm/backend.hpp"
 
 #include <cstdint>
 #include <string>
@@ -55,9 +55,11 @@ struct member_report {
   int suspect = -1;       ///< The rank that it could not reach.
   std::string failure;    ///< An exception from the model, the data or the settings.
   failure_kind failed_by = failure_kind::exception;
-  fingerprint has;      ///< Once it is prepared.
-  std::string identity; ///< What `has.model_and_data` sums up, until its first generation.
-  int part = no_part;   ///< Of a split model: the one that it was given, for good.
+  fingerprint has;             ///< Once it is prepared.
+  std::string identity;        ///< What `has.model_and_data` sums up, until its first generation.
+  int part = no_part;          ///< Of a split model: the one that it was given, for good.
+  bool wants_briefing = false; ///< In a Python job, as is the next.
+  bool leads = false;
 };
 
 /// What tells a worker that is slow from one that is stuck.
@@ -90,9 +92,11 @@ struct form_order {
   bool train = true;       ///< False if it only hands over the state of a worker that is leaving.
   int64_t logged_step = 0; ///< As in `order`.
   mesh_seat mesh;          ///< For a job whose model is split.
-  std::vector<int> node_starts; ///< Each node's first rank, if some have several and use Gloo.
+  std::vector<int> node_starts; ///< Each node's first rank, if some have several and use TCP.
   /// If the links are to be checked first, the first rank of each unit; see `check_links`.
   std::vector<int> link_check;
+  link_settings links;
+  worker_id thrower = 0; ///< The latest of the job's workers that has reported an exception.
 };
 
 } // namespace troupe

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -50,7 +50,7 @@ public:
   /// Why `node` is kept out.
   std::string reason(const std::string& node) const {
     const auto& kept = nodes_.at(node);
-    return "node " + node + " gets no worker for " + spell(kept.length) + ": " + kept.why;
+    return "node " + node + " gets no worker for " + format_duration(kept.length) + ": " + kept.why;
   }
 
 private:

@@ -69,7 +69,7 @@ std::vector<seat> seat_in_order(const std::vector<candidate>& workers) {
 
 backend default_backend(const std::vector<seat>& seats, bool cuda) {
   const bool one_node = seats.front().local_world_size == seats.front().world_size;
-  return cuda ? backend::nccl : one_node ? backend::shared_memory : backend::gloo;
+  return cuda ? backend::nccl : one_node ? backend::shared_memory : backend::tcp;
 }
 
 } // namespace troupe

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/state/status.hpp"
-#include "net/backend.hpp"
+#include "net/comm/backend.hpp"
 
 #include <string>
 #include <vector>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/step_meter.hpp"
 #include "config/job_settings.hpp"
 
 #include <algorithm>
@@ -45,12 +46,40 @@ inline bool has_ended(job_state state) {
   return state >= job_state::completed;
 }
 
+/// How a worker has come to be gone.
+enum class loss_kind {
+  other,
+  exited, ///< By itself, or it could not be started.
+  with_its_node,
+};
+
+enum class member_state {
+  starting,
+  preparing,
+  ready,
+  forming,
+  training,
+  parking,
+  silent,
+  leaving,
+  // Of launched scripts and groups.
+  running,
+  stopping,
+  ended,
+  lost
+};
+
+inline const char* name_of(member_state state) {
+  constexpr const char* names[] = {"starting", "preparing", "ready",  "forming",
+                                   "training", "parking",   "silent", "leaving",
+                                   "running",  "stopping",  "ended",  "lost"};
+  return names[static_cast<int>(state)];
+}
+
 /// How a rank's steps go.
 struct rank_vitals {
   int64_t step = 0;
-  /// data, compute, waiting, saving or resting; unheard if its reports have stopped; at first
-  /// empty.
-  std::string activity;
+  activity doing = activity::unknown;
   real data_seconds; ///< The mean of its latest steps, as are the next two; 0 before the first.
   real compute_seconds;
   real waiting_seconds;
@@ -64,7 +93,7 @@ struct member_status {
   worker_id worker = 0;
   int pid = 0; ///< 0 until the process has reported.
   std::string node;
-  std::string state; ///< starting, preparing, ready, forming, training, parking, silent, leaving
+  member_state state = member_state::starting;
   int rank = -1;
   int node_rank = -1;
   int local_rank = -1;
@@ -82,6 +111,12 @@ struct job_progress {
   real loss;                 ///< Of the latest step.
   real samples_per_second;   ///< Over the last few seconds; 0 if not known, as is the next.
   real steps_per_second;
+};
+
+/// A line of `events.jsonl`.
+struct job_event {
+  int64_t number = 0;
+  std::string json;
 };
 
 /// A number that user code has reported.

@@ -1,35 +1,34 @@
 #include "actors/supervisor/metrics_page.hpp"
 
 #include "actors/insight/prometheus.hpp"
-#include "net/host_probe.hpp"
+#include "base/host_probe.hpp"
 
 #include <caf/scoped_actor.hpp>
 
 namespace troupe {
 namespace {
 
-constexpr std::chrono::seconds scrape_patience{5};
-
-/// None if anyone is late: a page that lacks a job would say that there is none.
+/// None if the supervisor is late. A job that is, since its disk hangs, counts as paused.
 std::optional<cluster_status> survey_for_metrics(caf::actor_system& system,
                                                  const supervisor_actor& supervisor) {
   caf::scoped_actor self(system);
-  cluster_status cluster;
-  bool late = false;
+  std::optional<cluster_status> cluster;
   self->send(supervisor, cluster_query{});
-  for (size_t awaited = 1; awaited > 0 && !late; --awaited)
+  for (size_t awaited = 1; awaited > 0; --awaited)
     self->receive(
         [&](cluster_found& found) {
-          cluster.nodes = std::move(found.nodes);
-          cluster.groups = std::move(found.groups);
+          cluster = {.nodes = std::move(found.nodes), .groups = std::move(found.groups)};
           awaited += found.jobs.size();
-          for (const auto& [id, job] : found.jobs)
+          for (const auto& [id, job] : found.jobs) {
+            cluster->jobs.push_back({.id = id, .state = job_state::paused});
             self->send(caf::actor_cast<job_actor>(job), job_command{});
+          }
         },
-        [&](job_answer& answer) { cluster.jobs.push_back(std::move(answer.status)); },
-        caf::after(scrape_patience) >> [&] { late = true; });
-  std::ranges::sort(cluster.jobs, {}, &job_status::id);
-  return late ? std::nullopt : std::optional(std::move(cluster));
+        [&](job_answer& answer) {
+          *std::ranges::find(cluster->jobs, answer.status.id, &job_status::id) = answer.status;
+        },
+        caf::after(std::chrono::seconds(5)) >> [&] { awaited = 1; });
+  return cluster;
 }
 
 } // namespace
@@ -42,7 +41,7 @@ http_response metrics_page(const http_request& request, caf::actor_system& syste
     return {405, "/metrics can only be read\n", "text/plain"};
   const auto cluster = survey_for_metrics(system, supervisor);
   if (!cluster)
-    return {503, "the supervisor or one of its jobs gave no answer in 5 s\n", "text/plain"};
+    return {503, "the supervisor gave no answer in 5 s\n", "text/plain"};
   return {200, prometheus_text(*cluster, resident_bytes()),
           "text/plain; version=0.0.4; charset=utf-8"};
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/wire/interfaces.hpp"
+#include "actors/protocol/interfaces.hpp"
 #include "net/http_server.hpp"
 
 namespace troupe {

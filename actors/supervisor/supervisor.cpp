@@ -1,6 +1,7 @@
 #include "actors/supervisor/supervisor.hpp"
 
-#include "config/errors.hpp"
+#include "actors/supervisor/world_coordinator_actor.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 
@@ -23,22 +24,10 @@ supervisor::supervisor(caf::actor_config& config, const supervisor_setup& setup)
 }
 
 supervisor::behavior_type supervisor::make_behavior() {
-  return {
-      [](local_task& task) { task.run(); },
-      [this](const pong& message) { on(message); },
-      [this](const leaving& message) { on(message); },
-      [this](const agent_hello& message) { on(message); },
-      [this](const worker_output& message) { on(message); },
-      [this](const worker_exit& message) { on(message); },
-      [this](const data_opened& message) { on(message); },
-      [this](const worker_hello& message) { on(message); },
-      [this](const gpu_spoilt& message) { on(message); },
-      [this](const workers_wanted& message) { on(message); },
-      [this](const worker_returned& message) { on(message); },
-      [this](const worker_evicted& message) { on(message); },
-      [this](const job_ended& message) { on(message); },
-      [this](const output_taken& message) { on(message); },
-      [this](const group_change& message) { on(message); },
+  return handlers<pong, leaving, agent_hello, worker_output, worker_exit, data_opened, worker_hello,
+                  gpu_spoilt, workers_wanted, worker_returned, worker_evicted, job_ended,
+                  output_taken, group_change, steps_lost>(
+      [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const group_ranked& message) {
         if (const auto link = groups_.find(message.group); link != groups_.end())
           link->second.seats = message.seats;
@@ -53,21 +42,25 @@ supervisor::behavior_type supervisor::make_behavior() {
         submit(message, reply);
         return reply;
       },
-      [this](const steps_lost& message) { on(message); },
       [this](const memory_measured& message) {
         // A newcomer also holds its first weights, and a part of the state in transit.
         if (const auto link = jobs_.find(message.job); link != jobs_.end())
           link->second.memory = message.bytes + message.bytes / 4;
       },
       [this](const script_request& message) { return open_script(message); },
+      [this](const coordinator_query&) {
+        if (!coordinator_)
+          coordinator_ = system().spawn<world_coordinator_actor>(setup_.settings, beat_limit_);
+        return coordinator_found{caf::actor_cast<caf::strong_actor_ptr>(coordinator_),
+                                 setup_.settings.connection_timeout.count()};
+      },
       [this](const job_query& message) { return find(message.job); },
       [this](const cluster_query&) { return survey(); },
       [this](const node_checkup& message) {
         auto reply = make_response_promise<node_findings>();
         on(message, reply);
         return reply;
-      },
-  };
+      });
 }
 
 void supervisor::on_exit() {
@@ -75,6 +68,7 @@ void supervisor::on_exit() {
     send_exit(link.handle, caf::exit_reason::user_shutdown);
   for (const auto& [id, link] : scripts_)
     send_exit(link.handle, caf::exit_reason::user_shutdown);
+  send_exit(std::exchange(coordinator_, nullptr), caf::exit_reason::user_shutdown);
   jobs_.clear();
   scripts_.clear();
   groups_.clear();

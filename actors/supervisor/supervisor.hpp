@@ -2,12 +2,12 @@
 
 #include "actors/disk/run_folder.hpp"
 #include "actors/disk/state_folder.hpp"
+#include "actors/protocol/basic_actor.hpp"
 #include "actors/services.hpp"
+#include "actors/state/heartbeat.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/quarantine.hpp"
 #include "actors/state/scheduler.hpp"
-#include "actors/supervisor/pulse.hpp"
-#include "actors/wire/basic_actor.hpp"
 
 #include <caf/typed_response_promise.hpp>
 
@@ -24,6 +24,11 @@ struct supervisor_setup {
   std::vector<job_record> jobs; ///< From before a restart.
 };
 
+inline worker_news news_of(const worker_exit& exit) {
+  return {exit.worker, worker_news::kind::gone, exit.cause,
+          exit.by_itself ? loss_kind::exited : loss_kind::other};
+}
+
 /// Knows the nodes and their workers, watches them, and lends workers to jobs and groups.
 class supervisor final : public basic_actor<supervisor_actor> {
 public:
@@ -38,10 +43,16 @@ public:
   /// Takes no more jobs. Returns those that have not ended, each with what gets it to safety.
   std::vector<std::pair<job_actor, job_command>> close();
 
+  /// Whether an agent that is stopping still waits to hear that its workers may go.
+  bool has_leaving_node() const {
+    return std::ranges::any_of(
+        nodes_, [](const auto& each) { return each.second.leaving && each.second.life.answers(); });
+  }
+
 private:
   struct node_link {
     agent_actor handle;
-    pulse life;
+    heartbeat life;
     bool leaving = false;
     std::map<job_id, std::optional<data_opened>> data; ///< None while it is being read.
     std::map<worker_id, job_id> dying;                 ///< Killed, and not yet reaped.
@@ -49,7 +60,7 @@ private:
 
   struct worker_link {
     worker_actor handle;
-    pulse life;
+    heartbeat life;
     int pid = 0;
     bool expected = false; ///< It has been in touch before, so it has no excuse for silence.
     bool silent = false;
@@ -64,6 +75,7 @@ private:
   struct job_link {
     job_actor handle;
     job_settings settings;
+    python_program python;       ///< Without its sources.
     std::optional<demand> needs; ///< Worked out once there is a node.
     int64_t wanted = 0;
     int64_t granted = 0;
@@ -125,14 +137,19 @@ private:
   void on(const worker_evicted& message);
   void on(const gpu_spoilt& message);
   void rule_out_gpu(const std::string& node, int gpu, job_id job, const std::string& why);
-  void start_process(const lease& terms, const script_launch& launch = {});
+  void start_process(const lease& terms, const script_launch& launch = {},
+                     const python_program& python = {});
+  /// Such a worker has run a script, and can serve no other job.
+  bool runs_python(job_id job) const {
+    return jobs_.contains(job) && jobs_.at(job).python.exists();
+  }
   void announce(worker_id worker);
   void review_worker(worker_id worker);
   void retire(worker_id worker);
   void kill(worker_id worker);
   void forget(worker_id worker);
   void drop(worker_id worker);
-  void tell_job(worker_id worker, worker_news::kind what, const std::string& detail = {});
+  void tell_job(const worker_news& news);
 
   // supervisor_jobs.cpp
   void submit(const submission& message, caf::typed_response_promise<job_found> reply);
@@ -169,7 +186,7 @@ private:
   void end_group(job_id group);
   void staff(group_link& link);
   void release(worker_id worker);
-  void tell_group(worker_id worker, worker_news::kind what, const std::string& detail);
+  void tell_group(worker_news news);
   group_status describe(const group_link& link) const;
 
   // supervisor_scripts.cpp
@@ -183,6 +200,7 @@ private:
   int64_t beats_ = 0;
   int64_t next_move_beat_ = 0;
   pool pool_;
+  coordinator_actor coordinator_; ///< Started when a world first needs it.
   std::map<std::string, node_link> nodes_;
   std::map<worker_id, worker_link> workers_;
   std::map<job_id, job_link> jobs_;

@@ -2,7 +2,7 @@
 // else is between those and the driver.
 #include "actors/supervisor/supervisor.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -78,29 +78,32 @@ void supervisor::staff(group_link& link) {
 void supervisor::release(worker_id worker) {
   if (!workers_.at(worker).dead) {
     if (!nodes_.at(pool_.find(worker)->terms.node).life.answers())
-      tell_group(worker, worker_news::kind::gone, "was lost with its node");
+      tell_group(
+          {worker, worker_news::kind::gone, "was lost with its node", loss_kind::with_its_node});
     kill(worker);
   }
   forget(worker);
 }
 
 /// No state of a group's worker can be handed over, so one that is in any trouble is ended.
-void supervisor::tell_group(worker_id worker, worker_news::kind what, const std::string& detail) {
+void supervisor::tell_group(worker_news news) {
   using kind = worker_news::kind;
-  const auto& lent = *pool_.find(worker);
+  const auto& lent = *pool_.find(news.worker);
   const auto link = groups_.find(lent.job);
-  if (link == groups_.end() || workers_.at(worker).dead || what == kind::heard)
+  if (link == groups_.end() || workers_.at(news.worker).dead || news.what == kind::heard)
     return;
-  if (what == kind::must_leave && scripts_.contains(lent.job))
-    return send(link->second.handle, worker_news{worker, what});
-  const auto cause = what == kind::must_leave ? "was told to leave, by SIGTERM or with its node"
-                     : what != kind::silent   ? detail
-                     : nodes_.at(lent.terms.node).life.answers()
-                         ? "gave no sign of life for " + spell(setup_.settings.connection_timeout)
-                         : "was lost with its node";
-  send(link->second.handle, worker_news{worker, kind::gone, cause});
+  if (news.what == kind::must_leave && scripts_.contains(lent.job))
+    return send(link->second.handle, news);
+  const auto what = std::exchange(news.what, kind::gone);
+  if (what == kind::must_leave)
+    news.detail = "was told to leave, by SIGTERM or with its node";
+  else if (what == kind::silent && nodes_.at(lent.terms.node).life.answers())
+    news.detail = "gave no sign of life for " + format_duration(setup_.settings.connection_timeout);
+  else if (what == kind::silent)
+    news = {news.worker, kind::gone, "was lost with its node", loss_kind::with_its_node};
+  send(link->second.handle, news);
   if (what != kind::gone)
-    kill(worker);
+    kill(news.worker);
 }
 
 group_status supervisor::describe(const group_link& link) const {
@@ -114,9 +117,9 @@ group_status supervisor::describe(const group_link& link) const {
     const auto& process = workers_.at(id);
     const auto& place = seats[id];
     members.push_back({id, process.pid, terms.node,
-                       process.dead     ? "lost"
-                       : place.rank < 0 ? "starting"
-                                        : "running",
+                       process.dead     ? member_state::lost
+                       : place.rank < 0 ? member_state::starting
+                                        : member_state::running,
                        place.rank, place.node_rank, place.local_rank, place.local_world_size,
                        terms.gpus});
   }

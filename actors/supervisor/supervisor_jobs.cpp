@@ -2,7 +2,7 @@
 #include "actors/supervisor/supervisor.hpp"
 
 #include "actors/job/job.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <caf/event_based_actor.hpp>
 #include <fmt/format.h>
@@ -29,7 +29,11 @@ void supervisor::submit(const submission& message, caf::typed_response_promise<j
     // With no node yet there is nothing to check against, and the job waits for one.
     const auto needs = pool_.has_open_node() ? pool_.demand_of(settings) : demand{};
     const int size = starting_size(settings, settings.workers ? 0 : pool_.automatic_size(needs));
-    const job_record record{.settings = message.settings, .full_size = size};
+    const job_record record{.settings = message.settings,
+                            .full_size = size,
+                            .python = message.python.exists()
+                                          ? std::make_shared<python_program>(message.python)
+                                          : nullptr};
     const auto mode = message.new_folder ? run_folder::mode::new_folder
                       : message.resume   ? run_folder::mode::resume
                                          : run_folder::mode::fresh;
@@ -118,9 +122,13 @@ void supervisor::spawn_job(const job_record& record, const job_settings& setting
                         .supervisor = caf::actor_cast<supervisor_actor>(this),
                         .supervisor_address = address_,
                         .silence_timeout = setup_.settings.connection_timeout,
-                        .heartbeat_interval = setup_.settings.heartbeat_interval};
+                        .heartbeat_interval = setup_.settings.heartbeat_interval,
+                        .links = links_of(setup_.settings)};
+  auto python = record.python ? *record.python : python_program();
+  python.sources.clear();
   jobs_[record.id] = {.handle = system().spawn<job>(setup),
                       .settings = settings,
+                      .python = std::move(python),
                       .has_run = adopted && record.membership.generation > 0};
 }
 

@@ -68,8 +68,10 @@ void supervisor::reconcile(const std::string& node, const agent_hello& message) 
       continue;
     }
     const auto exit = std::ranges::find(message.exits, id, &worker_exit::worker);
-    tell_job(id, worker_news::kind::gone,
-             exit != message.exits.end() ? exit->cause : "was lost with its agent");
+    tell_job(exit != message.exits.end()
+                 ? news_of(*exit)
+                 : worker_news{id, worker_news::kind::gone, "was lost with its agent",
+                               loss_kind::with_its_node});
     drop(id);
   }
   for (const auto id : strays)
@@ -136,7 +138,7 @@ void supervisor::give_up_node(const std::string& node) {
   for (const auto id : pool_.workers_on(node)) {
     if (const auto& link = workers_.at(id); !link.hung_up || link.life.connected())
       continue;
-    tell_job(id, worker_news::kind::gone, "was lost with its agent");
+    tell_job({id, worker_news::kind::gone, "was lost with its agent", loss_kind::with_its_node});
     drop(id);
   }
 }

@@ -1,7 +1,7 @@
 // Which job gets which workers, and when. The rules are those of `share_out` and `pool`.
 #include "actors/supervisor/supervisor.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 
@@ -65,7 +65,7 @@ void supervisor::staff_jobs() {
     send(link.handle, job_notice{"it has too few workers to train, so it saves its state and "
                                  "lends their places to a job that can"});
     for (const auto id : pool_.workers_of(job))
-      tell_job(id, worker_news::kind::may_leave);
+      tell_job({id, worker_news::kind::may_leave});
   }
   for (auto& [id, link] : groups_)
     if (!plan.holds_back)
@@ -115,7 +115,7 @@ void supervisor::hand_out(job_id id, job_link& link, const pool::grant& grant) {
     for (const auto& node : pool_.nodes_with_room(id, link.needs.value()))
       request_data(node, id);
   if (grant.is_new)
-    start_process(terms);
+    start_process(terms, {}, link.python);
   auto& process = workers_.at(terms.worker);
   process.placed_in_beat = beats_;
   process.promised_memory = link.memory;
@@ -213,7 +213,7 @@ void supervisor::request_data(const std::string& node, job_id job) {
   if (!jobs_.contains(job) || !link.data.try_emplace(job).second)
     return;
   const auto& settings = jobs_.at(job).settings;
-  send(link.handle, open_data{job, settings.program, settings.data});
+  send(link.handle, open_data{job, settings.program, settings.data, jobs_.at(job).python.folder});
 }
 
 } // namespace troupe

@@ -18,14 +18,12 @@ job_found supervisor::open_script(const script_request& message) {
 
   const auto id = setup_.cluster.next_job++;
   store_cluster();
-  const auto handle =
-      system().spawn<script_job>(script_setup{.id = id,
-                                              .terms = message.terms,
-                                              .submitted = submitted,
-                                              .owner = caf::actor_cast<reader_actor>(message.owner),
-                                              .supervisor = caf::actor_cast<supervisor_actor>(this),
-                                              .settings = setup_.settings,
-                                              .beat_limit = beat_limit_});
+  const auto handle = system().spawn<script_job>(
+      script_setup{.rules = {id, message.terms, submitted, setup_.settings.connection_timeout},
+                   .owner = caf::actor_cast<reader_actor>(message.owner),
+                   .supervisor = caf::actor_cast<supervisor_actor>(this),
+                   .beat_interval = setup_.settings.heartbeat_interval,
+                   .beat_limit = beat_limit_});
   scripts_[id].handle = caf::actor_cast<job_actor>(handle);
   if (submitted)
     groups_[id] = {.handle = caf::actor_cast<driver_actor>(handle),

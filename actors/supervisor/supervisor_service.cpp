@@ -1,16 +1,17 @@
 #include "actors/services.hpp"
 
+#include "actors/protocol/runtime.hpp"
 #include "actors/supervisor/metrics_page.hpp"
 #include "actors/supervisor/supervisor.hpp"
-#include "actors/wire/runtime.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "base/home.hpp"
 #include "net/tcp.hpp"
 
 #include <caf/scoped_actor.hpp>
 #include <fmt/format.h>
 
 #include <future>
-#include <random>
+#include <thread>
 
 namespace troupe {
 namespace {
@@ -21,10 +22,9 @@ constexpr int scheduler_threads = 32;
 
 supervisor_setup read_setup(const cluster_settings& settings, notice_sink notice,
                             const std::filesystem::path& state) {
-  std::random_device random;
   supervisor_setup setup{.settings = settings,
                          .notice = notice ? std::move(notice) : [](const std::string&) {},
-                         .cluster = {.cluster = fmt::format("{:08x}{:08x}", random(), random())}};
+                         .cluster = {.cluster = random_secret().substr(0, 16)}};
   if (!state.empty()) {
     setup.state = std::make_shared<state_folder>(state);
     setup.cluster = setup.state->read_cluster(setup.notice).value_or(setup.cluster);
@@ -120,6 +120,11 @@ std::string supervisor_service::shut_down() {
         },
         caf::after(shutdown_notice_interval) >>
             [&] { impl_->notice(fmt::format("waiting for jobs to be saved: {} to go", left)); });
+  // Agents that were stopped together with this would take their workers' state for lost.
+  const auto limit = std::chrono::steady_clock::now() + shutdown_notice_interval;
+  while (std::chrono::steady_clock::now() < limit &&
+         impl_->call([this] { return impl_->self->has_leaving_node(); }))
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   return losses;
 }
 

@@ -11,7 +11,8 @@ constexpr worker_id id_block = 1000;
 
 } // namespace
 
-void supervisor::start_process(const lease& terms, const script_launch& launch) {
+void supervisor::start_process(const lease& terms, const script_launch& launch,
+                               const python_program& python) {
   if (terms.worker >= setup_.cluster.next_worker) {
     setup_.cluster.next_worker = terms.worker + id_block;
     store_cluster();
@@ -21,7 +22,7 @@ void supervisor::start_process(const lease& terms, const script_launch& launch) 
     for (const auto idle : pool_.idle_on(terms.node, terms.gpus))
       kill(idle);
   workers_[terms.worker] = {.placed_in_beat = beats_};
-  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch});
+  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch, python});
 }
 
 void supervisor::on(const worker_hello& message) {
@@ -60,8 +61,9 @@ void supervisor::announce(worker_id worker) {
     if (opened->second->error.empty())
       link.decoded = opened->second->decoded;
     else
-      tell_job(worker, worker_news::kind::unfit,
-               (nodes_.size() > 1 ? "node " + lent.terms.node + ": " : "") + opened->second->error);
+      tell_job(
+          {worker, worker_news::kind::unfit,
+           (nodes_.size() > 1 ? "node " + lent.terms.node + ": " : "") + opened->second->error});
   }
   if (!link.life.connected() || !link.decoded || !jobs_.contains(lent.job))
     return;
@@ -83,7 +85,7 @@ void supervisor::review_worker(worker_id worker) {
   if (silent && lent->job == 0)
     kill(worker);
   else if (std::exchange(link.silent, silent) != silent)
-    tell_job(worker, silent ? worker_news::kind::silent : worker_news::kind::heard);
+    tell_job({worker, silent ? worker_news::kind::silent : worker_news::kind::heard});
 }
 
 void supervisor::on(const worker_output& message) {
@@ -106,14 +108,14 @@ void supervisor::on(const worker_exit& message) {
   const auto node = node_of_sender();
   if (!node)
     return;
+  const auto news = news_of(message);
   if (auto killed = nodes_.at(*node).dying.extract(message.worker)) {
-    const worker_news news{message.worker, worker_news::kind::gone, message.cause};
     if (const auto link = jobs_.find(killed.mapped()); link != jobs_.end())
       send(link->second.handle, news);
     else if (const auto group = groups_.find(killed.mapped()); group != groups_.end())
       send(group->second.handle, news);
   } else if (workers_.contains(message.worker)) {
-    tell_job(message.worker, worker_news::kind::gone, message.cause);
+    tell_job(news);
     drop(message.worker);
     staff_jobs();
   }
@@ -123,7 +125,7 @@ void supervisor::on(const worker_returned& message) {
   const auto* lent = pool_.find(message.worker);
   if (lent == nullptr)
     return;
-  const bool retiring = lent->retiring;
+  const bool retiring = lent->retiring || runs_python(lent->job);
   keep_place_for(lent->job);
   pool_.give_back(message.worker);
   auto& link = workers_.at(message.worker);
@@ -140,12 +142,13 @@ void supervisor::on(const worker_evicted& message) {
   if (lent == nullptr)
     return;
   const auto terms = lent->terms;
+  const bool replace = message.replace && !runs_python(lent->job);
   if (!message.node_fault.empty())
     avoid_node(lent->job, terms.node, message.node_fault);
   if (!message.gpu_fault.empty())
     rule_out_gpu(terms.node, terms.gpus.at(0), lent->job, message.gpu_fault);
   kill(message.worker);
-  if (const auto spare = message.replace ? pool_.add_idle(terms) : std::nullopt)
+  if (const auto spare = replace ? pool_.add_idle(terms) : std::nullopt)
     start_process(*spare);
   staff_jobs();
 }
@@ -159,8 +162,8 @@ void supervisor::on(const gpu_spoilt& message) {
   if (const auto link = jobs_.find(job); link != jobs_.end())
     send(link->second.handle, message);
   else
-    tell_group(message.worker, worker_news::kind::gone,
-               fmt::format("lost GPU {}: {}", message.gpu, why));
+    tell_group({message.worker, worker_news::kind::gone,
+                fmt::format("lost GPU {}: {}", message.gpu, why)});
   // What may be one job's own bug takes no GPU from the others.
   if (blame == gpu_fault::source::hardware)
     rule_out_gpu(lent->terms.node, message.gpu, 0, why);
@@ -181,7 +184,7 @@ void supervisor::retire(worker_id worker) {
   if (pool_.find(worker)->job == 0)
     return kill(worker);
   pool_.retire(worker);
-  tell_job(worker, worker_news::kind::must_leave);
+  tell_job({worker, worker_news::kind::must_leave});
 }
 
 void supervisor::kill(worker_id worker) {
@@ -211,11 +214,11 @@ void supervisor::forget(worker_id worker) {
   forget_if_deserted(node);
 }
 
-void supervisor::tell_job(worker_id worker, worker_news::kind what, const std::string& detail) {
-  if (const auto link = jobs_.find(pool_.find(worker)->job); link != jobs_.end())
-    send(link->second.handle, worker_news{worker, what, detail});
+void supervisor::tell_job(const worker_news& news) {
+  if (const auto link = jobs_.find(pool_.find(news.worker)->job); link != jobs_.end())
+    send(link->second.handle, news);
   else
-    tell_group(worker, what, detail);
+    tell_group(news);
 }
 
 } // namespace troupe

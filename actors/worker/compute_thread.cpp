@@ -1,11 +1,11 @@
 #include "actors/worker/compute_thread.hpp"
 
 #include "actors/worker/program_id.hpp"
-#include "config/errors.hpp"
-#include "model/tracing.hpp"
+#include "base/errors.hpp"
+#include "base/memory.hpp"
+#include "base/sleep.hpp"
+#include "model/tensors/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
-#include "net/comm/link_check.hpp"
-#include "net/memory.hpp"
 
 #include <cstdio>
 
@@ -13,7 +13,6 @@ namespace troupe {
 namespace {
 
 constexpr size_t longest_told_identity = 256 << 10;
-constexpr std::chrono::minutes longest_link_trial{1};
 
 const char* cure_for(const std::exception& error) {
   const std::string_view text = error.what();
@@ -21,12 +20,6 @@ const char* cure_for(const std::exception& error) {
                           text.find("out of memory") != text.npos ||
                           text.find("allocate memory") != text.npos;
   return for_memory ? "; a lower job.micro-batch or a smaller model needs less memory" : "";
-}
-
-void wait_for(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait(lock, stop, [] { return false; });
 }
 
 } // namespace
@@ -48,7 +41,7 @@ void compute_thread::halt_if_spoilt(int device) const {
     return;
   std::fprintf(stderr, "the GPU has failed: %s\n", fault->message.c_str());
   tell_.gpu_spoilt(device, held_step(), *fault);
-  wait_for({});
+  sleep_unless_stopped({});
 }
 
 void compute_thread::run(compute_listener tell) {
@@ -122,7 +115,7 @@ void compute_thread::guarded(const std::stop_token& stop, const std::function<vo
   }
 }
 
-void compute_thread::prepare(trainer_options options) {
+void compute_thread::prepare(trainer_options options, python_program /*python*/) {
   options.awaiting_data = [this](bool waiting) {
     if (journal_.note_wait_for_data(waiting))
       tell_.first_wait_for_data();
@@ -198,10 +191,7 @@ void compute_thread::run_generation(const generation& members) {
   const auto aborted = members.aborted.get_token();
   guarded(aborted, [&] {
     journal_.begin(order, learner_->total_steps(), job_.log_every);
-    if (!order.link_check.empty())
-      check_links(members.options, order.link_check, members.keys, aborted,
-                  std::min<std::chrono::milliseconds>(job_.step_timeout / 6, longest_link_trial));
-    members.world->connect(members.keys);
+    members.connect(job_);
     learner_->sync(*members.world,
                    {order.source, order.step, order.transfer, members.threads, order.mesh});
     if (order.mesh.save)
@@ -214,7 +204,7 @@ void compute_thread::run_generation(const generation& members) {
     }
   });
   // Whatever went wrong, nothing is torn down until the job says that every member is fenced.
-  wait_for(aborted);
+  sleep_unless_stopped(aborted);
   members.world->close();
   guarded({}, [&] { learner_->park(); });
   tell_.rested(held_step());

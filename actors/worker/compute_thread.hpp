@@ -1,10 +1,7 @@
 #pragma once
 
-#include "actors/wire/worker_identity.hpp"
-#include "actors/worker/generation.hpp"
-#include "actors/worker/step_journal.hpp"
-#include "model/learner.hpp"
-#include "net/gpu_fault.hpp"
+#include "actors/protocol/worker_identity.hpp"
+#include "actors/worker/compute.hpp"
 
 #include <atomic>
 #include <deque>
@@ -14,28 +11,8 @@ namespace troupe {
 /// An exception's message, without the backtrace that libtorch appends, and cut to 1,000 bytes.
 std::string headline(const std::exception& error);
 
-/// What the compute thread tells the worker's actor. These run on the compute thread.
-struct compute_listener {
-  std::function<void(const fingerprint&, const std::string& identity)> built;
-  std::function<void(int64_t step)> rested;
-  std::function<void(int64_t step)> synced;
-  std::function<void()> first_step;
-  std::function<void()> first_wait_for_data; ///< Of a generation.
-  std::function<void(const step_trace&)> traced;
-  std::function<void(const score&)> finished;
-  std::function<void(file_kind, int64_t step, std::shared_ptr<const file_bytes>)> exported;
-  std::function<void(int64_t step, const std::string& why)> export_failed;
-  std::function<void(const std::string& problem, int suspect)> lost_contact;
-  std::function<void(const std::string& failure, failure_kind)> failed;
-  std::function<void(const std::string&)> warned;
-  std::function<void()> released;
-  /// The last that it tells. This one may come from any thread.
-  std::function<void(int device, int64_t step, const gpu_fault&)> gpu_spoilt;
-};
-
-/// The part of a worker that runs libtorch and the user's code, and so may block for ever.
-/// The actor queues work for it, and never waits for it.
-class compute_thread {
+/// Runs a C++ program's models, loops and calls, as the actor queues work for it.
+class compute_thread final : public compute {
 public:
   explicit compute_thread(worker_identity identity) : identity_(std::move(identity)) {}
 
@@ -52,14 +29,11 @@ public:
   /// returns: nothing that the worker holds can be trusted or saved.
   void halt_if_spoilt(int device) const;
 
-  void prepare(trainer_options options);
-  void load(file_bytes checkpoint);
-  void train(const generation& members);
-  /// Exports a checkpoint after the current step, or at once if there is none.
-  void save();
-  void release();
-
-  step_journal& journal() { return journal_; }
+  void prepare(trainer_options options, python_program python) override;
+  void load(file_bytes checkpoint) override;
+  void train(const generation& members) override;
+  void save() override;
+  void release() override;
 
 private:
   /// Runs `work`, and tells the actor of what it throws unless `stop` explains that.
@@ -87,7 +61,6 @@ private:
   std::deque<std::function<void()>> tasks_;
   std::atomic<bool> save_wanted_ = false;
   std::atomic<bool> save_queued_ = false;
-  step_journal journal_;
 
   std::exception_ptr cuda_failure_;
   std::atomic<int> device_ = -1; ///< The GPU of its job.

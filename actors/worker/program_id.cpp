@@ -1,6 +1,6 @@
 #include "actors/worker/program_id.hpp"
 
-#include "net/installation.hpp"
+#include "base/installation.hpp"
 
 #include <algorithm>
 #include <link.h>

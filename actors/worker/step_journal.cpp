@@ -1,7 +1,7 @@
 #include "actors/worker/step_journal.hpp"
 
-#include "model/scalar_board.hpp"
-#include "net/host_probe.hpp"
+#include "base/host_probe.hpp"
+#include "model/report/scalar_buffer.hpp"
 
 namespace troupe {
 namespace {
@@ -12,7 +12,6 @@ constexpr size_t most_records_of_rank_0 = 250'000;
 constexpr size_t most_records_of_others = 4'096;
 
 constexpr auto rate_window = std::chrono::seconds(3);
-constexpr auto starving_time = std::chrono::milliseconds(100);
 
 /// A step is useful for this many times the mean, and for this long in any case. The rest of it is
 /// a stall.
@@ -20,7 +19,7 @@ constexpr double most_useful_means = 5;
 constexpr double least_stall_seconds = 0.25;
 
 void take_scalars(std::vector<scalar>& into, const std::string& prefix) {
-  for (const auto& [name, mean] : scalar_board::of_this_process().take())
+  for (const auto& [name, mean] : scalar_buffer::of_this_process().take())
     into.push_back({prefix + name, real::of(mean)});
 }
 
@@ -43,12 +42,12 @@ void step_journal::begin(const form_order& order, int64_t total_steps, int64_t l
   meter_.restart();
   told_ = {};
   vitals_ = {};
-  scalar_board::of_this_process().undo();
+  scalar_buffer::of_this_process().undo();
 }
 
 void step_journal::clear() {
   begin({}, 0, 1);
-  scalar_board::of_this_process().clear();
+  scalar_buffer::of_this_process().clear();
   const std::scoped_lock lock(mutex_);
   own_steps_ = 0;
 }
@@ -62,7 +61,7 @@ bool step_journal::note(const step_result& result) {
   progress_.loss = real::of(result.loss);
   samples_ += result.samples;
   ++own_steps_;
-  scalar_board::of_this_process().commit();
+  scalar_buffer::of_this_process().commit();
   if (double seconds = meter_.commit(); !result.skipped) {
     if (useful_steps_ > 0)
       seconds = std::min(seconds, least_stall_seconds + most_useful_means * useful_seconds_ /
@@ -73,7 +72,8 @@ bool step_journal::note(const step_result& result) {
   if (result.step <= order_.logged_step || (!first_ && result.step % log_every_ != 0))
     return false;
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  records_.push_back({result.step, order_.generation, order_.place.world_size, progress_.loss,
+  records_.push_back({result.step, order_.generation,
+                      result.workers > 0 ? result.workers : order_.place.world_size, progress_.loss,
                       real::of(now.count())});
   take_scalars(records_.back().scalars, "");
   // With scalars, the steps of a long absence would not fit in a message.
@@ -84,16 +84,16 @@ bool step_journal::note(const step_result& result) {
   return std::exchange(first_, false);
 }
 
+void step_journal::set_length(int64_t total_steps) {
+  const std::scoped_lock lock(mutex_);
+  progress_.total_steps = total_steps;
+}
+
 void step_journal::note_finish() {
   const std::scoped_lock lock(mutex_);
   take_scalars(last_scalars_, "");
-  scalar_board::of_this_process().commit();
+  scalar_buffer::of_this_process().commit();
   take_scalars(last_scalars_, "final/");
-}
-
-void step_journal::note_evaluation() {
-  const std::scoped_lock lock(mutex_);
-  evaluates_ = true;
 }
 
 pace step_journal::current_pace() const {
@@ -105,36 +105,6 @@ pace step_journal::current_pace() const {
           .moves = doing == activity::saving,
           .warms_up = own_steps_ < slow_first_steps,
           .evaluates = evaluates_};
-}
-
-void step_journal::note_activity() {
-  const std::scoped_lock lock(mutex_);
-  news_ = true;
-}
-
-bool step_journal::note_wait_for_data(bool waiting) {
-  const std::scoped_lock lock(mutex_);
-  waiting_ = waiting;
-  return !std::exchange(reads_stream_, true);
-}
-
-bool step_journal::starved() const {
-  return waiting_ && clock::now() - last_step_ >= starving_time;
-}
-
-bool step_journal::is_starved() const {
-  const std::scoped_lock lock(mutex_);
-  return starved();
-}
-
-bool step_journal::reads_stream() const {
-  const std::scoped_lock lock(mutex_);
-  return reads_stream_;
-}
-
-bool step_journal::has_news() const {
-  const std::scoped_lock lock(mutex_);
-  return news_;
 }
 
 step_batch step_journal::batch() {
@@ -153,7 +123,7 @@ step_batch step_journal::batch() {
   }
   return {order_.place.worker, order_.generation,
           progress_,           {records_.begin(), records_.end()},
-          starved(),           real::of(useful_seconds_),
+          is_starved(),        real::of(useful_seconds_),
           last_scalars_};
 }
 
@@ -168,7 +138,7 @@ rank_vitals step_journal::vitals() {
   }
   told_ = now;
   vitals_.step = progress_.step;
-  vitals_.activity = name_of(now.doing);
+  vitals_.doing = now.doing;
   vitals_.resident_bytes = resident;
   vitals_.device_bytes = now.device_bytes;
   return vitals_;

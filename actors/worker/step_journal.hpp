@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/wire/messages.hpp"
+#include "actors/protocol/messages.hpp"
+#include "base/step_meter.hpp"
 #include "model/learner.hpp"
-#include "net/step_meter.hpp"
 
 #include <chrono>
 #include <deque>
@@ -23,19 +23,22 @@ public:
   void note_finish();
 
   /// Notes work that is no step.
-  void note_activity();
+  void note_activity() { news_ = true; }
 
   /// Returns whether this begins the generation's first wait for a stream.
-  bool note_wait_for_data(bool waiting);
+  bool note_wait_for_data(bool waiting) {
+    waiting_ = waiting;
+    return !reads_stream_.exchange(true);
+  }
 
   /// Whether such a wait is what has kept the next step back for a while.
-  bool is_starved() const;
+  bool is_starved() const { return waiting_ && clock::now() - last_step_.load() >= starving_time; }
 
   /// Whether this generation has had such a wait, so that there may be more.
-  bool reads_stream() const;
+  bool reads_stream() const { return reads_stream_; }
 
   /// Whether anything was noted since the last `batch`.
-  bool has_news() const;
+  bool has_news() const { return news_; }
 
   /// The progress, and the steps that the job has not confirmed.
   step_batch batch();
@@ -47,8 +50,11 @@ public:
   rank_vitals vitals();
   pace current_pace() const;
 
-  /// The last step is done.
-  void note_evaluation();
+  /// Whether it is past the last step, or in code of a script that may take as long.
+  void note_evaluation(bool evaluates = true) { evaluates_ = evaluates; }
+
+  /// For a job that learns its length as it goes.
+  void set_length(int64_t total_steps);
 
   step_meter& meter() { return meter_; }
 
@@ -61,18 +67,18 @@ private:
     int64_t samples = 0;
   };
 
-  bool starved() const;
+  static constexpr std::chrono::milliseconds starving_time{100};
 
   mutable std::mutex mutex_;
   form_order order_;
   int64_t log_every_ = 1;
   bool first_ = false;
-  bool evaluates_ = false;
+  std::atomic<bool> evaluates_ = false;
   int64_t own_steps_ = 0; ///< That this worker has made in its job.
-  bool news_ = false;
-  bool reads_stream_ = false;
-  bool waiting_ = false;
-  clock::time_point last_step_;
+  std::atomic<bool> news_ = false;
+  std::atomic<bool> reads_stream_ = false;
+  std::atomic<bool> waiting_ = false;
+  std::atomic<clock::time_point> last_step_;
   job_progress progress_;
   int64_t samples_ = 0;
   std::deque<mark> marks_;

@@ -1,9 +1,9 @@
 #include "actors/worker/worker.hpp"
 
 #include "actors/worker/program_id.hpp"
-#include "config/errors.hpp"
-#include "net/host_probe.hpp"
-#include "net/memory.hpp"
+#include "base/errors.hpp"
+#include "base/host_probe.hpp"
+#include "base/memory.hpp"
 
 #include <filesystem>
 #include <unistd.h>
@@ -26,19 +26,18 @@ void exit_worker(const std::string& why, int status) {
   ::_exit(status);
 }
 
-worker::worker(caf::actor_config& config, const worker_identity& identity, compute_thread* compute,
+worker::worker(caf::actor_config& config, const worker_identity& identity, compute* user_side,
                const std::atomic<bool>* asked_to_leave)
-    : basic_actor(config), identity_(identity), compute_(*compute),
-      asked_to_leave_(*asked_to_leave), state_(identity.worker), courier_(identity.worker) {}
+    : basic_actor(config), identity_(identity), compute_(*user_side),
+      asked_to_leave_(*asked_to_leave), state_(identity.worker), transfer_(identity.worker) {}
 
 worker::behavior_type worker::make_behavior() {
-  return {
-      [](local_task& task) { task.run(); },
+  return handlers<prepare_order, order, form_order, file_chunk, chunk_taken>(
+      [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const ping&) { on_ping(); },
       [](const dismissal& message) { exit_worker(message.why, 1); },
-      [this](const prepare_order& given) { on(given); },
-      [this](const order& given) { on(given); },
-      [this](const form_order& given) { on(given); },
+      [this](const briefing& message) { compute_.hear(message); },
+      [this](const newcomers& message) { compute_.hear(message); },
       [this](const steps_taken& receipt) {
         compute_.journal().confirm(receipt.logged_step);
         steps_in_flight_ = false;
@@ -47,10 +46,7 @@ worker::behavior_type worker::make_behavior() {
         if (generation_ && generation_->order.generation == answer.generation &&
             sender_as<job_actor>() == job_)
           generation_->keys->deliver(answer.key, answer.value);
-      },
-      [this](const file_chunk& chunk) { on(chunk); },
-      [this](const chunk_taken& receipt) { on(receipt); },
-  };
+      });
 }
 
 void worker::connected(const contact& link, uint16_t port) {
@@ -80,6 +76,8 @@ void worker::on_ping() {
     state_.lost_contact(failure->what(), failure->suspect());
     report();
   }
+  if (state_.report().at == stage::parking)
+    compute_.hurry();
   // A warm worker must not serve the next job with the code from before a rebuild.
   const bool warm = identity_.group == 0 && state_.report().at == stage::idle;
   if (asked_to_leave_ || (warm && program_was_replaced()))
@@ -123,7 +121,7 @@ compute_listener worker::listener(const poster& post) {
       .exported = here([this](file_kind kind, int64_t step, const auto& bytes) {
         const auto at = state_.report().at;
         if (kind == file_kind::model ? at == stage::finished : at != stage::releasing)
-          tell_job(courier_.add(kind, step, bytes));
+          tell_job(transfer_.add(kind, step, bytes));
       }),
       .export_failed = here([this](int64_t step, const std::string& why) {
         tell_job(std::optional(export_failed{identity_.worker, step, why}));
@@ -140,6 +138,13 @@ compute_listener worker::listener(const poster& post) {
         state_.released();
         report();
         job_ = nullptr;
+      }),
+      .python_role = reporting([this](bool wants_briefing, bool leads) {
+        state_.wants_briefing(wants_briefing);
+        state_.leads(leads);
+      }),
+      .python = here([this](const python_news& news) {
+        std::visit([this](const auto& message) { tell_job(std::optional(message)); }, news);
       }),
       .gpu_spoilt = here([this](int device, int64_t step, const gpu_fault& fault) {
         spoilt_ = {identity_.worker, identity_.gpus.at(static_cast<size_t>(device)), step, fault};
@@ -160,7 +165,8 @@ void worker::on(const prepare_order& given) {
     try {
       settings_ = parse_job(given.settings);
       compute_.prepare(
-          {settings_, given.decoded, given.full_size, given.device, released_.get_token()});
+          {settings_, given.decoded, given.full_size, given.device, released_.get_token()},
+          std::exchange(terms_.python, {}));
     } catch (const input_error& error) {
       state_.failed(error.what(), failure_kind::bad_input);
     }
@@ -168,10 +174,10 @@ void worker::on(const prepare_order& given) {
   // The order comes again after a broken connection, with which anything may have been lost.
   steps_in_flight_ = false;
   report();
-  if (courier_.fetching())
-    send(job_, courier_.fetch());
+  if (transfer_.fetching())
+    send(job_, transfer_.fetch());
   else
-    tell_job(courier_.restart());
+    tell_job(transfer_.restart());
 }
 
 void worker::on(const order& given) {
@@ -184,20 +190,20 @@ void worker::on(const order& given) {
   case participant::duty::fence:
     generation_->world->fence();
     state_.gave_up_on(generation_->world->unreached_rank());
-    tell_job(courier_.drop_model());
+    tell_job(transfer_.drop_model());
     break;
   case participant::duty::abort:
     generation_->world->abort();
     generation_->aborted.request_stop();
     return; // The job waits only for the report that it is parked.
   case participant::duty::load:
-    send(job_, courier_.fetch());
+    send(job_, transfer_.fetch());
     break;
   case participant::duty::save:
     compute_.save();
     break;
   case participant::duty::release:
-    courier_.clear();
+    transfer_.clear();
     released_.request_stop();
     compute_.release();
     break;
@@ -215,9 +221,11 @@ void worker::on(const form_order& given) {
                      .rank = given.place.rank,
                      .size = given.place.world_size,
                      .address = identity_.address,
-                     .device = terms_.device,
+                     .device = compute_.device_index(terms_.device),
                      .spare_cores = given.host_workers * members.threads <= probe_cpus(),
-                     .node_starts = given.node_starts};
+                     .node_starts = given.node_starts,
+                     .links = given.links,
+                     .cluster_key = key_.bytes};
   members.world = make_communicator(members.options);
   members.keys = keys_for(members);
   generation_ = members;
@@ -257,16 +265,16 @@ int worker::threads_for(const form_order& given) const {
 }
 
 void worker::on(const chunk_taken& receipt) {
-  tell_job(courier_.on(receipt));
-  if (courier_.stalled())
+  tell_job(transfer_.on(receipt));
+  if (transfer_.stalled())
     later(model_retry_delay, [this] {
-      if (courier_.stalled())
-        tell_job(courier_.restart());
+      if (transfer_.stalled())
+        tell_job(transfer_.restart());
     });
 }
 
 void worker::on(const file_chunk& chunk) {
-  auto arrival = courier_.on(chunk);
+  auto arrival = transfer_.on(chunk);
   tell_job(arrival.next);
   if (arrival.whole)
     compute_.load(std::move(*arrival.whole));

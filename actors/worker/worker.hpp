@@ -1,23 +1,22 @@
 #pragma once
 
+#include "actors/protocol/basic_actor.hpp"
+#include "actors/protocol/runtime.hpp"
+#include "actors/protocol/worker_identity.hpp"
 #include "actors/state/participant.hpp"
-#include "actors/wire/basic_actor.hpp"
-#include "actors/wire/runtime.hpp"
-#include "actors/worker/compute_thread.hpp"
-#include "actors/worker/file_courier.hpp"
-#include "net/peer_traffic.hpp"
+#include "actors/worker/compute.hpp"
+#include "actors/worker/file_transfer.hpp"
+#include "actors/worker/worker_host.hpp"
+#include "net/comm/peer_traffic.hpp"
 
 namespace troupe {
-
-/// Ends the process at once, whatever its compute thread is doing.
-[[noreturn]] void exit_worker(const std::string& why, int status);
 
 /// A worker's actor. It never blocks, so it answers even while the compute thread is stuck.
 /// Without a supervisor it lets that thread work on, and aborts nothing.
 class worker final : public basic_actor<worker_actor> {
 public:
   /// `asked_to_leave` is set by a signal handler.
-  worker(caf::actor_config& config, const worker_identity& identity, compute_thread* compute,
+  worker(caf::actor_config& config, const worker_identity& identity, compute* user_side,
          const std::atomic<bool>* asked_to_leave);
 
   behavior_type make_behavior() override;
@@ -53,10 +52,11 @@ private:
   }
 
   worker_identity identity_;
-  compute_thread& compute_;
+  cluster_key key_ = load_cluster_key(troupe_home());
+  compute& compute_;
   const std::atomic<bool>& asked_to_leave_;
   participant state_;
-  file_courier courier_;
+  file_transfer transfer_;
   job_actor job_;
   supervisor_actor supervisor_;
   std::optional<gpu_spoilt> spoilt_; ///< Told again on each new connection.

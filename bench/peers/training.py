@@ -5,7 +5,9 @@ import math
 import os
 import time
 from configparser import ConfigParser
+from functools import cached_property
 from pathlib import Path
+from typing import TextIO
 
 import torch
 import torch.distributed as dist
@@ -19,7 +21,6 @@ class Training:
         self.job = job = ConfigParser(inline_comment_prefixes=("#", ";"))
         job.read(job_file)
         self.out, self.rank, self.size, self.generation = out, rank, size, 0
-        self.events = (out / "events.jsonl").open("a", buffering=1)
         self.log_every = job.getint("job", "log-every")
         self.device = torch.device(job["job"]["device"])
         self.narrow = job["job"].get("precision") == "bfloat16"
@@ -40,6 +41,10 @@ class Training:
         )
         # Moments that decay to denormal numbers are slow, so troupe does this too.
         torch.set_flush_denormal(True)
+
+    @cached_property
+    def events(self) -> TextIO:
+        return (self.out / "events.jsonl").open("a", buffering=1)
 
     def report(self, event: str, **fields: object) -> None:
         if self.rank == 0:

@@ -37,6 +37,10 @@ choose_options() {
   elif ! is_usable_libtorch "$(cached TORCH_ROOT)"; then
     options=(-DTROUPE_WORKER=OFF -DTROUPE_TESTS=OFF)
   fi
+  if wants python && [[ $preset == default ]]; then
+    choose_script_python
+    options+=("-DTROUPE_PYTHON=$(type -P "$script_python")" "-Dnanobind_DIR=$("$venv/bin/python" -I -m nanobind --cmake_dir)")
+  fi
   if wants tests; then options+=(-DTROUPE_TESTS=ON "-DTROUPE_TEST_PYTHON=$venv/bin/python"); fi
 }
 
@@ -55,7 +59,8 @@ compile() {
     read -ra targets <<<"${TROUPE_TARGETS:-all}"
   elif wants worker; then
     targets+=(troupe_worker_program)
-    if wants package; then targets+=(troupe); fi
+    if wants python; then targets+=(troupe_python); fi
+    if wants package; then targets+=(troupe troupe_wheel); fi
     if wants bench; then targets+=(idle_worker read_data draw_epoch {graph,group,world}_driver); fi
     if gpu_suits_libtorch && has_target troupe_cuda; then targets+=(troupe_cuda); fi
   fi

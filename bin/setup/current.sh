@@ -9,9 +9,9 @@ state=$root/build/setup
 # The sources, by size and time.
 source_fingerprint() {
   printf '%s\n' "$root"
-  find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,actors,model,net,config,include} -type f \
+  find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,cli,actors,model,net,config,base,include,python} -type f \
     \( -name '*.[ch]pp' -o -name '*.h' -o -name '*.cmake' -o -name '*.txt' -o -name '*.json' \
-    -o -name '*.in' -o -name '*.map' -o -name '*.sh' -o -name '*.py' \) -printf '%P %s %T@\n'
+    -o -name '*.in' -o -name '*.map' -o -name '*.sh' -o -name '*.py' -o -name '*.pyi' \) -printf '%P %s %T@\n'
 }
 
 # worker_fingerprint LIBTORCH: what decides the choice of libtorch and of GPU support.
@@ -24,7 +24,7 @@ worker_fingerprint() {
   stat -Lc '%s %Y' -- "$1/lib/libtorch_cpu.so" 2>/dev/null || true
 }
 
-# is_current command|worker: if so, sets `programs` to the folder that holds bin/troupe.
+# is_current command|worker|python: if so, sets `programs` to the folder that holds bin/troupe.
 is_current() {
   local libtorch recorded now
   [[ -r $state/$1.stamp ]] || return 1
@@ -36,6 +36,7 @@ is_current() {
   now=$(
     source_fingerprint
     [[ $1 == command ]] || worker_fingerprint "$libtorch"
+    [[ $1 != python ]] || echo "PYTHON_EXEC=${PYTHON_EXEC-}"
   )
   [[ $recorded == "$now" && -x $programs/bin/troupe ]]
 }

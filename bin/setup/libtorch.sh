@@ -45,15 +45,21 @@ choose_torch_python() {
   torch_python=$venv/bin/python
 }
 
+# Sets `script_python` to the one that scripts run in, and that the package is built for.
+choose_script_python() {
+  choose_torch_python
+  script_python=${PYTHON_EXEC:-$torch_python}
+  if wants tests; then script_python=$venv/bin/python; fi
+}
+
 plan_libtorch() {
   local whole=
   choose_libtorch
   probe_gpu
-  if wants bench; then
-    choose_torch_python
-    [[ $torch_python != "$venv/bin/python" ]] || whole=yes
+  if wants python && ! wants package; then
+    choose_script_python
+    [[ $script_python != "$venv/bin/python" ]] || whole=yes
   fi
-  if wants tests && [[ ${TROUPE_PYTORCH-} == ON ]]; then whole=yes; fi
   if [[ -n $own_wheel ]] && gpu_suits_libtorch; then whole=yes; fi
   if [[ -n $own_wheel$whole ]]; then
     want_group torch "the torch $pinned_torch wheel (550 MB, 1 to 5 minutes)"

@@ -42,10 +42,12 @@ build_and_publish() {
   if ! wants tests || [[ $preset == default && -z ${TROUPE_TARGETS-} ]]; then publish "$sources"; fi
 }
 
-# set_up NEED...: each is command, worker, tests, data, text, lint, bench, rivals, fuzz or package. It
-# leaves the caller's standard input unread and its standard output unwritten.
+# set_up NEED...: each is command, worker, python, tests, data, text, lint, bench, rivals, fuzz or
+# package. It leaves the caller's standard input unread and its standard output unwritten.
 set_up() {
   needs=" $* "
+  if wants tests bench package; then needs+="python "; fi
+  if wants python; then needs+="worker "; fi
   trap 'on_signal 130' INT
   trap 'on_signal 143' TERM
   trap 'on_signal 129' HUP

@@ -11,7 +11,7 @@ asks_for_help() {
   for word in "$@"; do
     case $word in
       --help | -h) return 0 ;;
-      --) break ;;
+      -- | *.py) break ;;
     esac
   done
   return 1
@@ -40,7 +40,7 @@ names_data() {
   return "$named"
 }
 
-# Sets build_need to `command` or `worker`, and data_need to `data`, `text` or nothing.
+# Sets build_need to `command`, `worker` or `python`, and data_need to `data`, `text` or nothing.
 # shellcheck disable=SC2034 # bin/troupe reads them.
 find_needs() {
   local word
@@ -54,6 +54,8 @@ find_needs() {
       # With no job file to be found, the command alone can say so, and much sooner.
       for word in "${@:2}"; do
         [[ ! -e $word ]] || build_need=worker
+        [[ $word != *.py || ! -f $word ]] || build_need=python
+        [[ $word != *.py ]] || break
       done
       if ! has_data_set && names_data "$fashion_mnist" "${@:2}"; then data_need=data; fi
       if ! has_text && names_data "$bible_text" "${@:2}"; then data_need=text; fi

@@ -9,6 +9,7 @@ remove_unused_copies() {
   in_use=$(
     head -qn 1 "$state"/*.stamp 2>/dev/null
     find /proc/[0-9]*/exe -maxdepth 0 -printf '%l\n' 2>/dev/null || true
+    grep -hsF "$root/build/programs" /proc/[0-9]*/maps || true
   ) || true
   while IFS= read -r -d '' copy; do
     [[ $in_use == *"$copy"* ]] || rm -rf "$copy"
@@ -42,7 +43,14 @@ publish() {
     files+=(bin/troupe-worker)
     if gpu_suits_libtorch && has_target troupe_cuda; then files+=(lib/libtroupe_cuda.so); fi
   fi
+  if wants python; then
+    mapfile -t -O "${#files[@]}" files < <(cd "$root/build" && find -L python/troupe -type f ! -name '*.pyc' | sort)
+  fi
   copy_programs "${files[@]}"
   write_stamp command "$1"
   if wants worker tests; then write_stamp worker "$1"$'\n'"$(worker_fingerprint "$libtorch")"; fi
+  if wants python && [[ $script_python == "${PYTHON_EXEC:-$torch_python}" ]]; then
+    type -P "$script_python" >"$state/python"
+    write_stamp python "$1"$'\n'"$(worker_fingerprint "$libtorch")"$'\n'"PYTHON_EXEC=${PYTHON_EXEC-}"
+  fi
 }

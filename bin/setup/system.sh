@@ -34,10 +34,8 @@ need() {
   packages+=("$2")
 }
 
-find_missing_for_building() {
+find_missing_libraries() {
   need "GCC 12 or later, with C++" "g++ (>= 4:12)" compiles version "__GNUC__ >= 12 || __clang_major__ >= 16"
-  need "CMake 3.25 or later" "cmake (>= 3.25)" has_program cmake 3.25
-  need "Ninja" ninja-build has_program ninja
   need "CAF 0.17.6, or a later 0.17" "libcaf-dev (<< 0.18)" \
     compiles caf/config.hpp "CAF_VERSION >= 1706 && CAF_VERSION < 1800"
   need "Boost 1.81 or later (apt replaces an older Boost's development files)" \
@@ -53,7 +51,23 @@ find_missing_for_building() {
   need "libcsv" libcsv-dev has_headers csv.h
   need "utf8proc" libutf8proc-dev has_headers utf8proc.h
   need "libedit" libedit-dev has_headers histedit.h
+  need "RapidJSON" rapidjson-dev has_headers rapidjson/encodedstream.h
   need "protozero" libprotozero-dev has_headers protozero/pbf_writer.hpp
+}
+
+find_missing_for_building() {
+  find_missing_libraries
+  need "CMake 3.25 or later" "cmake (>= 3.25)" has_program cmake 3.25
+  need "Ninja" ninja-build has_program ninja
+}
+
+has_python_headers() {
+  "$1" -I -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+}
+
+# need_python_headers PYTHON
+need_python_headers() {
+  need "Python's headers" python3-dev has_python_headers "$1"
 }
 
 find_missing_for_tests() {
@@ -98,6 +112,11 @@ plan_system() {
     need "libFuzzer, for Clang 19" libclang-rt-19-dev has_fuzzer
   fi
   if wants bench; then need "iproute2" iproute2 has_admin_program ip; fi
+  if wants python; then
+    choose_script_python
+    # An environment that is yet to be made will have those of its base.
+    if has_program "$script_python"; then need_python_headers "$script_python"; else need_python_headers python3; fi
+  fi
   if lacks_venv; then
     need "Python 3.10 or later, with its venv module" "python3-venv (>= 3.10)" find_base_python
   fi

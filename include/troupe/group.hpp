@@ -11,7 +11,7 @@ namespace troupe {
 namespace detail {
 class graph_run;
 class group_slot;
-class process_world;
+class process_group_state;
 class remote_worker;
 } // namespace detail
 
@@ -144,8 +144,8 @@ private:
 };
 
 struct process_group_options {
-  /// `nccl`, `gloo` or `shared-memory`. By default NCCL if every worker has a GPU, else shared
-  /// memory on one node and Gloo on several.
+  /// `nccl`, `tcp` (or `gloo`) or `shared-memory`. By default NCCL if every worker has a GPU, else
+  /// shared memory on one node and TCP on several.
   std::string backend{};
   /// Whether the ranks follow the list, and not the order of nodes, GPUs and age.
   bool in_list_order = false;
@@ -181,7 +181,7 @@ private:
   std::shared_ptr<detail::pending_call> submit(const remote_call& call,
                                                std::optional<int> rank) const override;
 
-  std::shared_ptr<detail::process_world> world_;
+  std::shared_ptr<detail::process_group_state> world_;
 };
 
 } // namespace troupe

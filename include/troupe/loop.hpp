@@ -101,6 +101,17 @@ public:
   /// Runs `body` for each step. That returns this worker's loss, or an undefined tensor.
   /// Returns when the job has completed. Throws `interrupted` if this worker leaves before that.
   virtual void run(const std::function<at::Tensor(step&)>& body) = 0;
+
+  /// The same for a step that has one backward pass and one final update, which is faster.
+  /// `forward` returns this worker's loss. troupe runs backward, and averages the gradients while
+  /// it does. Then `update` runs exactly once, unless the step is skipped, and the gradients are
+  /// dropped.
+  ///
+  /// `forward` must not call backward or change a parameter or an optimizer, and `update` must call
+  /// no collective; the job fails if they do. Neither is copied to undo a step, so a worker whose
+  /// `update` throws has lost its state.
+  virtual void run(const std::function<at::Tensor(step&)>& forward,
+                   const std::function<void(step&)>& update) = 0;
 };
 
 /// Makes `name` a value of `job.model` in this program. Each worker calls `function` once, with

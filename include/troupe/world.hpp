@@ -76,7 +76,7 @@ public:
   /// Ends when all members have joined and are connected. Operations may start before that.
   operation formed() const;
 
-  /// `nccl`, `gloo` or `shared-memory`. It waits for `formed`.
+  /// `nccl`, `tcp` or `shared-memory`. It waits for `formed`.
   std::string backend() const;
 
   /// Why it has ended, or nothing while it works.
@@ -124,8 +124,8 @@ private:
 };
 
 struct world_options {
-  /// `nccl`, `gloo` or `shared-memory`, the same for all members. By default NCCL if every member
-  /// has a GPU, else shared memory on one machine and Gloo on several.
+  /// `nccl`, `tcp` (or `gloo`) or `shared-memory`, the same for all members. By default NCCL if
+  /// every member has a GPU, else shared memory on one machine and TCP on several.
   std::string backend{};
   /// HOST:PORT. By default a worker's own, else `TROUPE_SUPERVISOR`, else the only one that runs.
   std::string supervisor{};

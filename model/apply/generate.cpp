@@ -1,7 +1,7 @@
 #include "model/apply/safe_text.hpp"
 #include "model/apply/trained_model.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "config/values.hpp"
 
 #include <ATen/ATen.h>

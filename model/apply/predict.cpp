@@ -2,8 +2,8 @@
 #include "model/apply/prediction_table.hpp"
 #include "model/apply/trained_model.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>

@@ -1,12 +1,12 @@
 #include "model/apply/prediction_data.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
-#include "model/batch_loader.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "model/data/decoded_data_set.hpp"
 #include "model/data/idx.hpp"
 #include "model/data/npy.hpp"
 #include "model/data/table.hpp"
+#include "model/feed/batch_loader.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>

@@ -1,12 +1,11 @@
 #include "model/apply/prediction_table.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <ATen/ATen.h>
 #include <fmt/format.h>
 
-#include <cstring>
 #include <fcntl.h>
 #include <span>
 #include <unistd.h>
@@ -28,21 +27,18 @@ prediction_table::prediction_table(const prediction_order& order, int output,
   // Standard output has been turned into standard error.
   if (name_ == "-" || name_ == "/dev/stdout")
     return;
-  // A pipe or a device is written to as it is, and a link stays one.
-  if (const auto status = fs::status(name_, missing); !exists(status) || is_regular_file(status)) {
-    name_ = exists(status) ? fs::canonical(name_) : name_;
-    partial_ = fmt::format("{}.partial-{}", name_.string(), ::getpid());
+  try {
+    // A pipe or a device is written to as it is, and a link stays one.
+    if (const auto status = fs::status(name_, missing);
+        !exists(status) || is_regular_file(status)) {
+      name_ = exists(status) ? fs::canonical(name_) : name_;
+      output_ = staged_.emplace(fmt::format("{}.partial-{}", name_.string(), ::getpid())).fd();
+    } else if (file_ = unique_fd(output_ = ::open(name_.c_str(), O_WRONLY | O_CLOEXEC)); !file_) {
+      throw_errno("");
+    }
+  } catch (const std::system_error& error) {
+    throw input_error(fmt::format("cannot write {}: {}", order.out, error.code().message()));
   }
-  const auto& target = partial_.empty() ? name_ : partial_;
-  file_ = unique_fd(::open(target.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file_)
-    throw input_error(fmt::format("cannot write {}: {}", order.out, std::strerror(errno)));
-  output_ = file_.get();
-}
-
-prediction_table::~prediction_table() {
-  if (!partial_.empty())
-    ::unlink(partial_.c_str());
 }
 
 std::string prediction_table::cell(const std::string& text) const {
@@ -98,15 +94,13 @@ void prediction_table::add(const at::Tensor& outputs) {
       std::ranges::for_each(values, put);
     text.back() = '\n';
   }
-  write_all(output_, text, "cannot write " + (file_ ? name_.string() : "to standard output"));
+  write_all(output_, text,
+            "cannot write " + (file_ || staged_ ? name_.string() : "to standard output"));
 }
 
 void prediction_table::finish() {
-  if (partial_.empty())
-    return;
-  if (::fsync(output_) != 0 || ::rename(partial_.c_str(), name_.c_str()) != 0)
-    throw_errno("cannot write " + name_.string());
-  partial_.clear();
+  if (staged_)
+    staged_->commit(fs::absolute(name_));
 }
 
 } // namespace troupe

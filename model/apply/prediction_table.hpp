@@ -1,6 +1,7 @@
 #pragma once
 
-#include "model/errand.hpp"
+#include "base/staged_file.hpp"
+#include "model/files/apply_request.hpp"
 
 #include <ATen/core/Tensor.h>
 
@@ -15,7 +16,6 @@ class prediction_table {
 public:
   /// `class_names` has one for each class, or none for values. Throws `input_error`.
   prediction_table(const prediction_order& order, int output, std::vector<std::string> class_names);
-  ~prediction_table();
 
   /// Takes a classifier's logits, or values.
   void add(const at::Tensor& outputs);
@@ -28,7 +28,7 @@ private:
   int output_;
   unique_fd file_;
   std::filesystem::path name_;
-  std::filesystem::path partial_; ///< Empty unless it is yet to be renamed.
+  std::optional<staged_file> staged_;
   std::vector<std::string> class_names_;
   bool probabilities_;
   int64_t columns_ = -1;

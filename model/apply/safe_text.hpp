@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <bit>
 #include <string>

@@ -1,12 +1,11 @@
 #include "model/apply/trained_model.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "config/values.hpp"
 #include "model/data/decoded_data_set.hpp"
-#include "model/job_files.hpp"
-#include "model/load_weights.hpp"
-#include "model/registry.hpp"
+#include "model/registry/registry.hpp"
+#include "model/tensors/load_weights.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>
@@ -17,18 +16,18 @@ namespace troupe {
 namespace {
 
 /// Builds the model as its job did, from the job's own data.
-void build_from_job(trained_model& trained, const errand& order) {
+void build_from_job(trained_model& trained, const apply_request& order) {
   auto job = parse_job(order.job);
   if (!order.script.empty())
     job.script = order.script;
   job.data.test = job.data.test_labels = "";
   const decoded_data_set decoded(job.data);
   const auto files = open_files(job, decoded.paths());
-  trained.built = build_model(job, facts_of(files), {});
+  trained.built = build_model(job, context_for(job, files, {}));
   trained.made = recipe_of(job, files);
 }
 
-void build_from_recipe(trained_model& trained, const errand& order) {
+void build_from_recipe(trained_model& trained, const apply_request& order) {
   auto& made = trained.made = parse_recipe(order.recipe, "the model's description");
   if (!order.script.empty())
     made.script = order.script;
@@ -38,13 +37,12 @@ void build_from_recipe(trained_model& trained, const errand& order) {
                       " is not there; name it with --script");
   auto job = job_of(made);
   trained.built = build_model(
-      job, {.sample_shape = made.sample_shape, .classes = made.classes, .format = made.data_format},
-      {});
+      job, {job.options, made.sample_shape, {}, made.classes, {}, job.seed, made.data_format});
   if (job.model != made.model)
     remark("the code in " + made.script + " is not the code that was trained");
 }
 
-void carry_out(const errand& order) {
+void carry_out(const apply_request& order) {
   const trained_model trained(order);
   const at::NoGradGuard no_grad;
   if (order.generates)
@@ -55,7 +53,7 @@ void carry_out(const errand& order) {
 
 } // namespace
 
-trained_model::trained_model(const errand& order) {
+trained_model::trained_model(const apply_request& order) {
   const weights_file weights(order.weights);
   (order.recipe.empty() ? build_from_job : build_from_recipe)(*this, order);
   if (!built.predict)
@@ -93,12 +91,12 @@ void remark(const std::string& text) {
   std::fprintf(stderr, "troupe: %s\n", printable(text).c_str());
 }
 
-int run_errand() {
+int run_apply_request() {
   try {
-    const char* descriptor = std::getenv(errand_variable);
+    const char* descriptor = std::getenv(apply_variable);
     const unique_fd file(descriptor == nullptr ? -1 : std::stoi(descriptor));
-    ::unsetenv(errand_variable);
-    carry_out(read_errand(file.get()));
+    ::unsetenv(apply_variable);
+    carry_out(read_apply_request(file.get()));
     return 0;
   } catch (const std::exception& error) {
     const std::string_view text = error.what();

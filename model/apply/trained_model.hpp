@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/errand.hpp"
-#include "model/recipe.hpp"
+#include "model/files/apply_request.hpp"
+#include "model/files/recipe.hpp"
 #include "troupe/model.hpp"
 
 namespace troupe {
@@ -9,7 +9,7 @@ namespace troupe {
 /// A model that has been built again, on the CPU and in evaluation mode, with its trained weights.
 struct trained_model {
   /// Throws `input_error`.
-  explicit trained_model(const errand& order);
+  explicit trained_model(const apply_request& order);
 
   /// `model::predict`, checked to give one row for each sample.
   at::Tensor predict(const at::Tensor& inputs) const;

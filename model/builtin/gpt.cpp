@@ -1,6 +1,6 @@
 #include "model/builtin/gpt.hpp"
 
-#include "model/token_windows.hpp"
+#include "model/feed/token_windows.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/modules/embedding.h>

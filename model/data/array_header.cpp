@@ -1,6 +1,6 @@
 #include "model/data/array_header.hpp"
 
-#include "net/unique_fd.hpp"
+#include "base/unique_fd.hpp"
 
 #include <sys/stat.h>
 

@@ -1,9 +1,9 @@
 #include "model/data/array_writer.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
-#include "net/file_bytes.hpp"
-#include "net/memory.hpp"
+#include "base/errors.hpp"
+#include "base/file_bytes.hpp"
+#include "base/memory.hpp"
+#include "base/text.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>

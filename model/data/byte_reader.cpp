@@ -1,7 +1,7 @@
 #include "model/data/byte_reader.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

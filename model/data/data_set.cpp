@@ -1,6 +1,6 @@
 #include "model/data/data_set.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 namespace troupe {
 namespace {
 
-std::string spell_sample(const mapped_array& array) {
+std::string format_sample(const mapped_array& array) {
   return array.sample_shape().empty() ? "1"
                                       : fmt::format("{}", fmt::join(array.sample_shape(), " x "));
 }
@@ -29,7 +29,7 @@ sample_set open_samples(const char* key, const std::string& file, const std::str
   if (labels.sample_size() != 1)
     throw input_error(fmt::format("{}: this file holds samples of {} values, not labels; {}-labels "
                                   "takes one number for each sample",
-                                  labels.name(), spell_sample(labels), key));
+                                  labels.name(), format_sample(labels), key));
   if (labels.samples() != set.inputs.samples())
     throw input_error(fmt::format("{}: this file has {} labels, but {} has {} samples",
                                   labels.name(), labels.samples(), set.inputs.name(),
@@ -95,8 +95,8 @@ data_set open_data_set(const data_settings& files, const data_settings& decoded)
                                   name_of(data.train.inputs.format())));
   if (!std::ranges::equal(test.inputs.sample_shape(), data.train.inputs.sample_shape()))
     throw input_error(fmt::format("{}: these samples have {} values, but those of {} have {}",
-                                  test.inputs.name(), spell_sample(test.inputs),
-                                  data.train.inputs.name(), spell_sample(data.train.inputs)));
+                                  test.inputs.name(), format_sample(test.inputs),
+                                  data.train.inputs.name(), format_sample(data.train.inputs)));
   if (data.train.labels && !test.labels)
     throw input_error(test.inputs.name() + ": these samples have no labels; set data.test-labels");
   return data;
@@ -112,6 +112,60 @@ void check_unchanged(const data_set& data) {
   data.train.inputs.check_unchanged();
   if (data.test)
     data.test->inputs.check_unchanged();
+}
+
+namespace {
+
+std::string describe_samples(const mapped_array& array) {
+  if (array.format() == file_format::text)
+    return fmt::format("{} bytes of text", array.samples());
+  if (array.format() == file_format::tokens)
+    return fmt::format("{} tokens of {} bits", array.samples(), 8 * size_of(array.type()));
+  const auto* unit = array.type() == element_type::u8 ? "bytes" : "numbers";
+  if (array.sample_shape().empty())
+    return fmt::format("{} {}", array.samples(), unit);
+  return fmt::format("{} samples of {} {}", array.samples(), fmt::join(array.sample_shape(), " x "),
+                     unit);
+}
+
+} // namespace
+
+std::string describe_data(const data_set& data) {
+  auto line = describe_samples(data.train.inputs);
+  if (data.classes > 0)
+    line += fmt::format(", in {} classes", data.classes);
+  else if (data.train.labels)
+    line += ", with quantities as labels";
+  if (data.test)
+    line += fmt::format("; {} held out", data.test->inputs.samples());
+  return line;
+}
+
+bool holds_unscaled_bytes(const mapped_array& samples) {
+  if (samples.type() == element_type::u8)
+    return false;
+  const auto count = std::min<int64_t>(samples.samples() * samples.sample_size(), 1 << 18);
+  double most = 0;
+  for (int64_t index = 0; index < count; ++index) {
+    const auto value = samples.value(index);
+    if (value < 0 || value > 255 || value != std::floor(value))
+      return false;
+    most = std::max(most, value);
+  }
+  return most > 1;
+}
+
+void check_scales(const data_set& data) {
+  if (!data.test)
+    return;
+  const auto refuse = [](const mapped_array& bytes, const mapped_array& other) {
+    if (bytes.type() == element_type::u8 && holds_unscaled_bytes(other))
+      throw input_error(fmt::format("{} holds bytes, which are divided by 255, but the same kind "
+                                    "of values in {} would not be; save both in one type",
+                                    bytes.name(), other.name()));
+  };
+  refuse(data.train.inputs, data.test->inputs);
+  refuse(data.test->inputs, data.train.inputs);
 }
 
 } // namespace troupe

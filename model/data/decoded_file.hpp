@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/unique_fd.hpp"
 #include "config/job_settings.hpp"
-#include "net/unique_fd.hpp"
 
 #include <cstdint>
 #include <filesystem>

@@ -1,17 +1,15 @@
 #include "model/data/mapped_array.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/mapping.hpp"
+#include "base/text.hpp"
 #include "model/data/file_checksum.hpp"
-#include "net/unique_fd.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <functional>
 #include <mutex>
 #include <numeric>
 #include <optional>
@@ -26,20 +24,16 @@ struct mapped_array::mapping {
     size = static_cast<size_t>(stamp_of(fd.get()).size);
     if (size == 0)
       return;
-    // Before Linux 6.7 a write-sealed file refuses MAP_SHARED. Unwritten pages are shared anyway.
-    start = static_cast<char*>(::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd.get(), 0));
-    if (start == MAP_FAILED)
-      throw_errno(what);
+    memory = map_file(fd.get(), size, what);
+    start = memory.get();
     on_disk = ::fcntl(fd.get(), F_GET_SEALS) < 0;
     // Reading ahead of shuffled samples would only push others out of memory.
     if (on_disk)
       ::madvise(start, size, MADV_RANDOM);
   }
-  mapping(const mapping&) = delete;
-  mapping& operator=(const mapping&) = delete;
-  ~mapping() { ::munmap(start, size); }
 
   unique_fd fd;
+  std::shared_ptr<char> memory;
   char* start = nullptr;
   size_t size = 0;
   bool on_disk = false;

@@ -1,6 +1,6 @@
 #include "model/data/npy.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "model/data/stored_array.hpp"
 
 #include <fmt/format.h>

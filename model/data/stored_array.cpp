@@ -17,20 +17,20 @@ static_assert(std::endian::native == std::endian::little);
 /// A multiple of every element's size, and small enough to stay in the cache between passes.
 constexpr size_t element_chunk_bytes = size_t{256} << 10;
 
-std::string spell_sizes(const array_layout& layout) {
+std::string format_sizes(const array_layout& layout) {
   return fmt::format("{}", fmt::join(layout.sizes, " x "));
 }
 
 [[noreturn]] void refuse_stray_bytes(const byte_reader& file, const array_layout& layout) {
   file.fail(fmt::format("stray bytes follow the {} values that the {} announces",
-                        spell_sizes(layout), layout.header));
+                        format_sizes(layout), layout.header));
 }
 
 /// The bytes of the elements that the header announces.
 uint64_t claimed_bytes(const byte_reader& file, const array_layout& layout, uint64_t limit) {
   if (std::ranges::count(layout.sizes, 0) > 0)
     file.fail(
-        fmt::format("the file holds no data: its {} says {}", layout.header, spell_sizes(layout)));
+        fmt::format("the file holds no data: its {} says {}", layout.header, format_sizes(layout)));
   uint64_t bytes = size_of(layout.type);
   bool overflow = false;
   for (const auto size : layout.sizes)
@@ -38,11 +38,11 @@ uint64_t claimed_bytes(const byte_reader& file, const array_layout& layout, uint
   if (overflow || bytes > file.size_bound() - file.position())
     file.fail(fmt::format("the file is truncated: it is too small for the {} values that its {} "
                           "announces; fetch it again",
-                          spell_sizes(layout), layout.header));
+                          format_sizes(layout), layout.header));
   if (bytes > limit)
     file.fail(fmt::format(
         "the {} announces {} values, over the limit of {} GiB for a file that {}", layout.header,
-        spell_sizes(layout), limit >> 30,
+        format_sizes(layout), limit >> 30,
         limit == max_mapped_bytes ? "is mapped" : "is gzipped, big-endian or in Fortran order"));
   return bytes;
 }

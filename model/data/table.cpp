@@ -1,6 +1,6 @@
 #include "model/data/table.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "model/data/array_writer.hpp"
 #include "model/data/csv_rows.hpp"
 #include "model/data/table_columns.hpp"

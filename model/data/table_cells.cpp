@@ -1,6 +1,7 @@
 #include "model/data/table_cells.hpp"
 
-#include "config/text.hpp"
+#include "base/encoding.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 #include <utf8proc.h>
@@ -13,13 +14,6 @@
 
 namespace troupe {
 namespace {
-
-/// The five bytes that Windows-1252 leaves out get private characters, so that no two texts merge.
-int32_t windows_character(unsigned char byte) {
-  constexpr std::u16string_view from_0x80 =
-      u"€\uE081‚ƒ„…†‡ˆ‰Š‹Œ\uE08DŽ\uE08F\uE090‘’“”•–—˜™š›œ\uE09DžŸ";
-  return byte >= 0x80 && byte < 0xa0 ? from_0x80[byte - 0x80] : byte;
-}
 
 std::string map_text(std::string_view text, int options) {
   if (text.empty())
@@ -34,10 +28,10 @@ std::string map_text(std::string_view text, int options) {
   if (size != UTF8PROC_ERROR_INVALIDUTF8)
     throw std::bad_alloc();
   std::string converted;
-  for (const unsigned char byte : text) {
-    std::array<utf8proc_uint8_t, 4> encoded = {};
-    const auto length = ::utf8proc_encode_char(windows_character(byte), encoded.data());
-    converted.append(encoded.data(), encoded.data() + length);
+  while (converted += take_as_utf8(text, "WINDOWS-1252"), !text.empty()) {
+    // The five bytes that it leaves out get private characters, so that no two texts merge.
+    converted += {'\xee', '\x82', text.front()};
+    text.remove_prefix(1);
   }
   return map_text(converted, options);
 }

@@ -1,6 +1,6 @@
 #include "model/data/table_columns.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #include "model/data/table_labels.hpp"
 
-#include "config/text.hpp"
+#include "base/memory.hpp"
+#include "base/text.hpp"
 #include "model/data/array_writer.hpp"
-#include "net/memory.hpp"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,5 @@
 #include "model/data/table_layout.hpp"
 
-#include "config/text.hpp"
 #include "model/data/csv_rows.hpp"
 #include "model/data/table_cells.hpp"
 

@@ -1,18 +1,14 @@
 #pragma once
 
+#include "base/encoding.hpp"
 #include "model/data/byte_reader.hpp"
 
-#include <memory>
 #include <string>
 #include <string_view>
 
 namespace troupe {
 
 inline constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
-
-/// The name that iconv has for the encoding of `head`, or null for any that extends ASCII.
-/// Without a byte order mark UTF-16 looks like bare tokens, so it is known only on request.
-const char* wide_encoding_of(std::string_view head, bool unmarked_utf16);
 
 /// Whether a file that starts with `head` is text, in any encoding.
 bool is_text(std::string_view head, bool unmarked_utf16);
@@ -26,13 +22,9 @@ public:
   std::string_view next();
 
 private:
-  struct close_converter {
-    void operator()(void* converter) const;
-  };
-
   byte_reader& file_;
-  std::unique_ptr<void, close_converter> converter_; ///< Null if bytes pass as they are.
-  std::string stored_;                               ///< Read, and not yet converted.
+  const char* encoding_; ///< Null if bytes pass as they are.
+  std::string stored_;   ///< Read, and not yet converted.
   std::string converted_;
 };
 

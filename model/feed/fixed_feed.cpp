@@ -1,9 +1,9 @@
 #include "model/feed/fixed_feed.hpp"
 
-#include "config/text.hpp"
+#include "base/step_meter.hpp"
+#include "base/text.hpp"
 #include "model/feed/rows.hpp"
-#include "model/runtime.hpp"
-#include "net/step_meter.hpp"
+#include "model/tensors/runtime.hpp"
 
 #include <ATen/ATen.h>
 

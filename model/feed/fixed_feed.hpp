@@ -1,8 +1,8 @@
 #pragma once
 
 #include "config/job_settings.hpp"
-#include "model/batch_loader.hpp"
 #include "model/data/sample_order.hpp"
+#include "model/feed/batch_loader.hpp"
 #include "troupe/source.hpp"
 
 #include <array>

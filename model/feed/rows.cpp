@@ -1,6 +1,6 @@
 #include "model/feed/rows.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 
 #include <ATen/ATen.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "troupe/model.hpp"
 
 #include <string>

@@ -1,8 +1,8 @@
 #include "model/feed/stream_feed.hpp"
 
 #include "model/feed/rows.hpp"
-#include "model/runtime.hpp"
-#include "model/timed_exchange.hpp"
+#include "model/tensors/runtime.hpp"
+#include "model/tensors/timed_exchange.hpp"
 
 #include <ATen/ATen.h>
 
@@ -65,8 +65,7 @@ void stream_feed::draw(int64_t step, const communicator& world, const std::stop_
   taken_count_ = count_rows(taken_, "the model's stream");
 }
 
-bool stream_feed::gather(int64_t step, communicator& world, const std::stop_token& stop,
-                         lent_tensors& lent) {
+bool stream_feed::gather(int64_t step, communicator& world, const std::stop_token& stop) {
   for (auto pause = first_stream_pause;; pause = std::min(2 * pause, longest_stream_pause)) {
     draw(step, world, stop);
     // A count for each rank, and then the number of streams that go on.
@@ -75,10 +74,9 @@ bool stream_feed::gather(int64_t step, communicator& world, const std::stop_toke
     auto& running = table.data_ptr<int64_t>()[world.size()];
     counts[world.rank()] = taken_count_;
     running = ended_ ? 0 : 1;
-    const auto shared = lent.add(table.to(device_));
-    timed_exchange(world, device_, [&] { world.start_all_reduce(shared); });
+    const auto shared = table.to(device_);
+    timed_exchange(world, device_, {[&] { world.start_all_reduce(buffer_of(shared)); }});
     table.copy_(shared);
-    lent.clear();
 
     batch_size_ = 0;
     for (int rank = 0; rank < world.size(); ++rank) {

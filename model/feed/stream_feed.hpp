@@ -2,7 +2,6 @@
 
 #include "model/data/sample_order.hpp"
 #include "model/learner.hpp"
-#include "model/state_sync.hpp"
 #include "troupe/source.hpp"
 
 namespace troupe {
@@ -15,7 +14,7 @@ public:
 
   /// Waits until some member has samples for `step`. Returns false if all streams have ended.
   /// Samples that an interrupted step has taken are used for that step again.
-  bool gather(int64_t step, communicator& world, const std::stop_token& stop, lent_tensors& lent);
+  bool gather(int64_t step, communicator& world, const std::stop_token& stop);
 
   // What the last `gather` has agreed on.
 

@@ -1,35 +1,17 @@
-// The `loop` that a user's function is given, and the table of such functions.
+// The `loop` that a user's function is given.
 #include "model/loop/loop_plan.hpp"
 
-#include "config/text.hpp"
-#include "model/job_files.hpp"
+#include "base/text.hpp"
 #include "model/loop/loop_learner.hpp"
-#include "model/runtime.hpp"
+#include "model/registry/registry.hpp"
+#include "model/tensors/runtime.hpp"
 
 #include <c10/core/DeviceGuard.h>
 
 #include <cstdio>
-#include <mutex>
 
 namespace troupe {
 namespace {
-
-struct loop_table {
-  std::mutex mutex;
-  std::map<std::string, std::function<void(loop&)>> functions;
-};
-
-loop_table& registered_loops() {
-  static loop_table table;
-  return table;
-}
-
-std::function<void(loop&)> find_loop(const std::string& name) {
-  auto& table = registered_loops();
-  const std::lock_guard lock(table.mutex);
-  const auto found = table.functions.find(name);
-  return found == table.functions.end() ? nullptr : found->second;
-}
 
 /// Settings that only the trainer can honour must not pass in silence.
 void refuse_trainer_settings(const job_settings& job) {
@@ -62,8 +44,9 @@ public:
       : plan_{.job = options.job,
               .device = device_at(options.device),
               .files = open_files(options.job, options.decoded),
-              .warn = options.warn},
-        context_(context_for(plan_.job, facts_of(plan_.files), options.stop)), use_(use) {}
+              .warn = options.warn,
+              .bucket_bytes = options.bucket_bytes},
+        context_(context_for(plan_.job, plan_.files, options.stop)), use_(use) {}
 
   const model_context& context() const override { return context_; }
   at::Device device() const override { return plan_.device; }
@@ -112,6 +95,14 @@ public:
       throw interrupted();
   }
 
+  void run(const std::function<at::Tensor(step&)>& forward,
+           const std::function<void(step&)>& update) override {
+    if (!update)
+      throw input_error("the loop's update function is empty");
+    plan().update = update;
+    run(forward);
+  }
+
   bool served() const { return served_; }
 
 private:
@@ -128,16 +119,6 @@ private:
 };
 
 } // namespace
-
-void register_loop(const std::string& name, std::function<void(loop&)> function) {
-  // Models and loops are named by one key, so they share their names and the list of them.
-  register_model(name, [name](const model_context&) -> model {
-    throw input_error(in_quotes(name) + " is a loop, which only its own program can apply");
-  });
-  auto& table = registered_loops();
-  const std::lock_guard lock(table.mutex);
-  table.functions.emplace(name, std::move(function));
-}
 
 bool with_loop(const trainer_options& options, const std::function<void(learner&)>& use) {
   const auto function = find_loop(options.job.model);

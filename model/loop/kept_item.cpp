@@ -1,7 +1,7 @@
 #include "model/loop/kept_item.hpp"
 
-#include "config/text.hpp"
-#include "model/identity.hpp"
+#include "base/text.hpp"
+#include "model/train/identity.hpp"
 
 #include <ATen/ATen.h>
 

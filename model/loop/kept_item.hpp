@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/training_state.hpp"
+#include "model/tensors/training_state.hpp"
 #include "troupe/loop.hpp"
 
 #include <memory>
@@ -46,6 +46,9 @@ inline std::string key_of_kept(const std::string& name) {
 
 /// Those of all its groups.
 std::vector<at::Tensor> parameters_in(const torch::optim::Optimizer& optimizer);
+
+/// The learning rate of each of its groups.
+std::vector<double> rates_of(const torch::optim::Optimizer& optimizer);
 
 /// Throws `input_error` if the tensor is missing.
 const at::Tensor& kept_tensor(const tensor_map& from, const std::string& key);

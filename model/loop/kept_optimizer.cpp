@@ -1,8 +1,8 @@
 // The state of torch::optim's optimizers as named tensors.
 #include "model/loop/kept_item.hpp"
 
-#include "config/text.hpp"
-#include "model/identity.hpp"
+#include "base/text.hpp"
+#include "model/train/identity.hpp"
 
 #include <torch/optim.h>
 
@@ -118,10 +118,7 @@ public:
   using kept_optimizer::kept_optimizer;
 
   void collect(tensor_map& into) override {
-    std::vector<double> rates;
-    for (const auto& group : optimizer().param_groups())
-      rates.push_back(group.options().get_lr());
-    into[key("lr")] = at::tensor(rates, at::kDouble);
+    into[key("lr")] = at::tensor(rates_of(optimizer()), at::kDouble);
     int64_t index = 0;
     for (const auto& parameter : parameters_in(optimizer())) {
       const auto number = std::to_string(index++);
@@ -200,6 +197,13 @@ std::vector<at::Tensor> parameters_in(const optim::Optimizer& optimizer) {
   for (const auto& group : optimizer.param_groups())
     all.insert(all.end(), group.params().begin(), group.params().end());
   return all;
+}
+
+std::vector<double> rates_of(const optim::Optimizer& optimizer) {
+  std::vector<double> rates;
+  for (const auto& group : optimizer.param_groups())
+    rates.push_back(group.options().get_lr());
+  return rates;
 }
 
 std::unique_ptr<kept_item> keep_optimizer(const std::string& name, optim::Optimizer& optimizer) {

@@ -1,12 +1,13 @@
 #include "model/loop/loop_learner.hpp"
 
 #include "model/feed/rows.hpp"
-#include "model/first_weights.hpp"
-#include "model/identity.hpp"
-#include "model/job_length.hpp"
-#include "model/runtime.hpp"
-#include "model/saved_state.hpp"
-#include "model/tensor_file.hpp"
+#include "model/tensors/first_weights.hpp"
+#include "model/tensors/progress.hpp"
+#include "model/tensors/runtime.hpp"
+#include "model/tensors/tensor_file.hpp"
+#include "model/tensors/tensor_transfer.hpp"
+#include "model/train/identity.hpp"
+#include "model/train/saved_state.hpp"
 #include "net/comm/cuda_loader.hpp"
 
 #include <ATen/ATen.h>
@@ -14,19 +15,23 @@
 #include <bit>
 
 namespace troupe {
+namespace {
+
+/// Often at first and then seldom, since comparing reads the whole state.
+bool is_time_to_compare(uint64_t steps_together) {
+  return std::has_single_bit(steps_together) || (steps_together > 0 && steps_together % 1024 == 0);
+}
+
+} // namespace
 
 loop_learner::loop_learner(loop_plan& plan)
     : plan_(plan),
       identity_(describe_job(plan.job) + describe_files(plan.files) +
                 identity_line("the loop's number of samples", std::to_string(plan.samples)) +
                 plan.state.describe()),
-      total_steps_(job_length(
-          plan.job, {plan.order ? plan.order->steps_per_epoch() : 0, plan.done != nullptr})),
-      exchange_(plan.device) {}
-
-std::string loop_learner::identity() const {
-  return identity_;
-}
+      total_steps_(job_length(plan.job, plan.order ? plan.order->steps_per_epoch() : 0,
+                              plan.done != nullptr)),
+      exchange_(plan.job, plan.device, plan.bucket_bytes) {}
 
 std::optional<int64_t> loop_learner::held_step() const {
   return holds_ ? std::optional(counters_.step) : std::nullopt;
@@ -37,6 +42,7 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   tune_for_training(agreed.threads, false);
   steps_together_ = 0;
   completed_ = false;
+  exchange_.reset();
   const bool behind = held_step() != agreed.step;
   if (!agreed.transfer)
     return invariant(!behind, "a member that is behind is sent the state");
@@ -45,12 +51,12 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
             "the source has the step that it is said to have");
   if (behind && sends)
     load_first_weights(plan_.job, plan_.files, plan_.state.state_dict());
-  require_same_identity(world, agreed.source, identity_, plan_.device, lent_);
-  const auto bytes =
-      share_bytes(world, agreed.source, sends ? saved() : "", behind, plan_.device, lent_);
-  lent_.clear();
+  require_same_identity(world, agreed.source, identity_);
+  const auto received = transfer_tensors(
+      world, agreed.source, behind, sends ? plan_.state.replicated() : std::vector<named_tensor>(),
+      state_metadata(counters_, identity_));
   if (behind && !sends)
-    import_state(bytes);
+    adopt(received.metadata, received.tensors);
   holds_ = true;
 }
 
@@ -58,16 +64,18 @@ bool loop_learner::has_next_step(communicator& /*world*/, const std::stop_token&
   return counters_.step < total_steps_ && !(plan_.done && call_user(stop, plan_.done));
 }
 
-running_step& loop_learner::open(communicator& world, const std::stop_token& stop) {
+running_step& loop_learner::open(communicator& world, const std::stop_token& stop,
+                                 bool copies_all) {
   invariant(holds_, "only a holder trains or evaluates");
   require_parked();
-  plan_.state.remember();
+  const bool regroups = steps_together_ == 0 && plan_.on_regroup;
+  plan_.state.remember(copies_all || regroups);
   auto& current = unfinished_.emplace(plan_, exchange_, world,
                                       running_step::place{counters_.step, total_steps_, stop});
   const auto seed = mix_seed(
       {plan_.job.seed, static_cast<uint64_t>(counters_.step), static_cast<uint64_t>(world.rank())});
   // If the step is skipped, so is what the hook did.
-  if (steps_together_ == 0 && plan_.on_regroup) {
+  if (regroups) {
     seed_generators(mix_seed({seed}), plan_.device);
     call_user(stop, [&] { plan_.on_regroup(current); });
   }
@@ -75,18 +83,34 @@ running_step& loop_learner::open(communicator& world, const std::stop_token& sto
   return current;
 }
 
-step_result loop_learner::step(communicator& world, const std::stop_token& stop) {
-  auto& current = open(world, stop);
+step_tally loop_learner::run_whole_step(running_step& current, const std::stop_token& stop) {
   const auto loss = call_user(stop, [&] { return plan_.body(current); });
   if (plan_.files)
     check_unchanged(*plan_.files);
   const auto tally = current.close(loss);
-  // Often at first and then seldom, since it reads the whole state.
-  const bool due = std::has_single_bit(steps_together_ + 1) || (steps_together_ + 1) % 1024 == 0 ||
-                   counters_.step + 1 == total_steps_;
-  if (tally.finite && world.size() > 1 && due)
-    plan_.state.require_level(current, counters_.step);
+  if (tally.finite &&
+      (is_time_to_compare(steps_together_ + 1) || counters_.step + 1 == total_steps_))
+    plan_.state.require_level(current, counters_.step + 1);
+  return tally;
+}
 
+// No collective can follow the update, so the members compare its results in the next step.
+step_tally loop_learner::run_declared_step(running_step& current) {
+  if (is_time_to_compare(steps_together_))
+    plan_.state.require_level(current, counters_.step);
+  const auto tally = current.forward_and_backward();
+  if (plan_.files)
+    check_unchanged(*plan_.files);
+  holds_ = false; // An update that throws leaves half a step.
+  if (tally.finite)
+    current.update();
+  holds_ = true;
+  return tally;
+}
+
+step_result loop_learner::step(communicator& world, const std::stop_token& stop) {
+  auto& current = open(world, stop, !plan_.update);
+  const auto tally = plan_.update ? run_declared_step(current) : run_whole_step(current, stop);
   // The step commits: nothing from here on waits for another member.
   if (tally.finite)
     ++steps_together_;
@@ -101,8 +125,10 @@ step_result loop_learner::step(communicator& world, const std::stop_token& stop)
 std::optional<evaluation> loop_learner::evaluate(communicator& world, const std::stop_token& stop,
                                                  const std::function<void()>& /*alive*/) {
   std::optional<evaluation> score;
+  if (timed_collectives<> peers(world, plan_.device); plan_.update)
+    plan_.state.require_level(peers, counters_.step);
   if (plan_.on_finish) {
-    auto& current = open(world, stop);
+    auto& current = open(world, stop, true);
     call_user(stop, [&] { plan_.on_finish(current); });
     // The job must not end while a member is still in its hook.
     current.barrier();
@@ -121,17 +147,7 @@ void loop_learner::park() {
     unfinished_.reset();
     plan_.state.restore();
   }
-  exchange_.clear();
-  lent_.clear();
   release_gpu_cache(plan_.device);
-}
-
-void loop_learner::require_parked() const {
-  invariant(!unfinished_, "park follows an unfinished step");
-}
-
-file_bytes loop_learner::saved() const {
-  return write_tensors(plan_.state.replicated(), state_metadata(counters_, identity_));
 }
 
 file_bytes loop_learner::export_model() const {
@@ -142,16 +158,20 @@ file_bytes loop_learner::export_model() const {
 file_bytes loop_learner::export_state() const {
   require_parked();
   invariant(holds_, "only a holder has a state to save");
-  return saved();
+  return write_tensors(plan_.state.replicated(), state_metadata(counters_, identity_));
 }
 
 void loop_learner::import_state(std::string_view bytes) {
   require_parked();
   const auto index = parse_safetensors(bytes, saved_subject);
-  const auto counters = read_progress(index.metadata, identity_, total_steps_);
   tensor_map tensors;
   for (const auto& [name, entry] : index.entries)
     tensors[name] = read_tensor(bytes, entry, saved_subject);
+  adopt(index.metadata, tensors);
+}
+
+void loop_learner::adopt(const text_map& metadata, const tensor_map& tensors) {
+  const auto counters = read_progress(metadata, identity_, total_steps_);
   plan_.state.adopt(tensors);
   counters_ = counters;
   holds_ = true;

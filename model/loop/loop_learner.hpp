@@ -1,19 +1,21 @@
 #pragma once
 
+#include "base/errors.hpp"
 #include "model/loop/running_step.hpp"
-#include "model/progress.hpp"
+#include "model/tensors/progress.hpp"
 
 namespace troupe {
 
 /// Runs a user's own step so that it commits whole or not at all: the kept state is copied before
-/// it, and it ends in an exchange that no member leaves before all have come.
+/// it, and it ends in an exchange that no member leaves before all have come. If the loop has
+/// declared its update, that follows the exchange, and what only it changes is not copied.
 class loop_learner final : public learner {
 public:
   /// Throws `input_error`.
   explicit loop_learner(loop_plan& plan);
 
   int64_t total_steps() const override { return total_steps_; }
-  std::string identity() const override;
+  std::string identity() const override { return identity_; }
   std::optional<int64_t> held_step() const override;
   void sync(communicator& world, const sync_plan& agreed) override;
   bool has_next_step(communicator& world, const std::stop_token& stop) override;
@@ -30,9 +32,11 @@ public:
 
 private:
   /// Starts something that `park` may have to undo.
-  running_step& open(communicator& world, const std::stop_token& stop);
-  void require_parked() const;
-  file_bytes saved() const;
+  running_step& open(communicator& world, const std::stop_token& stop, bool copies_all);
+  step_tally run_whole_step(running_step& current, const std::stop_token& stop);
+  step_tally run_declared_step(running_step& current);
+  void require_parked() const { invariant(!unfinished_, "park follows an unfinished step"); }
+  void adopt(const text_map& metadata, const tensor_map& tensors);
 
   loop_plan& plan_;
   std::string identity_;
@@ -42,7 +46,6 @@ private:
   bool completed_ = false;
   uint64_t steps_together_ = 0; ///< Committed in this generation, and not skipped.
   step_exchange exchange_;
-  lent_tensors lent_;
   std::optional<running_step> unfinished_;
 };
 

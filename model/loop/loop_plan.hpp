@@ -13,13 +13,15 @@ struct loop_plan {
   at::Device device;
   std::optional<data_set> files;
   std::function<void(const std::string&)> warn;
+  int64_t bucket_bytes = 0;
   loop_state state{device};
   int64_t samples = 0; ///< From `use_samples`, as is the next.
   std::optional<sample_order> order;
   std::function<bool()> done;
   std::function<void(step&)> on_regroup;
   std::function<void(step&)> on_finish;
-  std::function<at::Tensor(step&)> body;
+  std::function<at::Tensor(step&)> body; ///< The whole step, or with `update` its forward pass.
+  std::function<void(step&)> update;
 };
 
 /// Runs the loop that `job.model` names, as `with_learner` does. Returns false if it names none.

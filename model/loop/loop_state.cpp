@@ -1,12 +1,11 @@
 #include "model/loop/loop_state.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>
 
-#include <cmath>
 #include <unordered_set>
 
 namespace troupe {
@@ -51,7 +50,8 @@ void loop_state::add_module(torch::nn::Module& module, const std::string& prefix
   };
   for (const auto& item : module.named_parameters())
     if (item.value().defined())
-      enroll(item.key(), item.value());
+      enroll(item.key(), updated_.emplace_back(item.value()));
+  const auto parameters = std::ssize(tensors);
   for (const auto& item : module.named_buffers()) {
     if (!item.value().defined())
       continue;
@@ -59,8 +59,9 @@ void loop_state::add_module(torch::nn::Module& module, const std::string& prefix
     buffers_.push_back(item.value());
   }
   state_dict_.insert(state_dict_.end(), tensors.begin(), tensors.end());
-  entries_.push_back({prefix.empty() ? "the module" : "the module " + in_quotes(prefix),
-                      keep_module(std::move(tensors))});
+  entries_.push_back(
+      {prefix.empty() ? "the module" : "the module " + in_quotes(prefix), keep_module(tensors)});
+  entries_.back().buffers = keep_module({tensors.begin() + parameters, tensors.end()});
 }
 
 void loop_state::add_optimizer(const std::string& name, torch::optim::Optimizer& optimizer) {
@@ -86,6 +87,9 @@ void loop_state::seal() {
       for (auto& tensor : each.item->parameters())
         if (known.insert(tensor.unsafeGetTensorImpl()).second)
           parameters_.push_back(std::move(tensor));
+  for (const auto& each : entries_)
+    if (!each.buffers)
+      std::ranges::copy(each.item->parameters(), std::back_inserter(updated_));
   for (const auto& each : entries_) {
     if (each.optimizer == nullptr)
       continue;
@@ -114,11 +118,21 @@ std::vector<at::Tensor> loop_state::trainable() const {
   return tensors;
 }
 
-void loop_state::remember() {
+kept_item* loop_state::remembered_of(const entry& each) const {
+  if (remembers_whole_)
+    return each.item.get();
+  if (each.buffers)
+    return each.buffers.get();
+  return each.optimizer == nullptr && each.item->parameters().empty() ? each.item.get() : nullptr;
+}
+
+void loop_state::remember(bool whole) {
+  remembers_whole_ = whole;
   const at::NoGradGuard no_grad;
   tensor_map live;
   for (const auto& each : entries_)
-    each.item->collect(live);
+    if (auto* item = remembered_of(each))
+      item->collect(live);
   std::erase_if(remembered_, [&](const auto& item) { return !live.contains(item.first); });
   for (const auto& [key, tensor] : live)
     assign_tensor(remembered_[key], tensor, tensor.device());
@@ -127,9 +141,26 @@ void loop_state::remember() {
 void loop_state::restore() {
   const at::NoGradGuard no_grad;
   for (const auto& each : entries_)
-    each.item->adopt(remembered_);
-  for (const auto& tensor : parameters_)
-    tensor.mutable_grad().reset();
+    if (auto* item = remembered_of(each))
+      item->adopt(remembered_);
+  drop_gradients();
+}
+
+void loop_state::drop_gradients() const {
+  for (const auto* tensors : {&parameters_, &updated_})
+    for (const auto& tensor : *tensors)
+      tensor.mutable_grad().reset();
+}
+
+std::vector<double> loop_state::update_marks() const {
+  std::vector<double> marks;
+  marks.reserve(updated_.size());
+  for (const auto& tensor : updated_)
+    marks.push_back(static_cast<double>(tensor._version()));
+  for (const auto& each : entries_)
+    if (each.optimizer != nullptr)
+      std::ranges::copy(rates_of(*each.optimizer), std::back_inserter(marks));
+  return marks;
 }
 
 std::vector<named_tensor> loop_state::replicated() const {
@@ -158,6 +189,8 @@ void loop_state::adopt(const tensor_map& from) {
 }
 
 void loop_state::require_level(collectives& world, int64_t step) const {
+  if (world.size() == 1)
+    return;
   const at::NoGradGuard no_grad;
   std::vector<signature> own;
   std::vector<double> numbers;
@@ -174,7 +207,7 @@ void loop_state::require_level(collectives& world, int64_t step) const {
     const auto spread = rows[index][0] + rows[index][1];
     if (spread > rows[index][2] * (own[index].rounds ? drift_tolerance : 1e-12))
       throw training_error(
-          c10::str(entries_[index].title, " differs between the workers after step ", step + 1,
+          c10::str(entries_[index].title, " differs between the workers after step ", step,
                    "; call average_gradients before each update, keep all that an update depends "
                    "on (such as its optimizer), change replicated state only by what all "
                    "workers agree on, or keep it as kept_as::own"));

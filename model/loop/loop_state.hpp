@@ -30,10 +30,15 @@ public:
   /// The replicated tensors that need a gradient now, each once.
   std::vector<at::Tensor> trainable() const;
 
-  void remember();
+  /// Unless `whole`, it leaves out the parameters and the optimizers.
+  void remember(bool whole = true);
 
   /// Goes back to what was last remembered, and drops all gradients.
   void restore();
+  void drop_gradients() const;
+
+  /// Numbers that change if a parameter or a learning rate does.
+  std::vector<double> update_marks() const;
 
   std::vector<named_tensor> replicated() const;
 
@@ -49,7 +54,11 @@ private:
     std::unique_ptr<kept_item> item;
     kept_as whose = kept_as::replicated;
     const torch::optim::Optimizer* optimizer = nullptr;
+    std::unique_ptr<kept_item> buffers; ///< Of a module.
   };
+
+  /// What `remember` copies of an entry, if anything.
+  kept_item* remembered_of(const entry& each) const;
 
   at::Device device_;
   std::vector<entry> entries_;
@@ -58,6 +67,8 @@ private:
   std::vector<at::Tensor> buffers_;
   std::vector<at::Tensor> parameters_;
   tensor_map remembered_;
+  bool remembers_whole_ = true;
+  std::vector<at::Tensor> updated_; ///< All that is left out otherwise, but for the optimizers.
 };
 
 } // namespace troupe

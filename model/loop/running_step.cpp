@@ -1,11 +1,27 @@
 #include "model/loop/running_step.hpp"
 
-#include "model/schedule.hpp"
+#include "base/errors.hpp"
+#include "model/feed/rows.hpp"
+#include "model/train/schedule.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/optim/optimizer.h>
 
 namespace troupe {
+namespace {
+
+void require_one_number(const at::Tensor& loss) {
+  if (loss.defined() && loss.numel() != 1)
+    throw std::runtime_error(
+        c10::str("the step must return one number as its loss, not a tensor of ", loss.sizes()));
+}
+
+[[noreturn]] void refuse_broken_declaration(const std::string& what) {
+  throw training_error("the loop was given a forward and an update function, but " + what +
+                       "; or give loop.run the whole step as one function");
+}
+
+} // namespace
 
 running_step::running_step(const loop_plan& plan, step_exchange& exchange, communicator& world,
                            place where)
@@ -50,15 +66,44 @@ void running_step::average_gradients(const torch::optim::Optimizer& optimizer) {
 }
 
 void running_step::average(const std::vector<at::Tensor>& parameters) {
+  if (phase_ != phase::any)
+    refuse_broken_declaration("it calls average_gradients; troupe does that between the two");
   if (!exchange_.average_gradients(world_, parameters, tally_.weight))
     tally_.finite = false;
 }
 
 step_tally running_step::close(const at::Tensor& loss) {
-  if (loss.defined() && loss.numel() != 1)
-    throw std::runtime_error(
-        c10::str("the step must return one number as its loss, not a tensor of ", loss.sizes()));
+  require_one_number(loss);
   return exchange_.close(world_, loss, tally_, plan_.state.buffers());
+}
+
+step_tally running_step::forward_and_backward() {
+  phase_ = phase::forward;
+  plan_.state.drop_gradients();
+  const auto before = plan_.state.update_marks();
+  const auto loss = call_user(place_.stop, [&] { return plan_.body(*this); });
+  require_one_number(loss);
+  const auto parameters = plan_.state.trainable();
+  if (std::ranges::any_of(parameters, [](const at::Tensor& each) { return each.grad().defined(); }))
+    refuse_broken_declaration("forward calls backward; only return the loss");
+  if (plan_.state.update_marks() != before)
+    refuse_broken_declaration("forward changes a parameter or a learning rate; do that in update");
+  // Weights that add up to one spare a pass over the gradients.
+  auto own = tally_;
+  own.weight /= static_cast<double>(plan_.order ? plan_.order->batch_size(place_.number) : size());
+  return exchange_.backward(world_, parameters, loss, own, plan_.state.buffers());
+}
+
+void running_step::update() {
+  phase_ = phase::update;
+  plan_.update(*this);
+  plan_.state.drop_gradients();
+}
+
+detail::tensor_list running_step::run(const detail::collective_call& call) {
+  if (phase_ == phase::update)
+    refuse_broken_declaration(c10::str("update calls ", call.name(), "; do that in forward"));
+  return timed_collectives::run(call);
 }
 
 std::optional<evaluation> running_step::share_score() {

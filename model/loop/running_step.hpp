@@ -2,12 +2,11 @@
 
 #include "model/loop/loop_plan.hpp"
 #include "model/loop/step_exchange.hpp"
-#include "model/timed_collectives.hpp"
+#include "model/tensors/timed_collectives.hpp"
 
 namespace troupe {
 
-/// What a loop's body and hooks are given. If it is interrupted, it must live until its
-/// communicator is closed.
+/// What a loop's body and hooks are given.
 class running_step final : public timed_collectives<step> {
 public:
   struct place {
@@ -32,10 +31,20 @@ public:
   /// Agrees with the other members on the step's outcome.
   step_tally close(const at::Tensor& loss);
 
+  /// For a loop that has declared its update: calls `forward`, checks that it has kept to its part,
+  /// and averages the gradients of its loss.
+  step_tally forward_and_backward();
+
+  /// Calls that loop's `update`, in which no collective is allowed.
+  void update();
+
   /// What rank 0 has reported, on every member.
   std::optional<evaluation> share_score();
 
 private:
+  enum class phase { any, forward, update };
+
+  detail::tensor_list run(const detail::collective_call& call) override;
   index_range share() const;
   void average(const std::vector<at::Tensor>& parameters);
 
@@ -43,6 +52,7 @@ private:
   step_exchange& exchange_;
   communicator& world_;
   place place_;
+  phase phase_ = phase::any;
   step_tally tally_{.weight = 1};
   std::optional<evaluation> score_;
 };

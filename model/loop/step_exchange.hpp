@@ -1,11 +1,8 @@
 #pragma once
 
-#include "model/state_sync.hpp"
-#include "net/comm/communicator.hpp"
+#include "model/train/reducer.hpp"
 
-#include <ATen/core/Tensor.h>
-
-#include <vector>
+#include <list>
 
 namespace troupe {
 
@@ -17,10 +14,11 @@ struct step_tally {
   bool finite = true;
 };
 
-/// The two exchanges that a loop's step needs, with memory that outlives an interrupted one.
+/// The exchanges that a loop's step needs.
 class step_exchange {
 public:
-  explicit step_exchange(at::Device device) : device_(device) {}
+  step_exchange(const job_settings& job, at::Device device, int64_t bucket_bytes)
+      : job_(job), device_(device), bucket_bytes_(bucket_bytes) {}
 
   /// Replaces each gradient by the mean over the members, by their `weight`s. A gradient that no
   /// member has stays undefined. Returns whether all are finite.
@@ -32,13 +30,30 @@ public:
   step_tally close(communicator& world, const at::Tensor& loss, step_tally own,
                    const std::vector<at::Tensor>& buffers);
 
-  /// Call once an interrupted exchange's communicator is closed.
-  void clear() { lent_.clear(); }
+  /// The backward pass from `loss`, and both of the above, in one exchange that overlaps with it.
+  /// The gradients must be dropped before the next step.
+  step_tally backward(communicator& world, const std::vector<at::Tensor>& parameters,
+                      const at::Tensor& loss, step_tally own,
+                      const std::vector<at::Tensor>& buffers);
+
+  /// Call at the start of each generation.
+  void reset();
 
 private:
+  struct cached_reducer {
+    std::vector<at::Tensor> parameters;
+    bool hooks = false;
+    std::unique_ptr<reducer> sums;
+    bool joined = false; ///< Whether this generation has used it.
+  };
+
+  reducer& reducer_for(communicator& world, const std::vector<at::Tensor>& parameters, bool hooks);
+
+  const job_settings& job_;
   at::Device device_;
-  at::Tensor scratch_; ///< Bytes.
-  lent_tensors lent_;
+  int64_t bucket_bytes_;
+  std::list<cached_reducer> reducers_; ///< The latest used comes first.
+  size_t exposed_ = 0;                 ///< In this generation.
 };
 
 } // namespace troupe

@@ -1,6 +1,6 @@
 #include "model/parallel/split_linear.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "model/parallel/stand_in_weight.hpp"
 #include "troupe/errors.hpp"
 
@@ -131,7 +131,8 @@ void split_layers(const std::vector<planned_layer>& layers, const tensor_group& 
           cut->second.piece(tensor.detach(), group.rank).clone(at::MemoryFormat::Contiguous));
       // These two have the old shape.
       tensor.mutable_grad().reset();
-      torch::autograd::impl::set_grad_accumulator(tensor, {});
+      if (auto* meta = torch::autograd::impl::get_autograd_meta(tensor))
+        meta->grad_accumulator_.reset();
     }
     // The module's own list of parameters keeps the real tensors.
     const split_layer apply{found, group, inputs, layer.weight, std::exchange(layer.bias, {})};

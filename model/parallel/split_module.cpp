@@ -1,4 +1,4 @@
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "model/parallel/split_linear.hpp"
 #include "troupe/errors.hpp"
 

@@ -1,7 +1,5 @@
 #include "model/parallel/split_state.hpp"
 
-#include "model/tensor_file.hpp"
-
 #include <ATen/ATen.h>
 
 namespace troupe {
@@ -44,24 +42,19 @@ std::unique_ptr<training_state> whole_state::part(const torch::nn::Module& modul
 }
 
 tensor_map collect_parts(const training_state& state, const tensor_cuts& cuts,
-                         communicator& replica, int root_part, lent_tensors& lent) {
+                         communicator& model_group, int root_part) {
   auto own = state.contents();
   std::erase_if(own, [&](const auto& item) { return cut_of_content(cuts, item.name) == nullptr; });
-  const bool collects = replica.rank() == root_part;
+  const bool collects = model_group.rank() == root_part;
   std::map<std::string, std::vector<at::Tensor>> pieces;
-  for (int part = 0; part < replica.size(); ++part) {
+  for (int part = 0; part < model_group.size(); ++part) {
     if (part == root_part) {
       for (const auto& [name, tensor] : collects ? own : decltype(own)())
         pieces[name].push_back(tensor.cpu());
       continue;
     }
-    const auto file =
-        share_bytes(replica, part, part == replica.rank() ? write_tensors(own, {}) : "", collects,
-                    state.block().device(), lent);
-    const auto* subject = "a part of the model";
-    if (collects)
-      for (const auto& [name, entry] : parse_safetensors(file, subject).entries)
-        pieces[name].push_back(read_tensor(file, entry, subject));
+    for (const auto& [name, tensor] : transfer_tensors(model_group, part, collects, own).tensors)
+      pieces[name].push_back(tensor);
   }
   tensor_map whole;
   for (auto& [name, each] : pieces)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/parallel/tensor_cuts.hpp"
-#include "model/state_sync.hpp"
+#include "model/tensors/tensor_transfer.hpp"
 
 // Between the state of a whole model, which is what files hold, and the states of its parts.
 
@@ -24,9 +24,9 @@ private:
 };
 
 /// The cut tensors of `state.contents()`, joined on the CPU of the member that holds `root_part`.
-/// `replica` has a member for each part, and all of them call this. The others get nothing.
+/// `model_group` has a member for each part, and all of them call this. The others get nothing.
 tensor_map collect_parts(const training_state& state, const tensor_cuts& cuts,
-                         communicator& replica, int root_part, lent_tensors& lent);
+                         communicator& model_group, int root_part);
 
 /// The `state_dict` of the whole model, from what `collect_parts` gave.
 std::vector<named_tensor> whole_state_dict(const training_state& state, const tensor_map& whole);

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "model/parallel/split_state.hpp"
-#include "model/timed_collectives.hpp"
-#include "model/trainer.hpp"
-#include "model/training_core.hpp"
+#include "model/tensors/timed_collectives.hpp"
+#include "model/train/training_core.hpp"
 
 namespace troupe {
 
@@ -13,7 +12,7 @@ namespace troupe {
 /// No other part can make up for a step that one has missed. So a step commits in two phases: each
 /// member first gets all that it needs to apply the step, and applies it only once it has heard
 /// that all members have. One that is interrupted in between applies it in the next `sync`.
-class split_trainer final : public trainer {
+class split_trainer final : public training_core {
 public:
   explicit split_trainer(const trainer_options& options);
 
@@ -48,10 +47,10 @@ private:
   int parts_;
   mesh_seat seat_;
 
-  communicator* twins_ = nullptr;
-  communicator* replica_ = nullptr; ///< None for a twin beyond the complete replicas.
+  communicator* data_group_ = nullptr;
+  communicator* model_group_ = nullptr; ///< None for a replica beyond the complete model groups.
   std::optional<timed_collectives<>> all_peers_;
-  std::optional<timed_collectives<>> replica_peers_;
+  std::optional<timed_collectives<>> model_peers_;
 
   std::optional<prepared_step> prepared_;
   double last_norm_ = 0;            ///< Of the latest step's gradient, over all parts.

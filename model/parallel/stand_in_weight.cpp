@@ -1,6 +1,6 @@
 #include "model/parallel/stand_in_weight.hpp"
 
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "troupe/errors.hpp"
 
 #include <ATen/ATen.h>

@@ -1,7 +1,7 @@
 #include "model/parallel/tensor_cuts.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "model/data/sample_order.hpp"
 #include "model/parallel/split_linear.hpp"
 

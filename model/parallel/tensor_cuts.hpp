@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/training_state.hpp"
+#include "model/tensors/training_state.hpp"
 #include "troupe/split.hpp"
 
 #include <map>

@@ -1,37 +1,14 @@
 #include "model/parallel/towers.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
-#include "model/evaluation_mode.hpp"
-#include "model/feed/rows.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "model/tensors/evaluation_mode.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/variable.h>
 
 namespace troupe {
 namespace {
-
-constexpr int64_t most_encoded_dims = 8;
-
-at::Tensor encode_with(const tower& one, const batch& samples) {
-  auto encoded = one.encode(samples);
-  if (!encoded.defined() || !encoded.is_floating_point() || encoded.dim() == 0 ||
-      encoded.dim() > most_encoded_dims ||
-      encoded.size(0) != count_rows(samples.tensors, "the batch"))
-    throw std::runtime_error(c10::str("the tower ", in_quotes(one.name),
-                                      " must give real numbers with one row for each sample, in ",
-                                      most_encoded_dims, " dimensions at most"));
-  return encoded;
-}
-
-batch labels_only(batch samples, const at::Tensor& targets) {
-  samples.inputs = at::Tensor();
-  samples.targets = targets;
-  samples.tensors.clear();
-  if (targets.defined())
-    samples.tensors["targets"] = targets;
-  return samples;
-}
 
 /// Makes whole tensors of `size` rows on all members. Each is given by some of them as the rows at
 /// `mine`, and is undefined on the others; it stays so if nobody gives it. This member's rows keep
@@ -76,32 +53,6 @@ std::vector<at::Tensor> exchange_rows(collectives& peers, const std::vector<at::
 
 } // namespace
 
-std::vector<std::string> names_of_towers(const std::vector<tower>& towers) {
-  std::vector<std::string> names;
-  names.reserve(towers.size());
-  for (const auto& one : towers)
-    names.push_back(one.name);
-  return names;
-}
-
-void join_towers(model& built) {
-  if (built.forward || !built.join)
-    throw input_error("a model with towers must have a join function, and no forward function");
-  const auto children = built.module->named_children();
-  const auto names = names_of_towers(built.towers);
-  for (const auto& one : built.towers)
-    if (!one.encode || !children.contains(one.name) || std::ranges::count(names, one.name) > 1)
-      throw input_error("the tower " + in_quotes(one.name) +
-                        " needs an encode function, and a child of the module with that name, "
-                        "which no other tower has");
-  built.forward = [towers = built.towers, join = built.join](const batch& samples) {
-    tensor_map encoded;
-    for (const auto& one : towers)
-      encoded[one.name] = encode_with(one, samples);
-    return join(encoded, labels_only(samples, samples.targets));
-  };
-}
-
 std::vector<tower> choose_towers(const model& built, const job_settings& job) {
   const auto known = names_of_towers(built.towers);
   const auto has =
@@ -121,7 +72,7 @@ std::vector<tower> choose_towers(const model& built, const job_settings& job) {
 
 scored_pass tower_pass::run(index_range range, bool training) const {
   const auto part = static_cast<size_t>(seat.part);
-  const auto piece = core.piece_of(range, seat.twin, seat.twins);
+  const auto piece = core.piece_of(range, seat.data_rank, seat.data_size);
   const index_range mine = {piece.begin - range.begin, piece.end - range.begin};
   std::vector<at::Tensor> own(towers.size() + 1); // The last is for the targets.
   if (piece.size() > 0) {

@@ -1,19 +1,14 @@
 #pragma once
 
-#include "model/training_core.hpp"
+#include "model/registry/tower_model.hpp"
+#include "model/train/training_core.hpp"
 
 namespace troupe {
-
-/// Checks a model that has towers, and gives it the `forward` that runs them all in one process.
-/// Throws `input_error`.
-void join_towers(model& built);
 
 /// The model's towers in the order of `job.towers`. Throws `input_error` unless that names all.
 std::vector<tower> choose_towers(const model& built, const job_settings& job);
 
-std::vector<std::string> names_of_towers(const std::vector<tower>& towers);
-
-/// One member's share of a pass through towers that have workers of their own. The twins of each
+/// One member's share of a pass through towers that have workers of their own. The replicas of each
 /// tower share out the samples. Then every member gets all that was encoded and computes the loss
 /// of the whole batch, from which each has the gradient of its own rows with no further exchange.
 struct tower_pass {

@@ -1,30 +1,24 @@
 #include "net/comm/communicator.hpp"
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "net/comm/transport.hpp"
 
-#include <ATen/core/Tensor.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <system_error>
 
 namespace troupe {
-namespace {
 
-void require_dense(const at::Tensor& tensor) {
-  if (!tensor.defined() || tensor.layout() != at::kStrided || !tensor.is_contiguous())
-    throw std::invalid_argument("a collective needs a dense, contiguous tensor");
+std::shared_ptr<communicator> make_communicator(const communicator_options& options) {
+  invariant(options.rank >= 0 && options.rank < options.size, "ranks are 0 to size - 1");
+  if (options.kind == backend::nccl)
+    return make_nccl_communicator(options);
+  const auto nodes = std::ssize(options.node_starts);
+  return options.kind == backend::tcp && nodes > 0 && nodes < options.size
+             ? make_tiered_communicator(options)
+             : make_host_communicator(options);
 }
-
-void require_reducible(at::ScalarType type) {
-  for (const auto known :
-       {at::kFloat, at::kDouble, at::kBFloat16, at::kHalf, at::kLong, at::kInt, at::kByte})
-    if (type == known)
-      return;
-  throw std::invalid_argument(std::string("all_reduce cannot combine tensors of type ") +
-                              c10::toString(type) +
-                              "; use float32, float64, bfloat16, float16, int64, int32 or uint8");
-}
-
-} // namespace
 
 // After one failure the members are out of step, so nothing more reaches the back end.
 template <class Call>
@@ -58,36 +52,62 @@ void communicator::connect(const std::shared_ptr<rendezvous>& keys) {
   throw_unless_healthy();
 }
 
-void communicator::expose(const at::Tensor& tensor) {
+std::shared_ptr<std::byte> communicator::allocate_shared(size_t bytes) {
   invariant(connected_ || size() == 1, "connect comes before any operation");
-  if (tensor.is_cpu() && tensor.numel() > 0)
-    attempt([&] { do_expose(tensor); });
+  std::shared_ptr<std::byte> memory;
+  if (bytes > 0)
+    attempt([&] { memory = do_allocate_shared(bytes); });
+  return memory;
 }
 
-void communicator::start_all_reduce(const at::Tensor& tensor, reduction how) {
+void communicator::admit(const collective& operation) {
+  using enum collective_kind;
   invariant(connected_ || size() == 1, "connect comes before any operation");
-  require_dense(tensor);
-  require_reducible(tensor.scalar_type());
-  invariant(how != reduction::fixed_point_sum ||
-                (tensor.is_cpu() && tensor.scalar_type() == at::kFloat),
-            "a fixed-point sum is of float32 on the host");
-  attempt([&] { do_all_reduce(tensor, how); });
+  const auto& data = operation.data;
+  const auto require = [](bool holds, const char* otherwise) {
+    if (!holds)
+      throw std::invalid_argument(otherwise);
+  };
+  if (operation.root < 0 || operation.root >= size())
+    throw std::invalid_argument(
+        fmt::format("there is no rank {} in a world of {}", operation.root, size()));
+  require(!operation.reduces() || data.type != data_type::opaque,
+          "only float32, float64, bfloat16, float16, int64, int32 and uint8 can be reduced");
+  require(operation.how != reduction::fixed_point_sum ||
+              (data.type == data_type::float32 && options_.kind != backend::nccl),
+          "a fixed-point sum is of float32, between CPU workers");
+  require((operation.kind != all_gather && operation.kind != reduce_scatter) ||
+              data.count % static_cast<size_t>(size()) == 0,
+          "the buffer must have an equal share for each member");
+  const auto listed = operation.kind >= all_to_all ? size() : 0;
+  require(std::ssize(operation.sent) == listed && std::ssize(operation.received) == listed,
+          "sends and receives take a buffer for each rank, which may be empty");
+  const auto hold = [&](const buffer& each) {
+    require(each.device < 0 ||
+                (options_.kind == backend::nccl && each.device == std::max(options_.device, 0)),
+            "a buffer must be on the host, or on the communicator's GPU");
+    if (each.owner)
+      owners_.push_back(each.owner);
+  };
+  hold(data);
+  std::ranges::for_each(operation.sent, hold);
+  std::ranges::for_each(operation.received, hold);
 }
 
-void communicator::start_broadcast(const at::Tensor& tensor, int root) {
-  invariant(connected_ || size() == 1, "connect comes before any operation");
-  require_dense(tensor);
-  if (root < 0 || root >= size())
-    throw std::invalid_argument("cannot broadcast from rank " + std::to_string(root) +
-                                " in a world of " + std::to_string(size()));
-  attempt([&] { do_broadcast(tensor, root); });
+void communicator::start(const collective& operation) {
+  admit(operation);
+  attempt([&] { do_start(operation, false); });
 }
 
-void communicator::start_transfers(std::span<const tensor_transfer> transfers) {
-  invariant(connected_, "connect comes before any operation");
-  for (const auto& each : transfers)
-    require_dense(*each.tensor);
-  attempt([&] { do_transfers(transfers); });
+void communicator::run(const collective& operation) {
+  admit(operation);
+  attempt([&] { do_start(operation, true); });
+  wait();
+}
+
+void communicator::hold_back(void* stream) {
+  attempt([&] { do_hold_back(stream); });
+  throw_unless_healthy();
 }
 
 communicator& communicator::branch(const std::string& name, int rank, int size, bool on_one_node) {
@@ -95,9 +115,9 @@ communicator& communicator::branch(const std::string& name, int rank, int size, 
   options.rank = rank;
   options.size = size;
   options.node_starts.clear();
-  if (on_one_node && options.kind == backend::gloo)
+  if (on_one_node && options.kind == backend::tcp)
     options.kind = backend::shared_memory;
-  const auto made = make_branch(options);
+  const auto made = make_communicator(options);
   std::shared_ptr<rendezvous> keys;
   {
     const std::lock_guard lock(branching_);
@@ -109,9 +129,10 @@ communicator& communicator::branch(const std::string& name, int rank, int size, 
   return *made;
 }
 
-void communicator::wait() {
-  attempt([&] { do_wait(); });
+void communicator::wait(const condition& also) {
+  attempt([&] { do_wait(also); });
   throw_unless_healthy();
+  owners_.clear();
 }
 
 std::optional<communication_error> communicator::poll_failure() {
@@ -142,6 +163,7 @@ void communicator::close() {
   for (const auto& each : branches_)
     each->close();
   do_close();
+  owners_.clear();
   keys_.reset();
 }
 

@@ -1,11 +1,9 @@
 #include "net/comm/cuda_loader.hpp"
 
-#include "config/errors.hpp"
-#include "net/comm/back_ends.hpp"
+#include "base/errors.hpp"
+#include "base/libtorch_search.hpp"
 #include "net/comm/cuda_module.hpp"
-#include "net/libtorch_search.hpp"
-
-#include <c10/core/DeviceType.h>
+#include "net/comm/transport.hpp"
 
 #include <dlfcn.h>
 #include <mutex>
@@ -16,8 +14,9 @@ namespace {
 
 std::atomic<const cuda_module*> loaded_module = nullptr;
 
-/// The module's `gpu_type`, from the moment that it is open.
-std::atomic<c10::DeviceType> loaded_type = c10::DeviceType::CUDA;
+/// The module's `gpu_type`, from the moment that it is open. Until then, libtorch's number for
+/// CUDA.
+std::atomic<c10::DeviceType> loaded_type = c10::DeviceType{1};
 
 const cuda_module& the_module() {
   const auto* module = loaded_module.load();
@@ -54,10 +53,10 @@ const cuda_module* open_module(const std::filesystem::path& file) {
   if (library == nullptr)
     refuse_gpus("the CUDA module does not load (" + std::string(::dlerror()) +
                 "); install the CUDA libraries that libtorch depends on and build again");
-  void* entry = ::dlsym(library, "troupe_cuda_module_3");
+  void* entry = ::dlsym(library, "troupe_cuda_module_4");
   if (entry == nullptr)
     refuse_gpus(file.string() + " is not the CUDA module of this version of troupe; build again");
-  const auto* module = reinterpret_cast<decltype(&troupe_cuda_module_3)>(entry)();
+  const auto* module = reinterpret_cast<decltype(&troupe_cuda_module_4)>(entry)();
   loaded_type = module->gpu_type;
   return module;
 }
@@ -88,6 +87,10 @@ void load_cuda(const std::filesystem::path& module) {
 
 c10::DeviceType gpu_type() {
   return loaded_type;
+}
+
+void* current_stream(int device) {
+  return the_module().current_stream(device);
 }
 
 void drain_device(int device) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "net/comm/device_graph.hpp"
-#include "net/gpu_fault.hpp"
+#include "net/comm/gpu_fault.hpp"
 
 #include <cstdint>
 #include <filesystem>
@@ -25,6 +25,9 @@ void load_cuda(const std::filesystem::path& module);
 
 /// What libtorch calls the module's devices: CUDA, except on the tests' simulated GPU.
 c10::DeviceType gpu_type();
+
+/// The CUDA stream on which libtorch queues the calling thread's work.
+void* current_stream(int device);
 
 /// Waits for all work on a CUDA device.
 void drain_device(int device);

@@ -11,6 +11,7 @@ struct cuda_module {
   /// Throws `input_error` unless NCCL and a GPU can be used.
   void (*prepare)();
   std::shared_ptr<communicator> (*make_communicator)(const communicator_options& options);
+  void* (*current_stream)(int device);
   void (*drain_device)(int device);
   std::optional<gpu_fault> (*find_fault)(int device);
   std::unique_ptr<device_graph> (*make_graph)();
@@ -20,4 +21,4 @@ struct cuda_module {
 
 /// The module's one entry point. Its number changes with the layout of `cuda_module` or
 /// `communicator`, so that a module from another build is refused.
-extern "C" const troupe::cuda_module* troupe_cuda_module_3();
+extern "C" const troupe::cuda_module* troupe_cuda_module_4();

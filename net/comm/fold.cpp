@@ -1,6 +1,5 @@
 #include "net/comm/fold.hpp"
 
-#include "config/errors.hpp"
 #include "net/comm/fixed_point.hpp"
 
 #include <array>
@@ -17,6 +16,21 @@
 
 namespace troupe {
 namespace {
+
+/// The upper half of a float.
+struct bfloat16 {
+  bfloat16() = default;
+  /// Rounds to the nearest, and to even in a tie.
+  [[gnu::always_inline]] explicit bfloat16(float value) {
+    const auto wide = std::bit_cast<uint32_t>(value);
+    bits = __builtin_isnan(value) ? 0x7fc0 : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+  }
+  [[gnu::always_inline]] explicit operator float() const {
+    return std::bit_cast<float>(uint32_t{bits} << 16);
+  }
+
+  uint16_t bits;
+};
 
 // All of this is inlined by force, so that each clone compiles it for its own instructions.
 
@@ -38,11 +52,12 @@ template <reduction How, class Stored, class Wide>
 
 template <reduction How, class Wide>
 [[gnu::always_inline]] inline Wide combine(Wide a, Wide b) {
-  if constexpr (How == reduction::max) {
+  if constexpr (How == reduction::max || How == reduction::min) {
+    const bool first = How == reduction::max ? a > b : a < b;
     if constexpr (std::is_floating_point_v<Wide>)
-      return a > b || __builtin_isnan(a) ? a : b;
+      return first || __builtin_isnan(a) ? a : b;
     else
-      return a > b ? a : b;
+      return first ? a : b;
   } else if constexpr (std::is_integral_v<Wide>) {
     using wrapping = std::make_unsigned_t<Wide>;
     return static_cast<Wide>(static_cast<wrapping>(a) + static_cast<wrapping>(b));
@@ -86,31 +101,41 @@ template <reduction How, class Stored, class Wide>
 }
 
 template <class Stored, class Wide = Stored>
-[[gnu::always_inline]] inline bool fold_as(const fold_task& task) {
-  if (task.type != c10::CppTypeToScalarType<Stored>::value)
-    return false;
+[[gnu::always_inline]] inline void fold_as(const fold_task& task) {
   if (task.how == reduction::sum)
     fold_tiles<reduction::sum, Stored, Wide>(task);
-  else
+  else if (task.how == reduction::max)
     fold_tiles<reduction::max, Stored, Wide>(task);
-  return true;
+  else
+    fold_tiles<reduction::min, Stored, Wide>(task);
 }
 
 // By value: no store to the arrays can then be suspected of changing the task.
-TROUPE_VECTOR_CLONES bool fold_known_type(fold_task task) {
-  if (task.how == reduction::fixed_point_sum) {
-    fold_tiles<reduction::fixed_point_sum, float, uint64_t>(task);
-    return true;
+TROUPE_VECTOR_CLONES void fold_with_vectors(fold_task task) {
+  if (task.how == reduction::fixed_point_sum)
+    return fold_tiles<reduction::fixed_point_sum, float, uint64_t>(task);
+  switch (task.type) {
+  case data_type::float16:
+    return fold_as<_Float16, float>(task);
+  case data_type::bfloat16:
+    return fold_as<bfloat16, float>(task);
+  case data_type::float32:
+    return fold_as<float>(task);
+  case data_type::float64:
+    return fold_as<double>(task);
+  case data_type::int32:
+    return fold_as<int32_t>(task);
+  case data_type::int64:
+    return fold_as<int64_t>(task);
+  default:
+    return fold_as<uint8_t>(task);
   }
-  return fold_as<float>(task) || fold_as<double>(task) || fold_as<int64_t>(task) ||
-         fold_as<int32_t>(task) || fold_as<uint8_t>(task) || fold_as<c10::BFloat16, float>(task) ||
-         fold_as<c10::Half, float>(task);
 }
 
 } // namespace
 
 void fold(const fold_task& task) {
-  invariant(fold_known_type(task), "only known types are reduced");
+  fold_with_vectors(task);
 }
 
 } // namespace troupe

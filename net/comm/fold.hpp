@@ -1,20 +1,15 @@
 #pragma once
 
-#include "net/comm/communicator.hpp"
-
-#include <c10/core/ScalarType.h>
-
-#include <cstddef>
-#include <span>
+#include "net/comm/collective.hpp"
 
 namespace troupe {
 
 /// One element-wise combination of equally long arrays.
 struct fold_task {
-  c10::ScalarType type;
+  data_type type;
   reduction how;
-  std::span<const std::byte* const> inputs; ///< Combined from first to last.
-  std::span<std::byte* const> outputs;      ///< Each gets the result, and may be an input.
+  std::span<std::byte* const> inputs;  ///< Combined from first to last.
+  std::span<std::byte* const> outputs; ///< Each gets the result, and may be an input.
   size_t bytes;
 };
 

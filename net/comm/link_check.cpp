@@ -1,10 +1,11 @@
 #include "net/comm/link_check.hpp"
 
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/zeros.h>
-#include <c10/util/ScopeExit.h>
+#include "base/scope_exit.hpp"
+#include "base/sleep.hpp"
 
-#include <condition_variable>
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <thread>
 
 namespace troupe {
@@ -19,12 +20,6 @@ enum class trial_result { passed, failed, failed_locally };
 /// After a peer's error a member may still meet its own, which alone can show that the fault is
 /// local.
 constexpr std::chrono::seconds time_for_own_error{1};
-
-void sleep_for(std::chrono::milliseconds time, const std::stop_token& done) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, done, time, [] { return false; });
-}
 
 class link_checker {
 public:
@@ -50,7 +45,7 @@ public:
   /// Throws on all members unless every unit's score is 0.
   void judge(int score) const {
     if (own_.rank == starts_[unit_])
-      keys_->put("score " + std::to_string(unit_), c10::str(score, " ", problem_));
+      keys_->put("score " + std::to_string(unit_), fmt::format("{} {}", score, problem_));
     if (own_.rank == 0)
       keys_->put("verdict", verdict());
     if (const auto found = keys_->get("verdict"); !found.empty())
@@ -85,7 +80,7 @@ private:
 
   bool fails(const std::vector<int>& among) {
     const auto ranks = ranks_of(among);
-    const auto keys = std::make_shared<prefixed_keys>(keys_, c10::Join("+", among));
+    const auto keys = std::make_shared<prefixed_keys>(keys_, fmt::to_string(fmt::join(among, "+")));
     const auto exchange = [&](const std::string& topic, trial_result own) {
       keys->put(topic + std::to_string(own_.rank), std::to_string(static_cast<int>(own)));
       std::vector<trial_result> all;
@@ -99,21 +94,21 @@ private:
     options.rank = static_cast<int>(std::ranges::find(ranks, own_.rank) - ranks.begin());
     options.size = static_cast<int>(ranks.size());
     const auto world = make_communicator(options);
-    const auto afterwards = c10::make_scope_exit([&] { world->close(); });
+    const scope_exit afterwards([&] { world->close(); });
     // No clock starts until all are here, and nobody hangs up on a peer that is still at work.
     exchange("ready ", trial_result::passed);
     // One member's error ends the try for all, or the others would wait out their time.
     const std::jthread listener([&](const std::stop_token& done) {
       try {
         keys->get("over");
-        sleep_for(time_for_own_error, done);
+        sleep_unless_stopped(done, time_for_own_error);
         world->abort();
       } catch (const interrupted&) {
         return;
       }
     });
     const auto end_try = [&] { keys->put("over", ""); };
-    const auto at_the_latest = c10::make_scope_exit(end_try);
+    const scope_exit at_the_latest(end_try);
     const auto own = attempt(*world, keys);
     if (own != trial_result::passed)
       end_try();
@@ -128,13 +123,12 @@ private:
   trial_result attempt(communicator& world, const std::shared_ptr<rendezvous>& keys) {
     const std::stop_callback end_early(aborted_, [&] { world.abort(); });
     const std::jthread timer([&](const std::stop_token& done) {
-      sleep_for(patience_, done);
-      if (!done.stop_requested())
+      if (sleep_unless_stopped(done, patience_))
         world.abort();
     });
     try {
       world.connect(keys);
-      world.start_all_reduce(at::zeros({trial_bytes}, at::kByte));
+      world.start_all_reduce(host_buffer(std::vector<uint8_t>(trial_bytes), data_type::uint8));
       world.wait();
       return trial_result::passed;
     } catch (const interrupted&) {

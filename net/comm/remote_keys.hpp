@@ -11,7 +11,7 @@
 
 namespace troupe {
 
-/// Rendezvous keys that go through someone else: a job, a driver or the board of worlds.
+/// Rendezvous keys that go through someone else: a job, or the coordinator of worlds.
 class remote_keys final : public rendezvous {
 public:
   struct channel {

@@ -1,59 +1,40 @@
-#include "net/comm/back_ends.hpp"
 #include "net/comm/fixed_point.hpp"
-
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/empty.h>
+#include "net/comm/transport.hpp"
 
 #include <algorithm>
 
 namespace troupe {
 namespace {
 
-at::Tensor in_fixed_point(const at::Tensor& terms) {
-  auto fixed = at::empty({terms.numel()}, at::kLong);
-  const auto* first = terms.const_data_ptr<float>();
-  std::transform(first, first + terms.numel(), fixed.data_ptr<int64_t>(),
-                 [](float term) { return static_cast<int64_t>(fixed_point::from_real(term)); });
-  return fixed;
-}
-
-void round_back(const at::Tensor& fixed, const at::Tensor& sums) {
-  const auto* first = fixed.const_data_ptr<int64_t>();
-  std::transform(first, first + fixed.numel(), sums.data_ptr<float>(), [](int64_t sum) {
-    return static_cast<float>(fixed_point::to_real(static_cast<uint64_t>(sum)));
-  });
-}
-
-/// Combines inside each node through shared memory. A node's first rank, its speaker, goes on over
-/// Gloo with the other speakers, and hands the results round at home in `wait`.
-class tiered_communicator final : public host_communicator {
+/// Combines inside each node through shared memory. A node's first rank, its leader, goes on over
+/// TCP with the other leaders, and hands the results round in its node in `wait`.
+class tiered_communicator final : public communicator {
 public:
   explicit tiered_communicator(const communicator_options& options)
-      : host_communicator(options), starts_(options.node_starts), node_(node_of(options.rank)) {
-    const int nodes = static_cast<int>(starts_.size());
-    const int end = node_ + 1 < nodes ? starts_[node_ + 1] : size();
-    neighbours_ = make_communicator({.rank = rank() - starts_[node_],
-                                     .size = end - starts_[node_],
-                                     .spare_cores = options.spare_cores});
+      : communicator(options), starts_(options.node_starts), node_(node_of(options.rank)) {
+    auto across = options;
+    across.rank = node_;
+    across.size = static_cast<int>(starts_.size());
+    across.rank_names = starts_;
+    const int end = node_ + 1 < across.size ? starts_[node_ + 1] : size();
+    neighbours_ = make_host_communicator({.rank = rank() - starts_[node_],
+                                          .size = end - starts_[node_],
+                                          .spare_cores = options.spare_cores});
     if (neighbours_->rank() == 0)
-      speakers_ = make_communicator({.kind = backend::gloo,
-                                     .rank = node_,
-                                     .size = nodes,
-                                     .address = options.address,
-                                     .rank_names = starts_});
+      leaders_ = make_host_communicator(across);
   }
 
   bool overlaps() const override { return true; }
 
   int unreached_rank() const override {
-    const int node = speakers_ ? speakers_->unreached_rank() : -1;
+    const int node = leaders_ ? leaders_->unreached_rank() : -1;
     return node < 0 ? -1 : starts_[node];
   }
 
 private:
   struct unfinished {
-    at::Tensor given;
-    at::Tensor travelling; ///< The same, or its fixed-point form.
+    buffer given;
+    buffer travelling; ///< The same, or its fixed-point form.
   };
 
   int node_of(int member) const {
@@ -62,43 +43,74 @@ private:
 
   void do_connect(const std::shared_ptr<rendezvous>& keys) override {
     neighbours_->connect(std::make_shared<prefixed_keys>(keys, "node " + std::to_string(node_)));
-    if (speakers_)
-      speakers_->connect(keys);
-    // The others must not count as connected before their speaker is.
-    neighbours_->start_broadcast(at::empty({0}, at::kByte), 0);
-    await(*neighbours_);
+    if (leaders_)
+      leaders_->connect(keys);
+    // The others must not count as connected before their leader is.
+    neighbours_->run({collective_kind::barrier});
   }
 
-  void do_expose(const at::Tensor& tensor) override { neighbours_->expose(tensor); }
+  std::shared_ptr<std::byte> do_allocate_shared(size_t bytes) override {
+    return neighbours_->allocate_shared(bytes);
+  }
 
-  void do_all_reduce(const at::Tensor& tensor, reduction how) override {
+  void do_start(const collective& operation, bool /*awaited*/) override {
+    const auto& data = operation.data;
+    switch (operation.kind) {
+    case collective_kind::barrier:
+      return all_reduce({.type = data_type::uint8}, reduction::sum);
+    case collective_kind::all_reduce:
+      return all_reduce(data, operation.how);
+    case collective_kind::broadcast:
+      return broadcast(data, operation.root);
+    case collective_kind::all_gather:
+      for (int member = 0; member < size(); ++member)
+        broadcast(data.share(member, size()), member);
+      return;
+    case collective_kind::send_receive:
+      throw std::invalid_argument("sends and receives need a link to every peer; use a branch");
+    default:
+      do_wait({});
+      if (all_linked_ == nullptr)
+        all_linked_ = &branch("all linked", rank(), size(), false);
+      all_linked_->run(operation);
+    }
+  }
+
+  void all_reduce(const buffer& data, reduction how) {
+    auto travelling = data;
     // Rounding a node's sum back to float32 would make the total depend on the nodes.
-    const bool fixed = how == reduction::fixed_point_sum;
-    const auto travelling = fixed ? in_fixed_point(tensor) : tensor;
-    unfinished_.push_back({tensor, travelling});
-    neighbours_->start_all_reduce(travelling, fixed ? reduction::sum : how);
+    if (how == reduction::fixed_point_sum) {
+      travelling = host_buffer(std::vector<uint64_t>(data.count), data_type::int64);
+      std::ranges::transform(data.as<float>(), travelling.as<uint64_t>().begin(),
+                             [](float term) { return fixed_point::from_real(term); });
+      how = reduction::sum;
+    }
+    unfinished_.push_back({data, travelling});
+    neighbours_->start_all_reduce(travelling, how);
     await(*neighbours_);
-    if (speakers_)
-      speakers_->start_all_reduce(travelling, fixed ? reduction::sum : how);
+    if (leaders_)
+      leaders_->start_all_reduce(travelling, how);
   }
 
-  void do_broadcast(const at::Tensor& tensor, int root) override {
+  void broadcast(const buffer& data, int root) {
     if (node_of(root) == node_) {
-      neighbours_->start_broadcast(tensor, root - starts_[node_]);
+      neighbours_->start_broadcast(data, root - starts_[node_]);
       await(*neighbours_);
     } else {
-      unfinished_.push_back({tensor, tensor});
+      unfinished_.push_back({data, data});
     }
-    if (speakers_)
-      speakers_->start_broadcast(tensor, node_of(root));
+    if (leaders_)
+      leaders_->start_broadcast(data, node_of(root));
   }
 
-  void do_wait() override {
-    if (speakers_)
-      await(*speakers_);
+  void do_wait(const condition& /*also*/) override {
+    if (leaders_)
+      await(*leaders_);
     for (const auto& [given, travelling] : unfinished_) {
-      if (speakers_ && !given.is_same(travelling))
-        round_back(travelling, given);
+      if (leaders_ && given.type != travelling.type)
+        std::ranges::transform(
+            travelling.as<uint64_t>(), given.as<float>().begin(),
+            [](uint64_t sum) { return static_cast<float>(fixed_point::to_real(sum)); });
       neighbours_->start_broadcast(given, 0);
     }
     await(*neighbours_);
@@ -116,21 +128,23 @@ private:
 
   void do_abort() override {
     neighbours_->abort();
-    if (speakers_)
-      speakers_->abort();
+    if (leaders_)
+      leaders_->abort();
   }
 
+  // The leaders' thread may still be using the neighbours' memory.
   void do_close() override {
+    if (leaders_)
+      leaders_->close();
     neighbours_->close();
-    if (speakers_)
-      speakers_->close();
     unfinished_.clear();
   }
 
   std::vector<int> starts_;
   int node_;
   std::shared_ptr<communicator> neighbours_;
-  std::shared_ptr<communicator> speakers_; ///< Null unless this rank is one.
+  std::shared_ptr<communicator> leaders_; ///< Null unless this rank is one.
+  communicator* all_linked_ = nullptr;    ///< Made when an operation first needs it.
   std::vector<unfinished> unfinished_;
 };
 

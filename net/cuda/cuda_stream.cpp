@@ -1,9 +1,8 @@
 #include "net/cuda/cuda_stream.hpp"
 
-#include "net/cuda/torch_gpu.hpp"
-
-#include <ATen/core/Tensor.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <stdexcept>
+#include <string>
+#include <utility>
 
 namespace troupe {
 
@@ -17,39 +16,24 @@ void check_cuda(cudaError_t result) {
   throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(result));
 }
 
-cuda_stream::cuda_stream(int device)
-    : device_(torch_gpu::type(), static_cast<c10::DeviceIndex>(std::max(device, 0))) {}
-
 void cuda_stream::select_device() const {
-  try {
-    c10::impl::VirtualGuardImpl(device_.type()).setDevice(device_);
-  } catch (const std::exception&) {
+  if (cudaSetDevice(device_) != cudaSuccess)
     cudaGetLastError();
-  }
 }
 
-at::Tensor cuda_stream::on_device(const at::Tensor& tensor) const {
-  if (tensor.device() == device_)
-    return tensor;
-  if (!tensor.is_cpu())
-    throw std::invalid_argument("a tensor on " + tensor.device().str() +
-                                " cannot travel through a communicator on " + device_.str());
-  return tensor.detach().to(device_);
-}
-
-cudaStream_t cuda_stream::after_current_stream() {
+cudaStream_t cuda_stream::after(cudaStream_t other) {
   if (stream_ == nullptr)
     open();
-  check_cuda(cudaEventRecord(hand_over_, torch_gpu::current_stream(device_.index())));
+  check_cuda(cudaEventRecord(hand_over_, other));
   check_cuda(cudaStreamWaitEvent(stream_, hand_over_, 0));
   return stream_;
 }
 
-void cuda_stream::before_current_stream() {
+void cuda_stream::before(cudaStream_t other) {
   if (stream_ == nullptr)
     return;
   check_cuda(cudaEventRecord(hand_over_, stream_));
-  check_cuda(cudaStreamWaitEvent(torch_gpu::current_stream(device_.index()), hand_over_, 0));
+  check_cuda(cudaStreamWaitEvent(other, hand_over_, 0));
 }
 
 bool cuda_stream::idle() const {

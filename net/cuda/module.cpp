@@ -1,13 +1,11 @@
 // What the CUDA module offers: its checks at the start, and the state of a device.
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/comm/cuda_module.hpp"
 #include "net/cuda/cuda_stream.hpp"
 #include "net/cuda/nccl_communicator.hpp"
 #include "net/cuda/nccl_setup.hpp"
 #include "net/cuda/torch_gpu.hpp"
-
-#include <ATen/Context.h>
 
 #include <cstdlib>
 
@@ -43,7 +41,7 @@ void require_gpu() {
 }
 
 void require_torch_to_know_gpus() {
-  if (!at::globalContext().getAcceleratorHooksInterface(torch_gpu::type()).isBuilt())
+  if (!torch_gpu::is_loaded())
     throw input_error("libtorch was used before its CUDA half was loaded, and will not look for "
                       "that again; name the file libtorch_cuda.so in LD_PRELOAD");
 }
@@ -57,9 +55,7 @@ cudaError_t on_gpu(int device, const Call& call) {
   if (result == cudaSuccess)
     result = call();
   // Choosing a device makes a context on it, and a new thread starts with device 0.
-  if (before != device && at::globalContext()
-                              .getAcceleratorHooksInterface(torch_gpu::type())
-                              .hasPrimaryContext(static_cast<c10::DeviceIndex>(before)))
+  if (before != device && torch_gpu::has_context(before))
     cudaSetDevice(before);
   cudaGetLastError();
   return result;
@@ -88,7 +84,7 @@ std::optional<gpu_fault> find_fault(int device) {
 } // namespace
 } // namespace troupe
 
-const troupe::cuda_module* troupe_cuda_module_3() {
+const troupe::cuda_module* troupe_cuda_module_4() {
   using namespace troupe;
   static const cuda_module functions{
       .gpu_type = torch_gpu::type(),
@@ -99,6 +95,7 @@ const troupe::cuda_module* troupe_cuda_module_3() {
             require_gpu();
           },
       .make_communicator = make_communicator_on_gpu,
+      .current_stream = [](int device) -> void* { return torch_gpu::current_stream(device); },
       .drain_device = [](int device) { check_cuda(on_gpu(device, cudaDeviceSynchronize)); },
       .find_fault = find_fault,
       .make_graph = torch_gpu::make_graph,

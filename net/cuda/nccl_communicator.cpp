@@ -4,50 +4,32 @@
 #include "net/cuda/nccl_handle.hpp"
 #include "net/cuda/nccl_setup.hpp"
 
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/ones.h>
-
 #include <future>
+#include <map>
 #include <thread>
-#include <vector>
 
 namespace troupe {
 namespace {
 
-ncclDataType_t nccl_type(at::ScalarType type) {
-  switch (type) {
-  case at::kFloat:
-    return ncclFloat32;
-  case at::kDouble:
-    return ncclFloat64;
-  case at::kBFloat16:
-    return ncclBfloat16;
-  case at::kHalf:
-    return ncclFloat16;
-  case at::kLong:
-    return ncclInt64;
-  case at::kInt:
-    return ncclInt32;
-  case at::kByte:
-    return ncclUint8;
-  default:
-    throw std::invalid_argument(std::string("NCCL cannot combine ") + c10::toString(type));
-  }
+ncclDataType_t nccl_type(data_type type) {
+  using enum data_type;
+  static const std::map<data_type, ncclDataType_t> types{
+      {opaque, ncclUint8}, {uint8, ncclUint8},     {float16, ncclFloat16}, {bfloat16, ncclBfloat16},
+      {int32, ncclInt32},  {float32, ncclFloat32}, {int64, ncclInt64},     {float64, ncclFloat64}};
+  return types.at(type);
+}
+
+ncclRedOp_t nccl_operator(reduction how) {
+  return how == reduction::max ? ncclMax : how == reduction::min ? ncclMin : ncclSum;
 }
 
 class nccl_communicator final : public communicator {
 public:
   explicit nccl_communicator(const communicator_options& options)
-      : communicator(options), address_(options.address),
-        stream_(std::make_shared<cuda_stream>(options.device)),
+      : communicator(options), stream_(std::make_shared<cuda_stream>(std::max(options.device, 0))),
         nccl_(std::make_shared<nccl_handle>(options.rank, options.spare_cores)) {}
 
   bool overlaps() const override { return true; }
-
-  void hold_back_device() override {
-    if (!in_flight_.empty())
-      stream_->before_current_stream();
-  }
 
 private:
   // NCCL's abort ends its kernels at once, but may then wait until every peer on this host has
@@ -65,91 +47,112 @@ private:
       aborting_.get();
       stream_->close();
     }
-    in_flight_.clear();
+    staged_.clear();
   }
 
-  std::shared_ptr<communicator> make_branch(const communicator_options& options) const override {
-    return make_communicator_on_gpu(options);
-  }
-
-  struct operand {
-    at::Tensor given;
-    at::Tensor on_device;
+  /// A buffer on the host, and its copy on the device.
+  struct staged_buffer {
+    byte_span host; ///< Empty if nothing is to be copied back.
+    std::shared_ptr<void> copy;
+    std::shared_ptr<const void> owner;
   };
 
   void do_connect(const std::shared_ptr<rendezvous>& keys) override {
     stream_->select_device();
-    choose_nccl_interface(address_);
+    choose_nccl_interface(options().address);
     nccl_->init(agree_on_nccl_id(*keys, rank()), size());
     // A link is first used by a collective, and a fault in that belongs to forming.
-    do_all_reduce(at::ones({1}, at::kInt), reduction::sum);
-    do_wait();
+    do_start({collective_kind::barrier}, true);
+    do_wait({});
   }
 
-  void do_all_reduce(const at::Tensor& tensor, reduction how) override {
-    if (how == reduction::fixed_point_sum)
-      throw std::invalid_argument("NCCL has no fixed-point sum");
-    start("all_reduce", tensor, [&](void* data, ncclComm_t comm, cudaStream_t stream) {
-      return ncclAllReduce(data, data, tensor.numel(), nccl_type(tensor.scalar_type()),
-                           how == reduction::sum ? ncclSum : ncclMax, comm, stream);
-    });
-  }
-
-  void do_broadcast(const at::Tensor& tensor, int root) override {
-    start("broadcast", tensor, [&](void* data, ncclComm_t comm, cudaStream_t stream) {
-      return ncclBroadcast(data, data, tensor.nbytes(), ncclUint8, root, comm, stream);
-    });
-  }
-
-  void do_transfers(std::span<const tensor_transfer> transfers) override {
+  void do_start(const collective& operation, bool /*awaited*/) override {
+    using enum collective_kind;
     stream_->select_device();
-    std::vector<std::pair<tensor_transfer, void*>> placed;
-    for (const auto& each : transfers)
-      if (each.tensor->numel() > 0)
-        placed.emplace_back(each, hold(*each.tensor, !each.sends));
+    if (operation.kind >= all_to_all)
+      return start_transfers(operation);
+    const auto data = operation.kind == barrier
+                          ? host_buffer(std::vector<uint8_t>(1), data_type::uint8)
+                          : operation.data;
+    if (data.count == 0)
+      return;
+    const bool is_root = rank() == operation.root;
+    auto* whole =
+        place(data, operation.kind == broadcast ? !is_root : operation.kind != reduce || is_root);
+    const auto share = data.count / size();
+    auto* own = whole + rank() * share * size_of(data.type);
+    const auto type = nccl_type(data.type);
+    const auto how = nccl_operator(operation.how);
+    nccl_->launch([&](ncclComm_t comm) {
+      switch (operation.kind) {
+      case broadcast:
+        return ncclBroadcast(whole, whole, data.count, type, operation.root, comm, queue_);
+      case reduce:
+        return ncclReduce(whole, whole, data.count, type, how, operation.root, comm, queue_);
+      case all_gather:
+        return ncclAllGather(own, whole, share, type, comm, queue_);
+      case reduce_scatter:
+        return ncclReduceScatter(whole, own, share, type, how, comm, queue_);
+      default:
+        return ncclAllReduce(whole, whole, data.count, type, how, comm, queue_);
+      }
+    });
+  }
+
+  void start_transfers(const collective& operation) {
+    std::vector<std::tuple<int, bool, byte_span>> placed;
+    for (int peer = 0; peer < size(); ++peer)
+      for (const bool sends : {true, false})
+        if (const auto& each = (sends ? operation.sent : operation.received)[peer];
+            peer != rank() && each.count > 0)
+          placed.emplace_back(peer, sends, byte_span(place(each, !sends), each.bytes().size()));
     if (placed.empty())
       return;
-    auto* stream = stream_->after_current_stream();
-    nccl_->launch("send and receive", [&](ncclComm_t comm) {
+    nccl_->launch([&](ncclComm_t comm) {
       // The end of a group reports what has failed inside it.
       ncclGroupStart();
-      for (const auto& [each, data] : placed) {
-        if (each.sends)
-          ncclSend(data, each.tensor->nbytes(), ncclUint8, each.peer, comm, stream);
+      for (const auto& [peer, sends, bytes] : placed) {
+        if (sends)
+          ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, comm, queue_);
         else
-          ncclRecv(data, each.tensor->nbytes(), ncclUint8, each.peer, comm, stream);
+          ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, comm, queue_);
       }
       return ncclGroupEnd();
     });
   }
 
-  // Holding the tensor keeps libtorch's allocator, which knows nothing of this stream, from
-  // handing its memory out again.
-  void* hold(const at::Tensor& tensor, bool written) {
-    const auto placed = stream_->on_device(tensor);
-    in_flight_.push_back({written ? tensor : placed, placed});
-    return placed.data_ptr();
+  /// The address of `data` on the device, where it is ready for the next kernel on `queue_`.
+  std::byte* place(const buffer& data, bool written) {
+    void* address = data.data;
+    if (const auto host = data.bytes(); data.device < 0) {
+      check_cuda(cudaMalloc(&address, host.size()));
+      staged_.push_back({written ? host : byte_span(), {address, cudaFree}, data.owner});
+      check_cuda(cudaMemcpy(address, host.data(), host.size(), cudaMemcpyHostToDevice));
+    }
+    nccl_->finish_launch();
+    in_flight_ = true;
+    queue_ = stream_->after(static_cast<cudaStream_t>(data.stream));
+    return static_cast<std::byte*>(address);
   }
 
-  template <class Call>
-  void start(const char* what, const at::Tensor& tensor, const Call& call) {
-    if (tensor.numel() == 0)
-      return;
-    stream_->select_device();
-    void* data = hold(tensor, true);
-    auto* stream = stream_->after_current_stream();
-    nccl_->launch(what, [&](ncclComm_t comm) { return call(data, comm, stream); });
+  void do_hold_back(void* stream) override {
+    nccl_->finish_launch();
+    if (in_flight_)
+      stream_->before(static_cast<cudaStream_t>(stream));
   }
 
   // The host sees the stream end, so whatever it queues next, on any stream, sees the results.
-  void do_wait() override {
-    if (in_flight_.empty())
+  void do_wait(const condition& also) override {
+    if (!in_flight_ && !also)
       return;
-    nccl_->await("a collective", [&] { return stream_->idle(); });
-    for (const auto& [given, on_device] : in_flight_)
-      if (!given.is_same(on_device))
-        given.detach().copy_(on_device);
-    in_flight_.clear();
+    nccl_->finish_launch();
+    nccl_->await("a collective", [&] { return (!also || also()) && stream_->idle(); });
+    for (const auto& each : staged_)
+      if (!each.host.empty())
+        check_cuda(cudaMemcpy(each.host.data(), each.copy.get(), each.host.size(),
+                              cudaMemcpyDeviceToHost));
+    staged_.clear();
+    in_flight_ = false;
   }
 
   std::optional<communication_error> do_poll_failure() override { return nccl_->poll_failure(); }
@@ -165,13 +168,14 @@ private:
     });
   }
 
-  std::string address_;
   std::shared_ptr<cuda_stream> stream_;
   std::shared_ptr<nccl_handle> nccl_;
-  std::vector<operand> in_flight_;
+  std::vector<staged_buffer> staged_;
+  cudaStream_t queue_ = nullptr;
+  bool in_flight_ = false;
   std::once_flag abort_once_;
   std::chrono::steady_clock::time_point abort_due_;
-  std::future<void> aborting_; ///< Last, so that it ends before the tensors are let go.
+  std::future<void> aborting_; ///< Last, so that it ends before the buffers are let go.
 };
 
 } // namespace

@@ -50,7 +50,7 @@ bool nccl_handle::settled(const char* what, const std::function<ncclResult_t(ncc
 
 std::optional<communication_error> nccl_handle::poll_failure() {
   const std::unique_lock lock(inside_, std::try_to_lock);
-  if (!lock || comm_ == nullptr || launching_)
+  if (!lock || comm_ == nullptr)
     return std::nullopt;
   return failure_in("a collective", progress_of(comm_));
 }
@@ -63,13 +63,17 @@ void nccl_handle::init(const ncclUniqueId& id, int size) {
   await("connecting", [] { return true; });
 }
 
-void nccl_handle::launch(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call) {
-  // Whatever the call returns, only the communicator's state says that it is ready for the next.
-  settled(what, [&](ncclComm_t comm) {
+void nccl_handle::launch(const std::function<ncclResult_t(ncclComm_t)>& call) {
+  settled("starting a collective", [&](ncclComm_t comm) {
     launching_ = true;
     return call(comm);
   });
-  await(what, [] { return true; });
+}
+
+// Whatever the call has returned, only the communicator's state says that it is ready for the next.
+void nccl_handle::finish_launch() {
+  if (launching_)
+    await("starting a collective", [] { return true; });
   launching_ = false;
 }
 
@@ -95,6 +99,11 @@ void nccl_handle::abort(const std::function<void()>& select_device) {
   if (comm == nullptr)
     return;
   select_device();
+  // Knowing that no kernel is still to come lets the owner go on, should the abort hang.
+  for (int polls = 0; launching_ && polls < 2000; ++polls) {
+    launching_ = progress_of(comm) == ncclInProgress;
+    std::this_thread::sleep_for(nccl_poll_interval);
+  }
   ncclCommAbort(comm);
 }
 

@@ -22,16 +22,19 @@ public:
   /// Returns when all ranks have joined.
   void init(const ncclUniqueId& id, int size);
 
-  /// Makes one NCCL call, and returns when its kernel is on the stream.
-  void launch(const char* what, const std::function<ncclResult_t(ncclComm_t)>& call);
+  /// Makes one NCCL call. A thread of NCCL's puts its kernel on the stream meanwhile.
+  void launch(const std::function<ncclResult_t(ncclComm_t)>& call);
+
+  /// Waits for that. It comes before the next `launch`, and before any other use of the stream.
+  void finish_launch();
 
   /// Returns when `done` holds and NCCL has reported nothing wrong up to then.
   void await(const char* what, const std::function<bool()>& done);
 
-  /// What NCCL has found wrong, unless the owner is about to find it. Any thread.
+  /// What NCCL has found wrong. Any thread.
   std::optional<communication_error> poll_failure();
 
-  /// Whether a `launch` was cut short, so that NCCL may yet put its kernel on the stream.
+  /// Whether a `launch` is unfinished, so that NCCL may yet put its kernel on the stream.
   bool may_launch() const { return launching_; }
 
   /// Ends the communicator's kernels and frees it. It blocks, and may never return.

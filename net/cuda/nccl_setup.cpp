@@ -1,13 +1,10 @@
 #include "net/cuda/nccl_setup.hpp"
 
-#include "config/errors.hpp"
-#include "net/comm/communicator.hpp"
+#include "base/errors.hpp"
+#include "net/interfaces.hpp"
 
-#include <array>
 #include <cstdlib>
 #include <fstream>
-#include <ifaddrs.h>
-#include <netdb.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -23,14 +20,6 @@ int nccl_version() {
 std::string version_text(int code) {
   return std::to_string(code / 10000) + "." + std::to_string(code / 100 % 100) + "." +
          std::to_string(code % 100);
-}
-
-bool has_address(const ifaddrs& interface, const std::string& address) {
-  std::array<char, NI_MAXHOST> text{};
-  return interface.ifa_addr != nullptr &&
-         ::getnameinfo(interface.ifa_addr, sizeof(sockaddr_storage), text.data(), text.size(),
-                       nullptr, 0, NI_NUMERICHOST) == 0 &&
-         address == text.data();
 }
 
 std::string own_nccl_conf() {
@@ -71,14 +60,10 @@ void prepare_nccl() {
 }
 
 void choose_nccl_interface(const std::string& address) {
-  ifaddrs* interfaces = nullptr;
-  if (::getifaddrs(&interfaces) != 0)
-    return;
   // Without the "=", NCCL would take the name for a prefix.
-  for (const auto* interface = interfaces; interface != nullptr; interface = interface->ifa_next)
-    if (has_address(*interface, address))
-      set_unless_chosen("NCCL_SOCKET_IFNAME", std::string("=") + interface->ifa_name);
-  ::freeifaddrs(interfaces);
+  for (const auto& each : network_interfaces())
+    if (each.address == address)
+      set_unless_chosen("NCCL_SOCKET_IFNAME", "=" + each.name);
 }
 
 ncclUniqueId agree_on_nccl_id(rendezvous& keys, int rank) {

@@ -1,15 +1,18 @@
 #pragma once
 
-#include "net/comm/device_graph.hpp"
+#include "net/comm/cuda_loader.hpp"
 
-#include <c10/core/DeviceType.h>
 #include <cuda_runtime_api.h>
 #include <memory>
 
-/// All that the module needs of libtorch's CUDA half.
+/// All that the module needs of libtorch. The module for Python has none, and makes do without.
 namespace troupe::torch_gpu {
 
 c10::DeviceType type();
+
+/// Whether libtorch has found its CUDA half.
+bool is_loaded();
+bool has_context(int device);
 
 /// The stream on which libtorch queues the calling thread's work.
 cudaStream_t current_stream(int device);

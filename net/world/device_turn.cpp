@@ -1,6 +1,6 @@
 #include "net/world/device_turn.hpp"
 
-#include "net/shared_monitor.hpp"
+#include "base/shared_monitor.hpp"
 #include "troupe/errors.hpp"
 
 namespace troupe {

@@ -1,9 +1,9 @@
 // A member's operations, and the lanes that they run in.
 #include "net/world/member.hpp"
 
-#include "config/text.hpp"
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
 
-#include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
 
 #include <thread>
@@ -47,7 +47,7 @@ void world_member::refuse_if_hopeless(const lane& which) const {
     throw error(c10::str("rank ", *peer, " has left"), *peer);
 }
 
-/// Call it while handling what the wire threw.
+/// Call it while handling what the links threw.
 void world_member::explain_failure(lock_type& lock, const lane& which) {
   lock.lock();
   const auto peer = departed_peer(which);
@@ -80,7 +80,7 @@ auto world_member::perform(lock_type& lock, lane& which, const Work& work) {
   which.idle_receive.store(which.kind == lane_kind::receiving, std::memory_order_relaxed);
   lock.unlock();
   bool counts = which.kind == lane_kind::collective;
-  const auto free_the_lane = c10::make_scope_exit([&] {
+  const scope_exit free_the_lane([&] {
     if (!lock)
       lock.lock();
     which.busy = false;
@@ -164,7 +164,7 @@ void world_member::serve(lane& which) {
 }
 
 tagged_tensor world_member::receive_now(lane& which, const at::Tensor& into) {
-  return wire_->receive(into, which.peer, [&which] {
+  return links_->receive(into, which.peer, [&which] {
     // `leave` takes the flag too, and only one of the two may go on.
     if (!which.idle_receive.exchange(false))
       throw interrupted();
@@ -175,11 +175,11 @@ operation world_member::start_send(const tagged_tensor& message, int to) {
   auto& which = lane_for(lane_kind::sending, to);
   tensor_label::of(message.tensor);
   const auto work = [this, message, to] {
-    wire_->send(message, to);
+    links_->send(message, to);
     return tensor_list();
   };
   lock_type lock(mutex_);
-  if (ended_ || !is_free(which) || !wire_->can_send_at_once(message.tensor, to))
+  if (ended_ || !is_free(which) || !links_->can_send_at_once(message.tensor, to))
     return enqueue(which, work);
   const auto state = std::make_shared<operation_state>();
   try {
@@ -202,14 +202,14 @@ operation world_member::start_receive(const at::Tensor& into, int from) {
 operation world_member::start(const collective_call& call) {
   call.check(options_.rank, options_.size);
   lock_type lock(mutex_);
-  return enqueue(collectives_lane(), [this, call] { return wire_->run(call); });
+  return enqueue(collectives_lane(), [this, call] { return links_->run(call); });
 }
 
 void world_member::send(const tagged_tensor& message, int to) {
   auto& which = lane_for(lane_kind::sending, to);
   tensor_label::of(message.tensor);
   perform_in_turn(which, [&] {
-    wire_->send(message, to);
+    links_->send(message, to);
     return true;
   });
 }
@@ -227,7 +227,7 @@ tagged_tensor world_member::receive(const at::Tensor& into, int from) {
 
 tensor_list world_member::run(const collective_call& call) {
   call.check(options_.rank, options_.size);
-  return perform_in_turn(collectives_lane(), [&] { return wire_->run(call); });
+  return perform_in_turn(collectives_lane(), [&] { return links_->run(call); });
 }
 
 } // namespace troupe::detail

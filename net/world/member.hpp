@@ -1,8 +1,9 @@
 #pragma once
 
 #include "net/comm/remote_keys.hpp"
-#include "net/world/board_link.hpp"
-#include "net/world/wire.hpp"
+#include "net/world/coordinator_link.hpp"
+#include "net/world/operation.hpp"
+#include "net/world/world_links.hpp"
 
 #include <condition_variable>
 #include <deque>
@@ -14,25 +15,28 @@ struct member_options {
   int rank = 0;
   int size = 1;
   std::string backend; ///< As in `world_options`.
-  endpoint supervisor;
-  std::string address; ///< For Gloo and NCCL; by default the one that reaches the supervisor.
+  coordinator_link* coordinator = nullptr;
+  std::string address; ///< For TCP and NCCL; by default the one that reaches the supervisor.
   at::Device device = at::kCPU;
   bool spare_cores = false;
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
+  bool plain = false; ///< For a process group, which has only collectives. See `world_links`.
+  /// Told once, before any operation fails for that reason. It must not call the member.
+  std::function<void(const std::string& why)> on_end;
 };
 
-/// A process's seat in one world. It tears nothing down by itself: it asks the board for the fence,
-/// and aborts when told that every member is fenced. Any thread may call it.
+/// A process's seat in one world. It tears nothing down by itself: it asks the coordinator for the
+/// fence, and aborts when told that every member is fenced. Any thread may call it.
 ///
 /// Operations queue in **lanes**: one for the collectives, and one for each direction of each peer.
 /// A lane gets a thread when it first needs one. A caller that would only wait does the work
 /// itself.
 class world_member : public std::enable_shared_from_this<world_member> {
 public:
-  /// Returns once the board has seated it. Throws `input_error`, or `gate_error`.
+  /// Returns once the coordinator has seated it. Throws `input_error`, or `gate_error`.
   static std::shared_ptr<world_member> join(member_options options);
 
-  world_member(member_options options, board_link& board);
+  explicit world_member(member_options options);
 
   const member_options& options() const { return options_; }
   operation formed() const { return operation(formed_); }
@@ -81,9 +85,9 @@ private:
     int64_t done = 0;
   };
 
-  /// A member that has left, and how far it had come with this one in each kind of lane.
+  /// A member that has left, and how far it had come with this one.
   struct departure {
-    std::array<int64_t, 3> done{};
+    operation_counts done;
     bool released = false;
   };
 
@@ -103,19 +107,20 @@ private:
   tagged_tensor receive_now(lane& which, const at::Tensor& into);
 
   // member_life.cpp
-  void on(board_signal kind, const field_list& fields);
-  void begin_forming(const field_list& fields);
+  void on(const world_key& news) { keys_->deliver(news.key, news.value); }
+  void on(const world_seated& news);
+  void on(const world_complete& news);
+  void on(const world_fence& news);
+  void on(const world_departure& news);
+  void on(const world_abort& news) { abort_ = news; }
   void live();
   void connect();
   void ask_for_fence(const std::string& why, int suspect);
   void end(const std::string& why, int suspect);
   void release_the_departed();
-  void tell(board_signal kind, const field_list& fields = {}) {
-    board_.send(ticket_, kind, fields);
-  }
+  void tell(const to_coordinator& message) const { options_.coordinator->send(message); }
 
   member_options options_;
-  board_link& board_;
   uint64_t ticket_ = 0;
   std::stop_source ending_;
   std::shared_ptr<remote_keys> keys_;
@@ -125,7 +130,7 @@ private:
   std::condition_variable changed_;
   std::optional<std::string> answer_; ///< To `join`: why it was refused, or empty.
   backend kind_ = backend::shared_memory;
-  std::optional<world_wire> wire_;
+  std::optional<world_links> links_;
   std::vector<lane> lanes_;
   size_t queued_ = 0;
   std::map<int, departure> departed_;
@@ -133,7 +138,7 @@ private:
   int suspect_ = -1;
   bool connected_ = false;
   bool left_ = false;
-  bool aborted_ = false;
+  std::optional<world_abort> abort_;
   bool torn_down_ = true; ///< It has no thread that connects or will close.
 };
 

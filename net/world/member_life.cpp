@@ -1,15 +1,14 @@
 // How a member joins its world, hears of the others, and ends.
 #include "net/world/member.hpp"
 
-#include "config/text.hpp"
-#include "net/host_probe.hpp"
-#include "net/shared_monitor.hpp"
+#include "base/home.hpp"
+#include "base/host_probe.hpp"
+#include "base/shared_monitor.hpp"
+#include "base/text.hpp"
 
 #include <c10/util/StringUtil.h>
 
 #include <fstream>
-#include <random>
-#include <sstream>
 #include <thread>
 #include <unistd.h>
 
@@ -18,42 +17,32 @@ namespace {
 
 constexpr size_t longest_world_name = 200;
 
-/// Memory is handed over through a socket that only one user of one network namespace may use.
+/// Memory is shared through /proc, in which a user reaches their own processes of one namespace.
 std::string own_machine() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   std::error_code unknown;
-  return c10::str(boot, std::filesystem::read_symlink("/proc/self/ns/net", unknown).string(),
+  return c10::str(boot, std::filesystem::read_symlink("/proc/self/ns/pid", unknown).string(),
                   ::geteuid());
 }
 
-const std::string& own_process_number() {
-  static const auto number = [] {
-    std::random_device random;
-    return c10::str(random(), "-", random(), "-", random());
-  }();
+uint64_t own_process_number() {
+  static const auto number = std::stoull(random_secret().substr(0, 16), nullptr, 16);
   return number;
-}
-
-std::optional<backend> backend_named(const std::string& name) {
-  for (const auto kind : {backend::shared_memory, backend::gloo, backend::nccl})
-    if (name == name_of(kind))
-      return kind;
-  return {};
 }
 
 void check_member(const member_options& options) {
   if (options.world.empty() || options.world.size() > longest_world_name)
     throw input_error(c10::str("a world's name has 1 to ", longest_world_name, " bytes"));
   const auto world = "world " + in_quotes(options.world);
-  if (options.size < 1 || options.size > max_world_size)
+  if (options.size < 1 || (options.size > max_world_size && !options.plain))
     throw input_error(c10::str(world, " cannot have ", options.size, " members; a world has 1 to ",
                                max_world_size));
   if (options.rank < 0 || options.rank >= options.size)
     throw input_error(
         c10::str(world, " has no rank ", options.rank, "; its ranks are 0 to ", options.size - 1));
   if (!options.backend.empty() && !backend_named(options.backend))
-    throw input_error("a world's backend is nccl, gloo or shared-memory, not " +
+    throw input_error("a world's backend is nccl, tcp (also called gloo) or shared-memory, not " +
                       in_quotes(options.backend));
   if (options.timeout.count() <= 0)
     throw input_error("a world's timeout must be more than 0");
@@ -64,16 +53,19 @@ void check_member(const member_options& options) {
 std::shared_ptr<world_member> world_member::join(member_options options) {
   options.backend = canonical_name(options.backend);
   check_member(options);
-  auto& board = board_link::to(options.supervisor);
-  auto self = std::make_shared<world_member>(std::move(options), board);
+  if (!options.backend.empty())
+    options.backend = name_of(*backend_named(options.backend));
+  auto self = std::make_shared<world_member>(std::move(options));
   const auto& own = self->options_;
   lock_type lock(self->mutex_);
-  self->ticket_ = board.listen([self](auto kind, const auto& fields) { self->on(kind, fields); });
-  self->tell(board_signal::join,
-             seat_request{own.world, own.rank, own.size, own.backend, !own.device.is_cpu(),
-                          own_machine(), own_process_number(),
-                          c10::str("pid ", ::getpid(), " on ", printable(host_name()))}
-                 .fields());
+  self->ticket_ = own.coordinator->listen([self](const to_member& news) {
+    const std::lock_guard guard(self->mutex_);
+    std::visit([&](const auto& each) { self->on(each); }, news);
+    self->changed_.notify_all();
+  });
+  self->tell(world_join{self->ticket_, own.world, own.rank, own.size, own.backend,
+                        !own.device.is_cpu(), own_machine(), own_process_number(),
+                        c10::str("pid ", ::getpid(), " on ", printable(host_name()))});
   self->changed_.wait(lock, [&] { return self->answer_ || self->ended_; });
   if (!self->answer_)
     throw self->error(*self->ended_);
@@ -83,59 +75,53 @@ std::shared_ptr<world_member> world_member::join(member_options options) {
   return self;
 }
 
-world_member::world_member(member_options options, board_link& board)
-    : options_(std::move(options)), board_(board),
+world_member::world_member(member_options options)
+    : options_(std::move(options)),
       keys_(std::make_shared<remote_keys>(
           remote_keys::channel{
-              .put = [this](auto& key, auto& value) { tell(board_signal::key_put, {key, value}); },
+              .put = [this](auto& key, auto& value) { tell(world_key{ticket_, key, value}); },
               .ask = [](auto&) {}},
           ending_.get_token())),
       lanes_(2 * static_cast<size_t>(options_.size) + 1) {
   if (options_.address.empty())
-    options_.address = board.local_address();
+    options_.address = options_.coordinator->local_address();
   for (size_t index = 0; index + 1 < lanes_.size(); ++index) {
     lanes_[index].kind = static_cast<lane_kind>(index % 2);
     lanes_[index].peer = static_cast<int>(index / 2);
   }
 }
 
-void world_member::on(board_signal kind, const field_list& fields) {
-  if (kind == board_signal::key_put)
-    return keys_->deliver(fields.at(0), fields.at(1));
-  const std::lock_guard lock(mutex_);
-  if (kind == board_signal::refused) {
-    answer_ = fields.at(0);
-  } else if (kind == board_signal::seated) {
-    answer_ = "";
-    torn_down_ = false;
+void world_member::on(const world_seated& news) {
+  answer_ = news.refusal;
+  torn_down_ = !news.refusal.empty();
+  if (!torn_down_)
     std::thread([self = shared_from_this()] { self->live(); }).detach();
-  } else if (kind == board_signal::complete) {
-    begin_forming(fields);
-  } else if (kind == board_signal::fence) {
-    end(fields.at(0), std::stoi(fields.at(1)));
-    tell(board_signal::fenced, {""});
-  } else if (kind == board_signal::abort) {
-    aborted_ = true;
-  } else {
-    auto& done = departed_[std::stoi(fields.at(0))].done;
-    std::istringstream(fields.at(1)) >> done[0] >> done[1] >> done[2];
-    release_the_departed();
-  }
-  changed_.notify_all();
 }
 
-void world_member::begin_forming(const field_list& fields) {
-  kind_ = *backend_named(fields.at(0));
+void world_member::on(const world_fence& news) {
+  end(news.why, news.suspect);
+  tell(world_fenced{ticket_});
+}
+
+void world_member::on(const world_departure& news) {
+  departed_[news.rank].done = news.done;
+  release_the_departed();
+}
+
+void world_member::on(const world_complete& news) {
+  kind_ = news.kind;
   if (ended_)
     return;
   try {
-    wire_.emplace(communicator_options{.kind = kind_,
-                                       .rank = options_.rank,
-                                       .size = options_.size,
-                                       .address = options_.address,
-                                       .device = options_.device.index(),
-                                       .spare_cores = options_.spare_cores},
-                  options_.device, field_list(fields.begin() + 1, fields.end()));
+    links_.emplace(communicator_options{.kind = kind_,
+                                        .rank = options_.rank,
+                                        .size = options_.size,
+                                        .address = options_.address,
+                                        .device = options_.device.index(),
+                                        .spare_cores = options_.spare_cores,
+                                        .links = news.links,
+                                        .cluster_key = load_cluster_key(troupe_home()).bytes},
+                   options_.device, news.processes, options_.plain);
   } catch (const std::exception& failure) {
     ask_for_fence(c10::str("rank ", options_.rank, " cannot connect: ", failure.what()),
                   options_.rank);
@@ -148,24 +134,26 @@ void world_member::live() {
   const auto deadline = deadline_after(options_.timeout);
   lock_type lock(mutex_);
   std::jthread connecting;
-  if (changed_.wait_until(lock, deadline, [this] { return wire_ || ended_; }) && !ended_)
+  if (changed_.wait_until(lock, deadline, [this] { return links_ || ended_; }) && !ended_)
     connecting = std::jthread([this] { connect(); });
   if (!changed_.wait_until(lock, deadline, [this] { return connected_ || ended_; }))
-    tell(board_signal::broken,
-         {c10::str("rank ", options_.rank, " gave up forming it after ", spell(options_.timeout)),
-          "-1"});
+    tell(world_fence{ticket_, c10::str("rank ", options_.rank, " gave up forming it after ",
+                                       format_duration(options_.timeout))});
   if (connected_)
     connecting = {};
-  changed_.wait(lock, [this] { return aborted_; });
+  changed_.wait(lock, [this] { return abort_.has_value(); });
   lock.unlock();
-  if (wire_)
-    wire_->abort();
+  // The others are about to miss the supervisor too, and should name that and not this member.
+  if (links_ && !abort_->all_fenced)
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  if (links_)
+    links_->abort(abort_->all_fenced);
   connecting = {};
   lock.lock();
   changed_.wait(lock, [this] { return std::ranges::none_of(lanes_, &lane::busy); });
   lock.unlock();
-  if (wire_)
-    wire_->close();
+  if (links_)
+    links_->close();
   lock.lock();
   torn_down_ = true;
   changed_.notify_all();
@@ -173,7 +161,7 @@ void world_member::live() {
 
 void world_member::connect() {
   try {
-    wire_->connect(keys_);
+    links_->connect(keys_);
   } catch (const std::exception& failure) {
     const auto* lost = dynamic_cast<const communication_error*>(&failure);
     return give_up(c10::str("rank ", options_.rank, " cannot connect: ", failure.what()),
@@ -196,7 +184,7 @@ void world_member::give_up(const std::string& why, int suspect) {
 void world_member::ask_for_fence(const std::string& why, int suspect) {
   if (ended_)
     return;
-  tell(board_signal::broken, {why, std::to_string(suspect)});
+  tell(world_fence{ticket_, why, suspect});
   end(why, suspect);
 }
 
@@ -205,8 +193,10 @@ void world_member::end(const std::string& why, int suspect) {
     return;
   ended_ = why;
   suspect_ = suspect;
-  if (wire_)
-    wire_->fence();
+  if (options_.on_end)
+    options_.on_end(why);
+  if (links_)
+    links_->fence();
   ending_.request_stop();
   const auto failure = std::make_exception_ptr(error(why, suspect));
   formed_->end({}, failure);
@@ -226,19 +216,24 @@ void world_member::release_the_departed() {
       return own.busy && own.done < theirs;
     };
     if (leaver.released || (!connected_ && !ended_) ||
-        catches_up(lane_for(lane_kind::receiving, peer), leaver.done[0]) ||
-        catches_up(lane_for(lane_kind::sending, peer), leaver.done[1]) ||
-        catches_up(collectives_lane(), leaver.done[2]))
+        catches_up(lane_for(lane_kind::receiving, peer), leaver.done.sends) ||
+        catches_up(lane_for(lane_kind::sending, peer), leaver.done.receives) ||
+        catches_up(collectives_lane(), leaver.done.collectives))
       continue;
     leaver.released = true;
-    if (wire_)
-      wire_->cut(peer);
-    tell(board_signal::released, {std::to_string(peer)});
+    if (links_)
+      links_->cut(peer);
+    tell(world_release{ticket_, peer});
   }
 }
 
 void world_member::leave() {
   lock_type lock(mutex_);
+  if (connected_ && !ended_ && options_.size > 1) {
+    lock.unlock();
+    links_->flush();
+    lock.lock();
+  }
   left_ = true;
   bool unfinished = !connected_;
   for (auto& each : lanes_) {
@@ -251,14 +246,14 @@ void world_member::leave() {
                            connected_ ? "in the middle of an operation" : "before it had formed"),
                   options_.rank);
   } else if (!ended_) {
-    field_list last_words;
+    world_leave message{ticket_};
     for (size_t peer = 0; 2 * peer + 1 < lanes_.size(); ++peer)
-      last_words.push_back(c10::str(lanes_[2 * peer].done, " ", lanes_[2 * peer + 1].done, " ",
-                                    collectives_lane().done));
-    tell(board_signal::leave, last_words);
+      message.done.push_back(
+          {lanes_[2 * peer].done, lanes_[2 * peer + 1].done, collectives_lane().done});
+    tell(message);
     end(c10::str("rank ", options_.rank, " has left"), options_.rank);
   }
-  changed_.wait(lock, [this] { return aborted_; });
+  changed_.wait(lock, [this] { return abort_.has_value(); });
 }
 
 void world_member::await_teardown(std::chrono::milliseconds patience) {

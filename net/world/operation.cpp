@@ -1,6 +1,6 @@
 #include "net/world/operation.hpp"
 
-#include "net/shared_monitor.hpp"
+#include "base/shared_monitor.hpp"
 
 namespace troupe {
 namespace {

@@ -1,10 +1,9 @@
 #pragma once
 
+#include "net/tensor/collective_call.hpp"
 #include "troupe/world.hpp"
 
 namespace troupe::detail {
-
-using tensor_list = std::vector<at::Tensor>;
 
 /// What the copies of an `operation` share. It no longer changes once it has ended.
 struct operation_state {

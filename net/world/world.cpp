@@ -5,7 +5,7 @@
 namespace troupe {
 namespace {
 
-using kind = detail::collective_kind;
+using kind = detail::call_kind;
 
 detail::tensor_list run_in(detail::world_member& member, const detail::collective_call& call) {
   try {

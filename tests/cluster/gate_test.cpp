@@ -101,13 +101,13 @@ BOOST_AUTO_TEST_CASE(by_default_nothing_listens_beyond_loopback) {
   job.trains_on(1);
   start_agent("b");
   must_run({"scale", "2"});
-  BOOST_TEST(job.trains_on(2)["backend"] == "gloo");
+  BOOST_TEST(job.trains_on(2)["backend"] == "tcp");
 
   std::multiset<std::string> addresses;
   for (const int pid : live_descendants())
     addresses.merge(listening_addresses_of(pid));
   BOOST_TEST(listening_addresses_of(host.pid()).size() == 1U);
-  BOOST_TEST(addresses.size() == 3U); // The supervisor, and Gloo in each worker.
+  BOOST_TEST(addresses.size() == 1U); // Workers close their ports once they are linked.
   BOOST_TEST(addresses.count("0100007F") == addresses.size());
 }
 

@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(the_shipped_file_comes_up_trains_and_goes_down_with_a_check
   BOOST_TEST_REQUIRE(started.status == 0, started.err);
   BOOST_TEST(node_names() == (std::vector<std::string>{"a", "b"}));
   auto job = submit({{"job.workers", "2"}}, {"--config-file", "cluster.ini"});
-  BOOST_TEST(job.trains_on(2)["backend"] == "gloo");
+  BOOST_TEST(job.trains_on(2)["backend"] == "tcp");
   BOOST_TEST(holds(up().out, "node b had joined already"));
   job.steps_on();
 
@@ -100,7 +100,7 @@ BOOST_AUTO_TEST_CASE(up_names_the_node_that_failed_and_starts_only_what_is_missi
   const auto partly = up();
   BOOST_TEST(partly.status == 1);
   BOOST_TEST(holds(partly.out, "1 of 2 nodes up"));
-  BOOST_TEST(holds(partly.err, "node b on localhost did not join: cannot run /no/such/troupe"));
+  BOOST_TEST(holds(partly.err, "node b on localhost did not join: /no/such/troupe cannot be run"));
 
   describe("[node.a]\nhost = localhost\n[node.b]\nhost = localhost\ncpus = 1.5\n"
            "resources = disk=2\n");
@@ -122,7 +122,7 @@ BOOST_AUTO_TEST_CASE(up_brings_a_killed_supervisor_back_to_its_job) {
   const auto processes = live_descendants();
   const auto found = std::ranges::find_if(processes, is_supervisor);
   BOOST_TEST_REQUIRE((found != processes.end()));
-  ::kill(*found, SIGKILL);
+  send_signal(*found, SIGKILL);
   wait_for_death(*found);
 
   BOOST_TEST(up().status == 0);
@@ -139,7 +139,7 @@ BOOST_AUTO_TEST_CASE(after_down_and_up_a_job_goes_on_from_its_step_on_all_nodes)
   BOOST_TEST(down().status == 0);
   job.events.skip_to_end();
   BOOST_TEST(up().status == 0);
-  BOOST_TEST(job.trains_on(2)["backend"] == "gloo");
+  BOOST_TEST(job.trains_on(2)["backend"] == "tcp");
   job.steps_on();
   BOOST_TEST(job.gap_in_steps() == "");
 }

@@ -62,6 +62,11 @@ arguments network_lab::on(int host) const {
   return ::getuid() == 0 ? enter : followed_by(enter, {"--user", "--preserve-credentials"});
 }
 
+void network_lab::slow_down(int host, const std::string& rate) const {
+  run_on(host, {tool("tc"), "-batch", "-"},
+         fmt::format("qdisc add dev eth0 root tbf rate {} burst 32kb latency 50ms\n", rate));
+}
+
 void network_lab::cut(int host, const std::string& peers) const {
   run_on(host, {tool("nft"), "-f", "-"},
          fmt::format("add table ip cut\n"

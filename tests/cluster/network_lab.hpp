@@ -21,6 +21,9 @@ public:
   /// Has `host` silently drop all that it would exchange with `peers`, an address or a range.
   void cut(int host, const std::string& peers) const;
 
+  /// Limits what `host` sends to a `rate` such as "8mbit".
+  void slow_down(int host, const std::string& rate) const;
+
   void heal(int host) const;
 
 private:

@@ -107,6 +107,28 @@ BOOST_AUTO_TEST_CASE(a_link_cut_between_two_workers_costs_one_of_them_until_it_h
   cluster.finish_and_compare(job);
 }
 
+BOOST_AUTO_TEST_CASE(a_transfer_that_outlasts_every_deadline_is_not_cut_while_it_moves) {
+  if (!lab_is_possible())
+    return;
+  lab_cluster cluster;
+  auto job = cluster.submit({{"job.model", "mlp"},
+                             {"model.hidden", "16384"},
+                             {"job.cpus", "1"},
+                             {"job.step-timeout", "4s"}},
+                            {"--workers", "1"});
+  job.trains_on(1);
+  job.steps_on();
+  for (int host = 1; host <= 3; ++host)
+    cluster.lab.slow_down(host, "4mbit");
+  cluster.must_run({"scale", job.id, "2"});
+  job.trains_on(2);
+  BOOST_TEST(job.events.all("resumed").back()["pause_ms"] > 6000);
+  BOOST_TEST(job.events.all("ranked").size() == 2U);
+  BOOST_TEST(job.events.all("lost").empty());
+  cluster.must_run({"cancel", job.id});
+  cluster.must_run({"down", "--config-file", "cluster.ini"});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace troupe::testing

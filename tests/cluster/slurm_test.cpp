@@ -1,7 +1,7 @@
 // `run` as the tasks of `srun`, with the variables that Slurm 22.05 sets.
 
-#include "bin/cluster/slurm.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "cli/cluster/slurm.hpp"
 #include "tests/commands/checks.hpp"
 #include "tests/integration/toy_cluster.hpp"
 
@@ -105,7 +105,7 @@ BOOST_AUTO_TEST_CASE(the_time_limit_ends_in_a_checkpoint_and_the_same_script_goe
   event_follower events(folder / "out");
   events.next("step");
   for (const int pid : live_descendants())
-    ::kill(pid, SIGTERM);
+    send_signal(pid, SIGTERM);
   const auto saved = events.next("checkpoint")["step"];
   BOOST_TEST(tasks[0]->wait() == 130);
   wait_for_no_descendants();

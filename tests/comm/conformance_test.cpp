@@ -1,5 +1,5 @@
 // What every back end must do, with ranks as real processes: comm_conformance_test -- BACK_END.
-// BACK_END is shared-memory (the default), gloo, tiered, nccl or nccl-double.
+// BACK_END is shared-memory (the default), tcp, tiered, nccl or nccl-double.
 
 #include "tests/comm/process_world.hpp"
 #include "tests/support/processes.hpp"
@@ -19,8 +19,8 @@ namespace {
 bool is_shared_memory(boost::unit_test::test_unit_id) {
   return back_end() == "shared-memory";
 }
-bool is_gloo(boost::unit_test::test_unit_id) {
-  return back_end() == "gloo";
+bool is_tcp(boost::unit_test::test_unit_id) {
+  return back_end() == "tcp";
 }
 bool is_for_cpus(boost::unit_test::test_unit_id) {
   return !back_end().starts_with("nccl");
@@ -95,7 +95,7 @@ void check_back_to(const census& before) {
 
 BOOST_TEST_GLOBAL_FIXTURE(shared_pool);
 
-BOOST_AUTO_TEST_CASE(every_type_is_summed_and_maxed) {
+BOOST_AUTO_TEST_CASE(every_type_is_reduced_in_every_way) {
   check_scenario("types", {1, 2, 3});
 }
 
@@ -105,6 +105,14 @@ BOOST_AUTO_TEST_CASE(tensors_of_any_length_are_reduced) {
 
 BOOST_AUTO_TEST_CASE(any_type_is_broadcast_from_any_root) {
   check_scenario("broadcasts", {1, 2, 3});
+}
+
+BOOST_AUTO_TEST_CASE(shares_are_gathered_and_scattered) {
+  check_scenario("shares", {1, 2, 3});
+}
+
+BOOST_AUTO_TEST_CASE(buffers_of_any_length_travel_between_any_two) {
+  check_scenario("transfers", {2, 3});
 }
 
 BOOST_AUTO_TEST_CASE(exposed_tensors_are_reduced_and_broadcast_like_any_other) {
@@ -273,15 +281,7 @@ BOOST_AUTO_TEST_CASE(connecting_can_be_aborted_at_any_moment) {
     check_back_to(before);
 }
 
-BOOST_AUTO_TEST_CASE(a_peer_slower_than_gloos_timeout_is_no_error, *precondition(is_gloo)) {
-  generation world(*pool, 2, "late_start");
-  world.await_all("starting");
-  std::this_thread::sleep_for(2500ms);
-  world.keys().put("go", "");
-  check_all_succeed(world, 2);
-}
-
-BOOST_AUTO_TEST_CASE(gloo_names_the_peer_that_died, *precondition(is_gloo)) {
+BOOST_AUTO_TEST_CASE(tcp_names_the_peer_that_died, *precondition(is_tcp)) {
   generation world(*pool, 3, "late_start");
   world.await_all("starting");
   pool->kill(0);
@@ -295,27 +295,17 @@ BOOST_AUTO_TEST_CASE(gloo_names_the_peer_that_died, *precondition(is_gloo)) {
       world.outcome(2));
 }
 
-// Of two ranks, the one with the lower port waits to be called, and only Gloo's timeout ends that.
-// Ports are random, so this goes on until rank 0 has been that one.
-BOOST_AUTO_TEST_CASE(gloo_abandons_a_peer_that_froze_while_connecting_and_cleans_up_later,
-                     *precondition(is_gloo)) {
+BOOST_AUTO_TEST_CASE(a_peer_that_froze_while_connecting_is_abandoned_at_once,
+                     *precondition(is_tcp)) {
   const auto before = at_rest();
-  bool abandoned = false;
-  for (int round = 0; round < 30 && !abandoned; ++round) {
-    generation world(*pool, 2, "once", {0});
-    wait_until("rank 1 to listen", [&] { return world.keys().has("gloo/listening/1"); });
-    pool->freeze(1);
-    world.evict(1);
-    world.begin(0);
-    wait_until("rank 0 to listen", [&] { return world.keys().has("gloo/listening/0"); });
-    std::this_thread::sleep_for(50ms); // Lets it get stuck.
-    world.end();
-    check_unwound(world, 0);
-    pool->kill(1);
-    check_scenario("once", {2});
-    std::this_thread::sleep_for(200ms); // Lets an ordinary teardown end.
-    abandoned = pool->census_of(0).threads > before.threads;
-  }
-  BOOST_TEST(abandoned);
-  check_back_to(before);
+  generation world(*pool, 2, "once", {1});
+  wait_until("rank 0 to listen", [&] { return world.keys().has("tcp/secret"); });
+  pool->freeze(0);
+  world.evict(0);
+  world.begin(1);
+  wait_until("rank 1 to listen", [&] { return world.keys().has("tcp/address 1"); });
+  world.end();
+  BOOST_TEST(world.outcome(1) == "interrupted");
+  BOOST_TEST(pool->census_of(1).descriptors <= before.descriptors);
+  pool->kill(0);
 }

@@ -1,5 +1,5 @@
-#include "net/comm/exposed_storage.hpp"
-#include "net/comm/host_operation.hpp"
+#include "net/comm/shared_block.hpp"
+#include "net/tensor/tensor_buffer.hpp"
 #include "tests/comm/mappings.hpp"
 #include "tests/comm/thread_world.hpp"
 
@@ -15,17 +15,17 @@ BOOST_AUTO_TEST_SUITE(exposure)
 
 BOOST_AUTO_TEST_CASE(a_member_that_wakes_late_cannot_write_into_a_survivors_tensor) {
   const unique_fd memory(::memfd_create("test", MFD_CLOEXEC));
-  const auto survivors = at::zeros({5000}, at::kByte);
-  const auto sleepers = at::zeros({5000}, at::kByte);
-  std::optional<exposed_storage> survivor(std::in_place, survivors, memory.get(), 0, 0, 2);
-  const exposed_storage sleeper(sleepers, memory.get(), 0, 1, 2);
-  auto* reach = sleeper.counterpart(host_bytes(sleepers), 0);
-  std::fill_n(reach, 5000, std::byte{1});
-  BOOST_TEST(survivors.eq(1).all().item<bool>());
+  std::optional<shared_block> survivor(std::in_place, 5000, memory.get(), 0, 0, 2);
+  const auto kept = survivor->data();
+  const shared_block sleeper(5000, memory.get(), 0, 1, 2);
+  std::array<std::byte*, 2> reach{};
+  BOOST_TEST_REQUIRE(sleeper.find(sleeper.data().get(), reach).has_value());
+  std::fill_n(reach[0], 5000, std::byte{1});
+  BOOST_TEST(std::count(kept.get(), kept.get() + 5000, std::byte{1}) == 5000);
 
   survivor.reset();
-  std::fill_n(reach, 5000, std::byte{2});
-  BOOST_TEST(survivors.eq(0).all().item<bool>());
+  std::fill_n(reach[0], 5000, std::byte{2});
+  BOOST_TEST(std::count(kept.get(), kept.get() + 5000, std::byte{0}) == 5000);
 }
 
 BOOST_AUTO_TEST_CASE(a_tensor_and_its_views_are_shared_until_close_in_one_world_after_another) {
@@ -34,8 +34,8 @@ BOOST_AUTO_TEST_CASE(a_tensor_and_its_views_are_shared_until_close_in_one_world_
   for (int generation = 0; generation < 2; ++generation) {
     thread_world world(2);
     world.run([&](communicator& comm) {
-      comm.expose(tensors[comm.rank()]);
-      comm.start_all_reduce(views[comm.rank()].fill_(1 + comm.rank()));
+      expose(comm, tensors[comm.rank()]);
+      comm.start_all_reduce(buffer_of(views[comm.rank()].fill_(1 + comm.rank())));
       comm.wait();
     });
     BOOST_TEST(is_shared_memory(views[1].const_data_ptr()));
@@ -51,8 +51,8 @@ BOOST_AUTO_TEST_CASE(members_that_expose_differently_get_an_error) {
       const bool other = comm.rank() == 1;
       const auto whole = at::zeros({other ? other_length : 100});
       if (!other || other_exposes)
-        comm.expose(whole);
-      comm.start_all_reduce(whole.narrow(0, other ? other_start : 0, 50));
+        expose(comm, whole);
+      comm.start_all_reduce(buffer_of(whole.narrow(0, other ? other_start : 0, 50)));
       comm.wait();
     };
     BOOST_CHECK_THROW(thread_world(2).run(work), collective_mismatch);

@@ -1,6 +1,6 @@
 // What needs no second process: odd orders of calls, and loading the CUDA module.
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/comm/cuda_loader.hpp"
 #include "tests/comm/thread_world.hpp"
 #include "tests/support/temp_dir.hpp"
@@ -14,7 +14,7 @@ using namespace troupe::testing;
 
 namespace {
 
-constexpr auto cpu_back_ends = {backend::shared_memory, backend::gloo};
+constexpr auto cpu_back_ends = {backend::shared_memory, backend::tcp};
 
 std::filesystem::path built_module() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libtroupe_cuda.so";
@@ -78,9 +78,9 @@ BOOST_AUTO_TEST_CASE(a_world_of_one_needs_no_rendezvous_and_obeys_the_fence) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(gloo_names_an_interface_that_it_cannot_listen_on) {
+BOOST_AUTO_TEST_CASE(tcp_names_an_interface_that_it_cannot_listen_on) {
   ::setenv("GLOO_SOCKET_IFNAME", "nowhere0", 1);
-  thread_world world(2, backend::gloo);
+  thread_world world(2, backend::tcp);
   BOOST_CHECK_EXCEPTION(world.member(1).connect(world.keys()), communication_error,
                         [](const communication_error& error) {
                           check_mentions(error.what(), "nowhere0 (GLOO_SOCKET_IFNAME)");
@@ -91,7 +91,7 @@ BOOST_AUTO_TEST_CASE(gloo_names_an_interface_that_it_cannot_listen_on) {
 
 BOOST_AUTO_TEST_CASE(shared_memory_names_rank_zero_if_it_is_gone) {
   thread_world world(2);
-  world.keys()->put("shared-memory/socket", "troupe-test-nobody-listens");
+  world.keys()->put("shared-memory", "/proc/self/fd/0 1:1 65536");
   BOOST_CHECK_EXCEPTION(world.member(1).connect(world.keys()), communication_error,
                         [](const communication_error& error) { return error.suspect() == 0; });
 }

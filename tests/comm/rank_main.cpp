@@ -6,9 +6,10 @@
 //
 // The order "worlds SCENARIO PROCESS SUPERVISOR" has it play a part among named worlds instead.
 
-#include "config/errors.hpp"
+#include "actors/protocol/coordinator_client.hpp"
+#include "base/errors.hpp"
+#include "base/installation.hpp"
 #include "net/comm/cuda_loader.hpp"
-#include "net/installation.hpp"
 #include "tests/comm/folder_rendezvous.hpp"
 #include "tests/comm/scenarios.hpp"
 #include "tests/comm/world_scenarios.hpp"
@@ -31,15 +32,11 @@ std::shared_ptr<communicator> make_for(const std::string& back_end, communicator
   if (back_end == "tiered") { // Nodes of 2, 2, 2 and so on; with an odd size the last has 1.
     for (int rank = 0; rank < options.size; rank += 2)
       options.node_starts.push_back(rank);
-    options.kind = backend::gloo;
+    options.kind = backend::tcp;
     return make_communicator(options);
   }
-  for (const auto kind : {backend::shared_memory, backend::gloo, backend::nccl})
-    if (back_end == name_of(kind)) {
-      options.kind = kind;
-      return make_communicator(options);
-    }
-  throw std::invalid_argument("no back end is named " + back_end);
+  options.kind = backend_named(back_end).value();
+  return make_communicator(options);
 }
 
 void play_among_worlds(const std::string& back_end) {
@@ -48,7 +45,7 @@ void play_among_worlds(const std::string& back_end) {
   std::string supervisor;
   std::cin >> scenario >> on.process >> supervisor;
   on.options = {.backend = back_end,
-                .supervisor = parse_endpoint(supervisor),
+                .coordinator = &coordinator_at(parse_endpoint(supervisor)),
                 .device = back_end == "nccl" ? at::Device(gpu_type(), 0) : at::Device(at::kCPU),
                 .spare_cores = on.process == 0};
   try {
@@ -62,7 +59,8 @@ void play_among_worlds(const std::string& back_end) {
 class membership {
 public:
   membership(const std::string& back_end, std::istream& order) : on_gpu_(back_end == "nccl") {
-    communicator_options options{.device = 0};
+    communicator_options options{.device = 0,
+                                 .links = {.encrypts = std::getenv("TEST_IN_CLEAR") == nullptr}};
     std::string folder;
     order >> number_ >> options.rank >> options.size >> scenario_ >> std::ws;
     std::getline(order, folder);

@@ -1,4 +1,5 @@
 #include "tests/comm/scenarios.hpp"
+#include "net/tensor/tensor_buffer.hpp"
 
 #include "net/comm/cuda_loader.hpp"
 #include "tests/comm/mappings.hpp"
@@ -31,7 +32,7 @@ at::Tensor placed(const stage& on, const at::Tensor& tensor) {
 /// A copy of a row, in the middle of an exposed storage.
 at::Tensor placed_exposed(const stage& on, const at::Tensor& row) {
   const auto whole = placed(on, row.new_zeros({row.numel() + 5}));
-  on.comm.expose(whole);
+  expose(on.comm, whole);
   return whole.narrow(0, 3, row.numel()).copy_(row);
 }
 
@@ -52,13 +53,15 @@ public:
     auto wanted = input_of(0, length, type);
     for (int rank = 1; rank < on_.comm.size(); ++rank) {
       const auto next = input_of(rank, length, type);
-      wanted = how == reduction::sum ? wanted.add(next) : wanted.maximum(next);
+      wanted = how == reduction::sum   ? wanted.add(next)
+               : how == reduction::max ? wanted.maximum(next)
+                                       : wanted.minimum(next);
     }
-    on_.comm.start_all_reduce(add(wanted), how);
+    on_.comm.start_all_reduce(buffer_of(add(wanted)), how);
   }
 
   void broadcast(int64_t length, at::ScalarType type, int root) {
-    on_.comm.start_broadcast(add(input_of(root, length, type)), root);
+    on_.comm.start_broadcast(buffer_of(add(input_of(root, length, type))), root);
   }
 
   void check() {
@@ -91,7 +94,7 @@ void types(const stage& on) {
   batch work(on);
   for (const auto type :
        {at::kFloat, at::kDouble, at::kBFloat16, at::kHalf, at::kLong, at::kInt, at::kByte})
-    for (const auto how : {reduction::sum, reduction::max})
+    for (const auto how : {reduction::sum, reduction::max, reduction::min})
       for (const int64_t length : {0, 131, 50'021})
         work.all_reduce(length, type, how);
   work.check();
@@ -113,6 +116,70 @@ void broadcasts(const stage& on) {
         work.broadcast(length, type, root);
   work.broadcast(2'100'001, at::kLong, on.comm.size() - 1);
   work.check();
+}
+
+// `reduce`, `all_gather`, `reduce_scatter`, a broadcast to one member, and a barrier, all at once.
+void shares(const stage& on) {
+  using enum collective_kind;
+  const int rank = on.comm.rank();
+  const int size = on.comm.size();
+  for (const int64_t length : {0, 3, 700'001}) {
+    const auto of = [&](int member) { return input_of(member, length * size, at::kInt); };
+    const auto share = [&](const at::Tensor& whole, int member) {
+      return whole.narrow(0, member * length, length);
+    };
+    const auto sum = of(0);
+    const auto gathered = of(0);
+    for (int member = 1; member < size; ++member) {
+      sum.add_(of(member));
+      share(gathered, member).copy_(share(of(member), member));
+    }
+    const auto scattered = of(rank);
+    share(scattered, rank).copy_(share(sum, rank));
+    const auto started = [&](collective operation) {
+      auto tensor = placed(on, of(rank));
+      operation.data = buffer_of(tensor);
+      on.comm.start(operation);
+      return tensor;
+    };
+    const auto reduced = started({.kind = reduce, .root = size - 1});
+    const auto all = started({all_gather});
+    on.comm.start({barrier});
+    const auto own = started({reduce_scatter});
+    const auto sent = started({.kind = broadcast, .root = size - 1, .receivers = {0}});
+    on.comm.wait();
+    expect(reduced.cpu().equal(rank == size - 1 ? sum : of(rank)), "reduce is off");
+    expect(all.cpu().equal(gathered), "all_gather is off");
+    expect(own.cpu().equal(scattered), "reduce_scatter is off");
+    expect(rank != 0 || sent.cpu().equal(of(size - 1)), "a broadcast to one member is off");
+  }
+}
+
+// Every pair has a length of its own. Only ranks 0 and 1 then send and receive.
+void transfers(const stage& on) {
+  const int rank = on.comm.rank();
+  const auto message = [](int from, int to) {
+    return input_of(from, int64_t{(from + 2 * to) % 3} * 400'001, at::kFloat);
+  };
+  const auto check = [&](collective_kind kind, int members) {
+    const std::vector<buffer> none(on.comm.size());
+    collective operation{.kind = kind, .sent = none, .received = none};
+    std::map<int, at::Tensor> got;
+    for (int peer = 0; peer < members; ++peer) {
+      if (peer == rank)
+        continue;
+      operation.sent[peer] = buffer_of(placed(on, message(rank, peer)));
+      operation.received[peer] = buffer_of(got[peer] = placed(on, message(peer, rank).zero_()));
+    }
+    on.comm.start(operation);
+    on.comm.wait();
+    for (const auto& [peer, tensor] : got)
+      expect(tensor.cpu().equal(message(peer, rank)), "a transfer is off");
+  };
+  check(collective_kind::all_to_all, on.comm.size());
+  if (rank < 2 && on.comm.options().node_starts.empty())
+    check(collective_kind::send_receive, 2);
+  once(on);
 }
 
 void exposed(const stage& on) {
@@ -147,7 +214,7 @@ void exposed_past_limit(const stage& on) {
                               under(RLIMIT_DATA, rlim_t{1} << 60), placed_exposed(on, ones)};
   expect(is_shared_memory(tensors.back().const_data_ptr()), "a limit outlasted its time");
   for (const auto& tensor : tensors) {
-    on.comm.start_all_reduce(tensor);
+    on.comm.start_all_reduce(buffer_of(tensor));
     on.comm.wait();
     expect(tensor.eq(on.comm.size()).all().item<bool>(), "a sum is off");
   }
@@ -165,8 +232,8 @@ void rounding(const stage& on) {
       wanted.add_(noise(rank));
     const auto sum = placed(on, noise(on.comm.rank()));
     const auto in_place = placed_exposed(on, sum);
-    on.comm.start_all_reduce(sum);
-    on.comm.start_all_reduce(in_place);
+    on.comm.start_all_reduce(buffer_of(sum));
+    on.comm.start_all_reduce(buffer_of(in_place));
     on.comm.wait();
     expect(on.on_gpu || in_place.equal(sum), "exposing a tensor changed its sum");
     const auto result = sum.cpu();
@@ -198,8 +265,8 @@ void endless(const stage& on) {
     const auto& large = both_ways.at(step % 2);
     small.fill_(step + on.comm.rank());
     large.fill_(step + on.comm.rank());
-    on.comm.start_all_reduce(large);
-    on.comm.start_broadcast(small, root);
+    on.comm.start_all_reduce(buffer_of(large));
+    on.comm.start_broadcast(buffer_of(small), root);
     on.comm.wait();
     const auto [low, high] = large.aminmax();
     const int sum = step * size + size * (size - 1) / 2;
@@ -215,7 +282,8 @@ void endless(const stage& on) {
 void late_wait(const stage& on) {
   batch work(on);
   work.all_reduce(1000, at::kFloat, reduction::sum);
-  if (on.comm.rank() == 2) // With tiers it is alone on its node, so no rank needs its `wait`.
+  on.comm.hold_back(nullptr); // NCCL promises no launch before it is asked about one.
+  if (on.comm.rank() == 2)    // With tiers it is alone on its node, so no rank needs its `wait`.
     on.keys.get("go");
   work.check();
 }
@@ -229,12 +297,13 @@ void late_start(const stage& on) {
 }
 
 void other_length(const stage& on) {
-  on.comm.start_all_reduce(at::full({on.comm.rank() == 0 ? 2000 : 1000}, 1, at::kFloat));
+  on.comm.start_all_reduce(buffer_of(at::full({on.comm.rank() == 0 ? 2000 : 1000}, 1, at::kFloat)));
   on.comm.wait();
 }
 
 void other_type(const stage& on) {
-  on.comm.start_all_reduce(at::full({1000}, 1, on.comm.rank() == 0 ? at::kInt : at::kFloat));
+  on.comm.start_all_reduce(
+      buffer_of(at::full({1000}, 1, on.comm.rank() == 0 ? at::kInt : at::kFloat)));
   on.comm.wait();
 }
 
@@ -249,11 +318,12 @@ void bad_arguments(const stage& on) {
     expect(message.find(cause) != std::string::npos, "no refusal that says " + cause);
   };
   const auto square = placed(on, at::full({4, 4}, 1, at::kFloat));
-  refuses("contiguous", [&] { on.comm.start_all_reduce(square.t()); });
-  refuses("contiguous", [&] { on.comm.start_broadcast(at::Tensor(), 0); });
-  refuses("Bool", [&] { on.comm.start_all_reduce(square.to(at::kBool)); });
-  refuses("rank -1", [&] { on.comm.start_broadcast(square, -1); });
-  refuses("world of", [&] { on.comm.start_broadcast(square, on.comm.size()); });
+  refuses("contiguous", [&] { on.comm.start_all_reduce(buffer_of(square.t())); });
+  refuses("contiguous", [&] { on.comm.start_broadcast(buffer_of(at::Tensor()), 0); });
+  refuses("can be reduced", [&] { on.comm.start_all_reduce(buffer_of(square.to(at::kBool))); });
+  refuses("each rank", [&] { on.comm.start({collective_kind::all_to_all}); });
+  refuses("rank -1", [&] { on.comm.start_broadcast(buffer_of(square), -1); });
+  refuses("world of", [&] { on.comm.start_broadcast(buffer_of(square), on.comm.size()); });
   once(on);
 }
 
@@ -265,6 +335,8 @@ void play(const std::string& name, const stage& on) {
       {"types", types},
       {"lengths", lengths},
       {"broadcasts", broadcasts},
+      {"shares", shares},
+      {"transfers", transfers},
       {"exposed", exposed},
       {"exposed_past_limit", exposed_past_limit},
       {"rounding", rounding},

@@ -1,14 +1,13 @@
-// What named worlds must do on every back end. The test is their board.
+// What named worlds must do on every back end. The test is their supervisor.
 
-#include "net/gate.hpp"
-#include "net/world/board_service.hpp"
+#include "actors/services.hpp"
+#include "base/child_process.hpp"
 #include "tests/comm/process_world.hpp"
 #include "tests/support/processes.hpp"
 
 #include <boost/test/unit_test.hpp>
 
 #include <csignal>
-#include <sstream>
 
 namespace troupe::testing {
 namespace {
@@ -17,8 +16,13 @@ using namespace std::chrono_literals;
 
 struct world_lab {
   world_lab() {
-    address = to_string(door.listen({"127.0.0.1", 0}, {},
-                                    [this](unique_fd plain) { board->admit(std::move(plain)); }));
+    ::setenv("TROUPE_HOME", ranks.home().c_str(), 1);
+    supervisor.emplace(endpoint{"127.0.0.1", 0},
+                       cluster_settings{.heartbeat_interval = 200ms,
+                                        .connection_timeout = 3s,
+                                        .encrypts = std::getenv("TEST_IN_CLEAR") == nullptr},
+                       nullptr);
+    address = to_string(supervisor->address());
   }
 
   void begin(const std::string& name, std::initializer_list<int> processes) {
@@ -41,15 +45,12 @@ struct world_lab {
   }
 
   long cpu_ticks(int process) {
-    const auto stat = read_file("/proc/" + std::to_string(ranks.at(process).pid()) + "/stat");
-    std::istringstream fields(stat.substr(stat.rfind(')') + 2));
-    const std::vector<std::string> all{std::istream_iterator<std::string>(fields), {}};
+    const auto all = process_stat(ranks.at(process).pid());
     return std::stol(all.at(11)) + std::stol(all.at(12));
   }
 
   rank_pool ranks{back_end()};
-  std::optional<board_service> board{std::in_place, 200ms, 3s};
-  gate door{load_cluster_key(ranks.home())};
+  std::optional<supervisor_service> supervisor;
   std::string address;
   std::string scenario;
 };
@@ -126,8 +127,7 @@ BOOST_AUTO_TEST_CASE(worlds_end_with_their_supervisor) {
   begin("orphaned", {0, 1});
   for (const int process : {0, 1})
     await_line(ranks.at(process), "formed");
-  door.stop_listening();
-  board.reset();
+  supervisor.reset();
   finish({0, 1});
 }
 

@@ -20,7 +20,7 @@ BOOST_AUTO_TEST_CASE(bad_usage_says_what_is_wrong) {
   check_refused({"stauts"}, "did you mean \"status\"?");
   check_refused({"\x1b[2J\n"}, "\\x1b[2J\\n");
   check_refused({"--supervisor", "127.0.0.1:1", "status"}, "the command comes first");
-  check_refused({"run"}, "JOB.ini is missing");
+  check_refused({"run"}, "JOB.ini|SCRIPT.py is missing");
   check_refused({"run", "job.ini", "job.ini"}, "too many");
   check_refused({"run", "job.ini", "--wokers=2"}, "did you mean \"--workers\"?");
   check_refused({"run", "job.ini", "--out"}, "--out");

@@ -1,8 +1,8 @@
-#include "bin/display/layout.hpp"
-#include "bin/display/progress.hpp"
-#include "bin/display/status_report.hpp"
-#include "bin/shell_words.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
+#include "cli/display/layout.hpp"
+#include "cli/display/progress.hpp"
+#include "cli/display/status_report.hpp"
+#include "cli/shell_words.hpp"
 #include "tests/commands/checks.hpp"
 
 #include <cmath>
@@ -25,7 +25,8 @@ job_status training_job() {
           .wanted_workers = 2,
           .world_size = 1,
           .progress = halfway,
-          .members = {{7, 4242, "b", "training", 0, 0, 0, 1, {2, 10}}, {8, 0, "b", "starting"}}};
+          .members = {{7, 4242, "b", member_state::training, 0, 0, 0, 1, {2, 10}},
+                      {8, 0, "b", member_state::starting}}};
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-#include "bin/display/narrator.hpp"
+#include "cli/display/narrator.hpp"
 #include "tests/commands/checks.hpp"
 
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-#include "bin/shell_words.hpp"
+#include "cli/shell_words.hpp"
 #include "tests/commands/toy_job.hpp"
 
 #include <csignal>
@@ -60,7 +60,7 @@ BOOST_AUTO_TEST_CASE(ctrl_c_during_start_up_leaves_no_process) {
 BOOST_AUTO_TEST_CASE(a_second_ctrl_c_does_not_wait_for_a_frozen_worker) {
   auto& running =
       start_on_terminal({"run", "endless.ini", "--out", "out", "--set", "job.cancel-grace=1h"});
-  ::kill(pids_once_training().at(0), SIGSTOP);
+  send_signal(pids_once_training().at(0), SIGSTOP);
   running.type("\x03");
   running.wait_for_line("cancelling job");
   running.type("\x03");
@@ -83,7 +83,7 @@ BOOST_AUTO_TEST_CASE(killing_rank_zero_prints_one_line) {
   const int victim = pids_once_training().at(0);
   running.wait_for_line("try in another terminal");
   const auto lines_before = lines_of(running.out()).size();
-  ::kill(victim, SIGKILL);
+  send_signal(victim, SIGKILL);
   running.wait_for_line("joined; 3 workers go on");
 
   auto news = lines_of(running.out());

@@ -1,8 +1,8 @@
-#include "actors/insight/rank_board.hpp"
-#include "bin/display/layout.hpp"
-#include "bin/display/loss_chart.hpp"
-#include "bin/display/watch_frame.hpp"
-#include "config/text.hpp"
+#include "actors/insight/rank_monitor.hpp"
+#include "base/text.hpp"
+#include "cli/display/layout.hpp"
+#include "cli/display/loss_chart.hpp"
+#include "cli/display/watch_frame.hpp"
 #include "tests/commands/checks.hpp"
 
 #include <limits>
@@ -22,9 +22,9 @@ struct large_scene {
     job.history.useful_seconds = real::of(49);
     for (int rank = 0; rank < 64; ++rank) {
       const auto node = "gpu-" + std::to_string(rank / 8);
-      job.members.push_back({rank, 4'000'000 + rank, node, "training", rank});
+      job.members.push_back({rank, 4'000'000 + rank, node, member_state::training, rank});
       job.members.back().vitals = {
-          500, "waiting", real::of(0.001), real::of(0.08), real::of(0.019), 1'250'000'000};
+          500, activity::waiting, real::of(0.001), real::of(0.08), real::of(0.019), 1'250'000'000};
       if (rank % 8 == 0)
         scene.cluster.nodes.push_back({.name = node, .busy_workers = 8});
       job.history.losses.push_back({rank * 8 + 1, real::of(100.0 / (rank + 1))});
@@ -72,7 +72,7 @@ BOOST_AUTO_TEST_CASE(a_frame_fits_any_size_and_is_printable_whatever_the_names) 
 
 BOOST_AUTO_TEST_CASE(on_80_by_24_every_part_shows_and_the_ranks_in_trouble_come_first) {
   job.members[40].vitals.slowdown = real::of(2.4);
-  job.members[63].state = "silent";
+  job.members[63].state = member_state::silent;
   const auto text = on_80_by_24();
   for (const auto* part :
        {"step 500/1000  loss 2.5000  123,456 samples/s  50 s left", "useful steps 98.0% of 50 s",
@@ -96,21 +96,21 @@ BOOST_AUTO_TEST_CASE(each_kind_of_stall_has_its_sentence_and_its_command) {
   job.history.stalled_seconds = real::of(12);
   BOOST_TEST(holds(stall_reason(job), "points at the network"));
   BOOST_TEST(offered() == "troupe doctor");
-  job.members[9].vitals.activity = "data";
+  job.members[9].vitals.doing = activity::data;
   BOOST_TEST(stall_reason(job) ==
              "rank 9 on node gpu-1 is still loading its data, and the other ranks wait");
   BOOST_TEST(offered() == "troupe replace 3 9");
-  job.members[20].vitals.activity = "unheard";
+  job.members[20].vitals.doing = activity::unheard;
   BOOST_TEST(holds(stall_reason(job), "rank 20 on node gpu-2 does not answer (2 ranks are late)"));
   BOOST_TEST(offered() == "troupe replace 3 20");
-  job.members[20].part = 1; // It has no twin.
+  job.members[20].part = 1; // It has no replica.
   BOOST_TEST(offered() == "troupe replace 3 20 --force");
   for (auto& member : job.members)
-    member.vitals.activity = "compute";
+    member.vitals.doing = activity::compute;
   BOOST_TEST(stall_reason(job) == "rank 0, like every other, is still computing");
   BOOST_TEST(offered() == "troupe logs 3");
   for (auto& member : job.members)
-    member.vitals.activity = "unheard";
+    member.vitals.doing = activity::unheard;
   BOOST_TEST(stall_reason(job) == "no rank answers, such as rank 0 on node gpu-0");
   BOOST_TEST(offered() == "troupe replace 3 0 --force");
 }

@@ -1,5 +1,5 @@
 troupe_test(config_test
-  SOURCES cluster_test.cpp dialect_test.cpp job_test.cpp text_test.cpp
+  SOURCES cluster_test.cpp dialect_test.cpp job_test.cpp
   LINK troupe_config rapidcheck)
 target_compile_definitions(config_test PRIVATE TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # One translation unit parses Boost.Test's headers once.

@@ -1,4 +1,4 @@
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "tests/config/settings_fixture.hpp"
 
 #include <rapidcheck.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "config/job_settings.hpp"
 #include "tests/support/temp_dir.hpp"
 

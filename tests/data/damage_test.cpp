@@ -1,4 +1,4 @@
-#include "config/text.hpp"
+#include "base/text.hpp"
 #include "tests/data/reader_checks.hpp"
 
 #include <boost/test/unit_test.hpp>

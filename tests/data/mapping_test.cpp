@@ -59,4 +59,15 @@ BOOST_AUTO_TEST_CASE(writing_to_a_mapped_file_is_noticed_and_replacing_it_does_n
   BOOST_TEST(values_of(replaced) == (std::vector<double>{1, 2, 3, 4}));
 }
 
+BOOST_AUTO_TEST_CASE(touching_a_mapped_file_does_no_harm) {
+  options.map_from_bytes = 0;
+  const auto decoded = decode_data_file(dir.write(file.filename().string(), small), options);
+  const mapped_array touched(decoded.path(), file);
+  const auto before = std::filesystem::last_write_time(file);
+  std::filesystem::last_write_time(file, before + std::chrono::hours(1));
+  BOOST_TEST((std::filesystem::last_write_time(file) != before));
+  touched.check_unchanged();
+  BOOST_TEST(values_of(touched) == (std::vector<double>{1, 2, 3, 4}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,10 +1,10 @@
 #include "tests/data/reader_checks.hpp"
 
-#include "config/errors.hpp"
-#include "config/text.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "model/data/data_set.hpp"
 #include "model/data/decoded_data_set.hpp"
-#include "model/safetensors.hpp"
+#include "model/files/safetensors.hpp"
 #include "tests/data/file_bytes.hpp"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "model/safetensors.hpp"
+#include "model/files/safetensors.hpp"
 #include "tests/data/reader_checks.hpp"
 #include "tests/data/sheet.hpp"
 #include "tests/model/idx_files.hpp"

@@ -1,4 +1,4 @@
-#include "model/safetensors.hpp"
+#include "model/files/safetensors.hpp"
 #include "tests/data/file_bytes.hpp"
 #include "tests/model/decoded_data.hpp"
 

@@ -6,7 +6,7 @@ endif()
 
 # The first file includes libtorch before our forward declarations, which clang-tidy insists on.
 troupe_test(gpu_test
-  SOURCES ../model/toy_models.cpp device_test.cpp link_check_test.cpp nccl_test.cpp
+  SOURCES ../model/toy_loops.cpp ../model/toy_models.cpp device_test.cpp link_check_test.cpp nccl_test.cpp
           training_test.cpp
   LINK simulated_gpu troupe_builtin_models troupe_test_support nlohmann_json::nlohmann_json)
 target_compile_definitions(gpu_test PRIVATE TROUPE_SIMULATED_GPU="$<TARGET_FILE:simulated_gpu>")

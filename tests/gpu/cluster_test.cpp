@@ -40,7 +40,7 @@ std::string places_in(const json& ranked) {
 void check_no_step_is_lost(toy_job& job, size_t lost_workers) {
   job.steps_on();
   BOOST_TEST(job.gap_in_steps() == "");
-  BOOST_TEST(job.events.all("lost").size() == lost_workers);
+  BOOST_TEST(job.events.all("lost").size() == lost_workers, json(job.events.all("lost")));
 }
 
 } // namespace
@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(the_replacement_of_a_worker_that_leaves_gets_that_workers_g
   start_node("a", "0,1,2");
   auto job = submit_to_gpus();
   const auto before = pids_of(job.trains_on(3));
-  ::kill(before[2], SIGTERM);
+  send_signal(before[2], SIGTERM);
   const auto after = job.trains_on(3);
   BOOST_TEST(places_in(after) == "a0 a1 a2");
   BOOST_TEST(pids_of(after)[2] != before[2]);
@@ -240,7 +240,7 @@ BOOST_AUTO_TEST_CASE(survivors_go_on_although_their_abort_waits_for_a_worker_tha
   auto job = submit_to_gpus();
   const int frozen = pids_of(job.trains_on(3))[2];
   agent.signal(SIGSTOP);
-  ::kill(frozen, SIGSTOP);
+  send_signal(frozen, SIGSTOP);
   BOOST_TEST(job.events.next("lost")["pid"] == frozen);
   BOOST_TEST(places_in(job.trains_on(2)) == "a0 a1");
   check_no_step_is_lost(job, 1);

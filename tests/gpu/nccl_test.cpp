@@ -1,7 +1,8 @@
 // NCCL's control flow, against the double.
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/comm/cuda_module.hpp"
+#include "net/tensor/tensor_buffer.hpp"
 #include "tests/comm/thread_world.hpp"
 #include "tests/gpu/simulated_gpus.hpp"
 #include "tests/support/processes.hpp"
@@ -29,7 +30,8 @@ struct lone_rank : simulated_gpus {
   void start_stuck_operation() {
     comm->connect(keys);
     control().hold_kernels = true;
-    comm->start_all_reduce(tensor);
+    comm->start_all_reduce(buffer_of(tensor));
+    comm->hold_back(nullptr); // The double launches a kernel only when it is polled.
     wait_until("the kernel to spin", [] { return seen().kernels_started == 2; });
   }
 
@@ -45,7 +47,7 @@ struct lone_rank : simulated_gpus {
 };
 
 void prepare_module() {
-  troupe_cuda_module_3()->prepare();
+  troupe_cuda_module_4()->prepare();
 }
 
 void connect_one_rank() {
@@ -68,8 +70,8 @@ BOOST_AUTO_TEST_CASE(connecting_includes_a_first_collective) {
 BOOST_AUTO_TEST_CASE(every_call_in_progress_is_polled_to_success_before_the_next) {
   control().polls_in_progress = 25;
   comm->connect(keys);
-  comm->start_all_reduce(tensor);
-  comm->start_broadcast(tensor, 0);
+  comm->start_all_reduce(buffer_of(tensor));
+  comm->start_broadcast(buffer_of(tensor), 0);
   comm->wait();
   BOOST_TEST(seen().in_progress_answers.load() >= 4 * 25);
   BOOST_TEST(seen().kernels_started.load() == 3);
@@ -85,10 +87,10 @@ BOOST_AUTO_TEST_CASE(a_failed_init_is_reported_and_still_freed) {
 BOOST_AUTO_TEST_CASE(a_failed_launch_is_kept_for_wait_and_stops_later_ones) {
   comm->connect(keys);
   control().call_result = ncclSystemError;
-  comm->start_all_reduce(tensor);
+  comm->start_all_reduce(buffer_of(tensor));
   control().call_result = ncclInProgress;
-  comm->start_broadcast(tensor, 0);
-  BOOST_CHECK_EXCEPTION(comm->wait(), communication_error, says("all_reduce"));
+  comm->start_broadcast(buffer_of(tensor), 0);
+  BOOST_CHECK_EXCEPTION(comm->wait(), communication_error, says("starting a collective"));
   BOOST_TEST(seen().kernels_started.load() == 1);
 }
 
@@ -112,7 +114,8 @@ BOOST_AUTO_TEST_CASE(another_thread_finds_the_error_that_an_owner_stuck_in_cuda_
 
 BOOST_AUTO_TEST_CASE(an_error_counts_even_if_the_kernel_has_ended) {
   comm->connect(keys);
-  comm->start_all_reduce(tensor);
+  comm->start_all_reduce(buffer_of(tensor));
+  comm->hold_back(nullptr);
   drain_device(0);
   control().async_error = ncclRemoteError;
   BOOST_CHECK_THROW(comm->wait(), communication_error);
@@ -165,11 +168,11 @@ BOOST_AUTO_TEST_CASE(an_abort_that_hangs_holds_up_close_and_nothing_else) {
   BOOST_CHECK_THROW(waiting.get(), interrupted);
   auto closing = std::async(std::launch::async, [this] { comm->close(); });
   BOOST_TEST((closing.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout));
-  BOOST_TEST(tensor.use_count() > 1);
+  BOOST_TEST(tensor.storage().use_count() > 1);
   control().hold_abort = false;
   closing.get();
   BOOST_TEST(seen().junk_results.load() == 1);
-  BOOST_TEST(tensor.use_count() == 1);
+  BOOST_TEST(tensor.storage().use_count() == 1);
 }
 
 BOOST_AUTO_TEST_CASE(nothing_reaches_nccl_after_an_early_abort) {
@@ -213,7 +216,7 @@ BOOST_AUTO_TEST_CASE(all_algorithms_are_connected_before_the_memory_fills_up) {
     ::unsetenv("SIMULATED_GPU_BYTES");
     thread_world(1, backend::nccl).run([&](communicator& world) {
       leave_room_for(0);
-      world.start_all_reduce(large);
+      world.start_all_reduce(buffer_of(large));
       world.wait();
     });
   };

@@ -8,7 +8,7 @@ import unittest
 try:
     import torch
 except (ImportError, OSError, ValueError):
-    print("SKIPPED: the simulated GPU in Python needs all of PyTorch; set TROUPE_PYTORCH=ON")
+    print("SKIPPED: the simulated GPU in Python needs all of PyTorch")
     sys.exit()
 
 

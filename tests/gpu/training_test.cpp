@@ -1,7 +1,9 @@
 // The trainer's branches for a GPU, on the simulated one.
-#include "model/optimizer.hpp"
+#include "model/train/optimizer.hpp"
 #include "tests/gpu/simulated_gpus.hpp"
+#include "tests/model/declared_loop.hpp"
 #include "tests/model/oracle_job.hpp"
+#include "tests/simulated_gpu/stream.hpp"
 
 #include <torch/library.h>
 
@@ -16,6 +18,21 @@ struct gpu_job : simulated_gpus, oracle_job {
     return team;
   }
 };
+
+/// The most waits for the device that any member's host has had in one of its later steps.
+template <class Member>
+int64_t most_waits_in_a_step(const crew_of<Member>& team) {
+  std::vector<int64_t> most(team.members.size());
+  team.run([&](Member& member, communicator& world) {
+    for (int done = 0; done < 8; ++done) {
+      const auto before = gpu::host_waits();
+      member.step(world, {});
+      if (done > 4) // A loop compares the members' states after 1, 2, 4, 8 steps and so on.
+        most[world.rank()] = std::max(most[world.rank()], gpu::host_waits() - before);
+    }
+  });
+  return std::ranges::max(most);
+}
 
 std::vector<int64_t> updated_sizes;
 
@@ -36,6 +53,26 @@ BOOST_AUTO_TEST_CASE(any_number_of_gpus_gives_the_result_of_a_plain_loop) {
     for (const int size : {1, 3})
       check_matches(oracle, on_gpus(size), 2e-5);
   }
+}
+
+BOOST_AUTO_TEST_CASE(the_host_waits_for_its_gpu_once_in_a_step) {
+  for (const auto* change : {"job.exact=false", "optimizer.clip=0.5", "job.micro-batch=3",
+                             "job.wire=bfloat16", "job.model=normed"}) {
+    set(change);
+    BOOST_TEST(most_waits_in_a_step(on_gpus(2)) == 1, change);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(so_it_does_in_a_declared_loop_which_matches_the_cpu) {
+  const declared_job job;
+  loop_crew team(job, 0, backend::nccl);
+  for (int rank = 0; rank < 2; ++rank)
+    team.members.push_back(job.make_trainer(2, rank));
+  BOOST_TEST(most_waits_in_a_step(team) == 1);
+  const loop_crew alone(job, 1);
+  alone.train(8);
+  BOOST_TEST(largest_difference(read_safetensors(team[1].export_model()),
+                                read_safetensors(alone[0].export_model())) < 1e-4);
 }
 
 BOOST_AUTO_TEST_CASE(a_planted_host_tensor_in_a_step_is_caught) {

@@ -19,7 +19,7 @@ CHECKS: dict[str, Check] = {
     for check in (
         *(plain_checks.libraries, plain_checks.conformance, plain_checks.train),
         *(fault_checks.faults, fault_checks.gpt, fault_checks.loop, fault_checks.split),
-        *(fault_checks.exact, fault_checks.assertion, fault_checks.links),
+        *(fault_checks.exact, fault_checks.assertion, fault_checks.links, fault_checks.python),
         *(plain_checks.graph, plain_checks.memory, plain_checks.interface),
         *(plain_checks.groups, plain_checks.launch, plain_checks.speed),
     )

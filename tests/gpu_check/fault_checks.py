@@ -1,6 +1,8 @@
 """Jobs that are disturbed. Each check returns what it measured, for the table."""
 
 import math
+import sys
+from pathlib import Path
 
 from gpu_check.job import Event, Job, gpt_job, image_job, steps_job
 from gpu_check.site import Site, Skip, require
@@ -86,6 +88,25 @@ def loop(site: Site) -> str:
     """a loop of one's own, through the same"""
     job = steps_job(site, "loop", {"job.model": "own-loop", "job.epochs": site.epochs or 3})
     return accuracy_of(survive(job, 2, 1), 0.8)
+
+
+def python(site: Site) -> str:
+    """a Python job with a scaler and batch norm, through a kill, a cancel and --resume"""
+    job = Job(site, "python", Path(__file__).with_name("python_job.py"), {"job.workers": 2})
+    del job.settings["job.program"]
+    device = "sim" if site.mode == "simulated" else site.device
+    job.arguments = [str(site.data), device, "10"]
+    job.environment["PYTHON_EXEC"] = sys.executable
+    job.slow_down_at(0)
+    with job.running(ends_with=CANCELLED):
+        job.kill(job.trains(2, past=3)[0])
+        job.trains(2)
+        job.command("cancel")
+    job.speed_up()
+    job.run().require_every_step_once(lost_workers=1)
+    accuracy = job.all("scalars")[-1]["values"]["accuracy"]
+    require(accuracy >= 0.8, f"the accuracy is only {accuracy:.4f}")
+    return f"accuracy {accuracy:.4f}, no step lost"
 
 
 def split(site: Site) -> str:

@@ -35,6 +35,7 @@ def steps_a_second(steps: list[Event]) -> float:
 class Job:
     def __init__(self, site: Site, name: str, file: Path, settings: Settings) -> None:
         self.site, self.name, self.file = site, name, file
+        self.arguments: list[str] = []  # Of a script.
         self.out = site.out / name
         self.faults = site.out / f"{name}-faults"
         require(not self.out.exists(), f"{self.out} exists; name a new folder in --out")
@@ -51,9 +52,10 @@ class Job:
     @contextmanager
     def running(self, ends_with: int = 0) -> Iterator[None]:
         """Starts or resumes the job, which must then end with that status and leave no worker."""
-        command: list[str | Path] = [self.site.programs / "bin/troupe", "run", self.file]
+        command: list[str | Path] = [self.site.programs / "bin/troupe", "run"]
         command += ["--out", self.out, "--resume"]
         command += [f"--set={key}={value}" for key, value in self.settings.items()]
+        command += [self.file, *self.arguments]
         with self._log.open("a") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
         try:

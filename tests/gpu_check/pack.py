@@ -13,7 +13,7 @@ PROGRAMS = (
     *("comm_conformance_test", "comm_rank"),
 )
 SOURCES = (
-    *("bin/gpu-check", "tests/gpu_check/*.py", "bench/peers/*.py"),
+    *("bin/gpu-check", "tests/gpu_check/*.py", "bench/peers/*.py", "python/troupe/*.py"),
     *("config/fashion-mnist.ini", "config/two-tower.ini"),
 )
 # The other machine has its own C and C++ runtimes, libtorch and CUDA.
@@ -26,9 +26,10 @@ MOST_MEBIBYTES = 64
 def pack(build: Path, target: Path) -> None:
     require(not target.exists(), f"{target} exists; name a new folder")
     binaries = [*(f"bin/{name}" for name in PROGRAMS), "lib/libtroupe_cuda.so"]
+    binaries += [str(each.relative_to(build)) for each in build.glob("python/troupe/**/*.so")]
     for name in binaries:
         require((build / name).exists(), f"{build / name} is missing; run bin/test first")
-    for folder in ("bin", "lib", "data"):
+    for folder in ("bin", "lib", "data", "python/troupe/lib"):
         (target / folder).mkdir(parents=True)
 
     libraries: dict[str, str] = {}

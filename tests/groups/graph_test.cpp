@@ -175,7 +175,7 @@ BOOST_FIXTURE_TEST_CASE(random_graphs_end_and_equal_one_process, group_lab) {
       BOOST_TEST(std::ranges::equal(outputs.get(), drawn.evaluate(input), at::equal));
     }
   }
-  BOOST_TEST(described.find("over gloo") != std::string::npos);
+  BOOST_TEST(described.find("over tcp") != std::string::npos);
   BOOST_TEST(described.find("over shared-memory") != std::string::npos);
 }
 
@@ -287,7 +287,7 @@ BOOST_FIXTURE_TEST_CASE(a_death_stops_the_calls_that_the_survivors_are_in, one_n
   const compiled_graph run(calls, calls.call_together(workers, "wait_for_stop", calls.input()));
   const auto doomed = run.execute_async(log);
   wait_for_notes("waiting", 2);
-  ::kill(workers[1].pid(), SIGKILL);
+  send_signal(workers[1].pid(), SIGKILL);
   thrown_by<worker_lost>([&] { doomed.get(); }, "signal 9");
   group->replace_workers({1});
   BOOST_TEST(group->execute<int>("pid")[0] == workers[0].pid());

@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_worker_and_the_workers_of_a_dead_node_are_lost) {
   auto& node = lab.start_agent("b", {"--cpus", "1"});
   const auto group = lab.started({.workers = 2, .place = placement::spread});
   const auto pids = pids_of(*group);
-  ::kill(pids[0], SIGSTOP);
+  send_signal(pids[0], SIGSTOP);
   thrown_by<worker_lost>([&] { group->execute_single(0, "hang", lab.log); }, "no sign of life");
   wait_for_death(pids[0]);
   node.signal(SIGKILL);

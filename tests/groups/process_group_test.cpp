@@ -12,7 +12,7 @@ BOOST_FIXTURE_TEST_CASE(any_list_of_workers_is_ranked_by_the_rule_or_in_its_orde
   const std::vector list{lone->workers()[0], pair->workers()[1], pair->workers()[0]};
 
   process_group usual(list);
-  BOOST_TEST(usual.backend() == "gloo");
+  BOOST_TEST(usual.backend() == "tcp");
   BOOST_TEST((usual.ranks() ==
               std::vector<worker_ranks>{{2, 3, 1, 0, 1}, {1, 3, 0, 1, 2}, {0, 3, 0, 0, 2}}));
   BOOST_TEST(usual.execute<double>("sum") == std::vector(3, 6.0));

@@ -70,13 +70,13 @@ std::map<std::string, double> compare_split(const std::vector<int64_t>& shape) {
   };
   for (int pass = 0; pass < 2; ++pass) {
     const auto input = at::randn(shape, at::kDouble).requires_grad_();
-    const auto twin = input.detach().clone().requires_grad_();
+    const auto copy = input.detach().clone().requires_grad_();
     const auto output = network->forward(input);
-    const auto wanted = plain->forward(twin);
+    const auto wanted = plain->forward(copy);
     loss_of(pass, output, input).backward();
-    loss_of(pass, wanted, twin).backward();
+    loss_of(pass, wanted, copy).backward();
     note("output", output, wanted);
-    note("input's gradient", input.grad(), twin.grad());
+    note("input's gradient", input.grad(), copy.grad());
   }
   for (const auto& item : network->named_parameters())
     note(item.key() + "'s gradient", split.gather(item.key(), item.value().grad()),

@@ -35,7 +35,7 @@ BOOST_FIXTURE_TEST_CASE(workers_and_a_process_started_by_hand_meet_by_name, one_
   BOOST_TEST(group->execute<sum_and_backend>("sum_in", "pair").front().first == 3);
 
   const auto waiting = group->execute_single_async(0, "sum_in", "pair");
-  ::kill(group->workers()[1].pid(), SIGKILL);
+  send_signal(group->workers()[1].pid(), SIGKILL);
   thrown_by<remote_error>([&] { waiting.get(); }, "world \"pair\"");
   group->replace_workers({1});
   for (const int rank : {1, 0})

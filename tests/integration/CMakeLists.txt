@@ -4,9 +4,7 @@ endif()
 
 add_executable(test_worker test_worker.cpp ../model/toy_loops.cpp ../model/toy_models.cpp)
 target_link_libraries(test_worker PRIVATE troupe_worker troupe_builtin_models)
-set(make_communicator _ZN6troupe17make_communicatorERKNS_20communicator_optionsE)
-target_compile_definitions(test_worker PRIVATE WRAPPED_SYMBOL="${make_communicator}")
-target_link_options(test_worker PRIVATE "LINKER:--wrap=${make_communicator}")
+troupe_wrap_communicator(test_worker)
 
 add_library(faulty_disk MODULE faulty_disk.cpp)
 target_link_libraries(faulty_disk PRIVATE troupe_options ${CMAKE_DL_LIBS})
@@ -26,7 +24,7 @@ target_compile_definitions(job_test PRIVATE
   TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TROUPE_TEST_PYTHON="${TROUPE_TEST_PYTHON}")
 
 troupe_test(keeping_test
-  SOURCES ending_test.cpp neighbours_test.cpp
+  SOURCES ending_test.cpp memory_test.cpp neighbours_test.cpp
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 

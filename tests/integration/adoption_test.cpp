@@ -100,7 +100,7 @@ BOOST_AUTO_TEST_CASE(a_worker_that_dies_in_the_gap_is_replaced_afterwards) {
   const auto pids = pids_of(job.trains_on(3));
   job.steps_on();
   kill_supervisor();
-  ::kill(pids[0], SIGKILL);
+  send_signal(pids[0], SIGKILL);
   wait_for_death(pids[0]);
   restart_supervisor();
   BOOST_TEST(contains(job.events.next("lost")["cause"], "signal 9"));
@@ -113,11 +113,11 @@ BOOST_AUTO_TEST_CASE(a_restart_in_the_middle_of_a_regroup_finishes_it) {
   auto job = submit({{"job.workers", "3"}});
   const auto pids = pids_of(job.trains_on(3));
   job.steps_on();
-  ::kill(pids[1], SIGSTOP);
+  send_signal(pids[1], SIGSTOP);
   must_run({"drain", job.id, "2"});
   status_saying(job, "waiting for rank 1");
   kill_supervisor();
-  ::kill(pids[1], SIGCONT);
+  send_signal(pids[1], SIGCONT);
   restart_supervisor();
   const auto ranked = job.trains_on(2);
   BOOST_TEST(pids_of(ranked) == (std::vector{pids[0], pids[1]}));
@@ -155,18 +155,29 @@ BOOST_AUTO_TEST_CASE(damaged_records_are_named_and_cost_no_other_job_its_workers
     BOOST_TEST(contains(supervisor->err(), name + " is damaged"), supervisor->transcript());
 }
 
-BOOST_AUTO_TEST_CASE(a_record_that_met_a_full_disk_is_written_once_there_is_room) {
+BOOST_AUTO_TEST_CASE(on_a_full_disk_the_old_record_stays_and_revives_no_evicted_worker) {
   auto job = submit({{"job.workers", "2"}});
-  job.trains_on(2);
+  const auto pids = pids_of(job.trains_on(2));
+  job.steps_on();
   order("full-state");
-  must_run({"scale", job.id, "1"});
+  // With its agent stopped, nobody can kill it.
+  agents[0]->signal(SIGSTOP);
+  send_signal(pids[0], SIGSTOP);
+  job.events.next("lost");
+  const auto generation = job.trains_on(1)["generation"];
   wait_until_fired("full-state");
-  job.trains_on(1);
-  lift("full-state");
-  wait_until("the record", [&] { return exists(folder / "state/jobs" / (job.id + ".json")); });
   kill_supervisor();
+  send_signal(pids[0], SIGCONT);
   restart_supervisor();
   job.events.next("adopted");
+  const auto ranked = job.trains_on(1);
+  BOOST_TEST(pids_of(ranked) == std::vector{pids[1]});
+  BOOST_TEST(ranked["generation"] > generation);
+  agents[0]->signal(SIGCONT);
+  lift("full-state");
+  wait_until("a new record", [&] {
+    return std::distance(std::filesystem::directory_iterator(folder / "state/jobs"), {}) == 1;
+  });
   job.steps_on();
   BOOST_TEST(job.gap_in_steps() == "");
 }

@@ -57,7 +57,7 @@ public:
     if (kind < exception || kind == second_job)
       allow_more_steps();
     if (kind == death || kind == freeze) {
-      ::kill(victim["pid"], kind == death ? SIGKILL : SIGSTOP);
+      send_signal(victim["pid"], kind == death ? SIGKILL : SIGSTOP);
       job_.events.next("lost", [&](const json& event) { return event["pid"] == victim["pid"]; });
     } else if (kind == scaling) {
       resize({"scale", job_.id, std::to_string(now["wanted_workers"] == 5 ? 3 : 5)});
@@ -122,7 +122,7 @@ private:
 
   void span_both_nodes() {
     resize({"scale", job_.id, "5"});
-    wait_until("a link", [&] { return training_status()["backend"] == "gloo"; });
+    wait_until("a link", [&] { return training_status()["backend"] == "tcp"; });
     job_.events.skip_to_end();
   }
 
@@ -137,7 +137,7 @@ private:
   /// With a `pid`, it dies as the supervisor does, so that the restart falls into a regroup.
   void restart_supervisor(int pid) {
     if (pid != 0)
-      ::kill(pid, SIGKILL);
+      send_signal(pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::microseconds(random_() % 30'000));
     cluster_.supervisor->signal(SIGKILL);
     cluster_.supervisor->wait();

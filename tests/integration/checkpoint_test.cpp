@@ -104,7 +104,7 @@ BOOST_AUTO_TEST_CASE(losing_every_holder_goes_back_to_the_checkpoint) {
   wait_until("the checkpoint and step 30", [&] {
     return !job.events.all("checkpoint").empty() && job.events.all("step").size() == 30;
   });
-  ::kill(pid, SIGKILL);
+  send_signal(pid, SIGKILL);
   BOOST_TEST(contains(job.events.next("notice")["message"], "the checkpoint of step 20"));
   lift("hold-at-30");
   BOOST_TEST(job.end()["state"] == "completed");
@@ -168,7 +168,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_last_holder_keeps_neither_checkpoint_nor_sigterm_w
   auto& command = start({"run", write_job({{"job.workers", "1"}}), "--out", "out"});
   event_follower events(folder / "out");
   events.next("step");
-  ::kill(pids_of(events.all("ranked").at(0)).at(0), SIGSTOP);
+  send_signal(pids_of(events.all("ranked").at(0)).at(0), SIGSTOP);
   BOOST_TEST(run({"checkpoint"}).status == 1);
   command.signal(SIGTERM);
   BOOST_TEST(command.wait() == 1);
@@ -203,7 +203,7 @@ BOOST_AUTO_TEST_CASE(sigterm_to_every_process_at_once_ends_in_a_checkpoint_of_th
   job.steps_on();
   pids.insert(pids.end(), {agents[0]->pid(), agents[1]->pid(), supervisor->pid()});
   for (const int pid : pids)
-    ::kill(pid, SIGTERM);
+    send_signal(pid, SIGTERM);
   std::ranges::for_each(pids, wait_for_death);
   BOOST_TEST(job.events.next("checkpoint")["step"] == job.events.all("step").back()["step"]);
 }

@@ -53,6 +53,26 @@ BOOST_AUTO_TEST_CASE(an_agent_with_the_last_holder_waits_for_a_slow_checkpoint) 
   BOOST_TEST(saved_its_last_step(job.events));
 }
 
+BOOST_AUTO_TEST_CASE(daemons_that_stop_together_lose_nothing_and_the_pause_counts_in_full) {
+  start_nodes(1, {"--state", "state"});
+  auto job = submit(large_job);
+  job.steps_on();
+  order("slow-disk");
+  agents[0]->signal(SIGTERM);
+  wait_until_fired("slow-disk");
+  supervisor->signal(SIGTERM);
+  BOOST_TEST(agents[0]->wait() == 0, agents[0]->transcript());
+  BOOST_TEST(supervisor->wait() == 0, supervisor->transcript());
+  BOOST_TEST_REQUIRE(saved_its_last_step(job.events));
+  const double stopped = job.events.all("step").back()["time"];
+  lift("slow-disk");
+  start_nodes(1, {"--state", "state"});
+  job.events.next("adopted");
+  const auto resumed = job.events.next("resumed");
+  BOOST_TEST(resumed["pause_ms"].get<double>() / 1000 == resumed["time"].get<double>() - stopped,
+             boost::test_tools::tolerance(0.1));
+}
+
 BOOST_DATA_TEST_CASE(a_daemon_that_cannot_save_names_the_lost_steps_and_fails,
                      boost::unit_test::data::make({true, false}), is_agent) {
   start_nodes(1);
@@ -73,7 +93,7 @@ BOOST_DATA_TEST_CASE(a_warning_signal_to_all_processes_takes_a_checkpoint_and_en
   event_follower events(folder / "out");
   events.next("step");
   for (const int pid : live_descendants())
-    ::kill(pid, warning);
+    send_signal(pid, warning);
   const auto saved = events.next("checkpoint")["step"];
   events.next("step", [&](const json& event) { return event["step"] > saved; });
   BOOST_TEST(events.all("lost").empty());

@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE(replacements_that_cannot_start_do_not_end_a_job_that_trains
   auto job = submit({{"job.workers", "2"}, {"job.max-tries", "3"}});
   const auto pids = pids_of(job.trains_on(2));
   order("fail-to-start");
-  ::kill(pids[1], SIGKILL);
+  send_signal(pids[1], SIGKILL);
   for (int tries = 0; tries < 5; ++tries)
     job.events.next("lost", [](const json& event) { return contains(event["cause"], "status 3"); });
   lift("fail-to-start");
@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(skipped_steps_are_told_counted_across_a_death_and_never_sav
   auto job = submit({{"job.workers", "2"}, {"job.steps", "10"}, {"job.checkpoint-every", "2"}});
   wait_until_fired("hold-at-4");
   BOOST_TEST(contains(job.events.next("notice")["message"], "not finite"));
-  ::kill(pids_of(status(job.id)).at(0), SIGKILL);
+  send_signal(pids_of(status(job.id)).at(0), SIGKILL);
   job.trains_on(2);
   lift("nan");
   lift("hold-at-4");
@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(a_death_during_the_evaluation_repeats_it) {
   auto job = submit({{"job.workers", "2"}, {"job.steps", "30"}});
   const auto pids = pids_of(job.trains_on(2));
   wait_until_fired("hold-evaluation");
-  ::kill(pids[0], SIGKILL);
+  send_signal(pids[0], SIGKILL);
   job.events.next("lost");
   lift("hold-evaluation");
   BOOST_TEST(job.end()["state"] == "completed");

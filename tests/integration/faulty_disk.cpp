@@ -1,4 +1,5 @@
-// Preloaded into troupe's processes, this makes their writes slow, hang or fail on a test's order.
+// Preloaded into troupe's processes, this makes their writes slow, hang or fail on a test's order,
+// and lets a test replace the kernel's tables of memory.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -26,6 +27,18 @@ bool strikes(const std::string& fault, int file, std::string_view part) {
 }
 
 } // namespace
+
+extern "C" FILE* open_stream(const char* path, const char* mode) asm("fopen64");
+
+FILE* open_stream(const char* path, const char* mode) {
+  static const auto real = reinterpret_cast<decltype(&::fopen64)>(::dlsym(RTLD_NEXT, "fopen64"));
+  const char* folder = std::getenv("TEST_FAULTS");
+  const std::string_view name = path;
+  if (folder != nullptr && (name == "/proc/meminfo" || name == "/proc/vmstat"))
+    if (auto* replaced = real((fs::path(folder) / fs::path(name).filename()).c_str(), mode))
+      return replaced;
+  return real(path, mode);
+}
 
 extern "C" ssize_t faulty_write(int file, const void* bytes, size_t count) asm("write");
 

@@ -14,7 +14,7 @@ BOOST_AUTO_TEST_CASE(fashion_mnist_reaches_its_accuracy_although_rank_zero_is_ki
   const auto pids = pids_of(events.next("ranked"));
   BOOST_TEST_REQUIRE(pids.size() == 4U);
   events.next("step");
-  ::kill(pids[0], SIGKILL);
+  send_signal(pids[0], SIGKILL);
   BOOST_TEST(events.next("lost")["pid"] == pids[0]);
   for (int64_t step = 1000; step < 9380; step += 1000)
     events.next("step", [&](const json& event) { return event["step"] == step; });

@@ -19,7 +19,7 @@ BOOST_AUTO_TEST_CASE(a_running_job_gets_a_lost_place_back_before_a_waiting_one) 
   const auto pids = pids_of(running.trains_on(2));
   auto waiting = submit(whole_node);
   status_saying(waiting, "0 of 2 workers");
-  ::kill(pids[1], SIGKILL);
+  send_signal(pids[1], SIGKILL);
   running.events.next("lost");
   running.trains_on(2);
   running.steps_on();
@@ -60,7 +60,7 @@ BOOST_AUTO_TEST_CASE(disks_that_hang_hold_up_neither_status_nor_another_job) {
   order("hung-disk");
   wait_until_fired("hung-disk");
   BOOST_TEST(status()["jobs"].size() == 3U);
-  ::kill(pids[1], SIGKILL);
+  send_signal(pids[1], SIGKILL);
   sound.events.next("lost");
   sound.trains_on(2);
   lift("hung-disk");

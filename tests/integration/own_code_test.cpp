@@ -131,7 +131,7 @@ BOOST_AUTO_TEST_CASE(waiting_for_a_stream_is_shown_and_outlasts_the_step_timeout
   BOOST_TEST(job.events.all("ranked").size() == 1U);
 
   // The wait ends when the generation does, and the job when the streams do.
-  ::kill(pids[0], SIGKILL);
+  send_signal(pids[0], SIGKILL);
   job.trains_on(1);
   lift("starve-1");
   job.steps_on();

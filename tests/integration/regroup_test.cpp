@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(eight_workers_are_cancelled_run_again_grow_to_twelve_and_ar
   auto first = submit({{"job.workers", "8"}});
   const auto ranked = first.trains_on(8);
   check_even_ranks_on_two_nodes(ranked, 8);
-  BOOST_TEST(ranked["backend"] == "gloo");
+  BOOST_TEST(ranked["backend"] == "tcp");
   first.steps_on();
   must_run({"cancel", first.id});
   BOOST_TEST(first.end()["state"] == "cancelled");
@@ -77,7 +77,7 @@ BOOST_DATA_TEST_CASE(survivors_keep_their_process_and_their_step_when_any_rank_d
     const auto before = job.steps_on();
     const int victim = pids.at(static_cast<size_t>(rank));
     std::erase(pids, victim);
-    ::kill(victim, SIGKILL);
+    send_signal(victim, SIGKILL);
     const auto lost = job.events.next("lost");
     BOOST_TEST(lost["pid"] == victim);
     BOOST_TEST(contains(lost["cause"], "signal 9"));
@@ -108,14 +108,14 @@ BOOST_AUTO_TEST_CASE(survivors_go_on_while_the_replacement_is_still_preparing) {
   auto job = submit({{"job.workers", "3"}, {"job.model", "slow-starter"}});
   const auto pids = pids_of(job.trains_on(3));
   order("hold-prepare");
-  ::kill(pids[0], SIGKILL);
+  send_signal(pids[0], SIGKILL);
   job.trains_on(2);
   wait_until_fired("hold-prepare");
   job.steps_on();
 
   // One that dies before it is ready never gets a rank, and costs no regroup.
   const int newcomer = pids_of(status(job.id)).back();
-  ::kill(newcomer, SIGKILL);
+  send_signal(newcomer, SIGKILL);
   BOOST_TEST(job.events.next("lost")["rank"] == -1);
   lift("hold-prepare");
   const auto whole = job.trains_on(3);
@@ -178,7 +178,7 @@ BOOST_AUTO_TEST_CASE(two_jobs_share_a_cluster_and_a_death_in_one_leaves_the_othe
   auto one = submit({{"job.workers", "2"}});
   auto other = submit({{"job.workers", "2"}});
   other.trains_on(2);
-  ::kill(pids_of(one.trains_on(2))[0], SIGKILL);
+  send_signal(pids_of(one.trains_on(2))[0], SIGKILL);
   one.events.next("lost");
   one.trains_on(2);
   other.steps_on();

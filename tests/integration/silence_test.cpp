@@ -16,7 +16,7 @@ BOOST_DATA_TEST_CASE(a_frozen_worker_is_evicted_by_heartbeat_and_killed,
   auto job = submit({{"job.workers", "3"}});
   const auto pids = pids_of(job.trains_on(3));
   job.steps_on();
-  ::kill(pids[0], SIGSTOP);
+  send_signal(pids[0], SIGSTOP);
   const auto lost = job.events.next("lost");
   BOOST_TEST(lost["pid"] == pids[0]);
   BOOST_TEST(lost["cause"] == "fell silent");
@@ -32,7 +32,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_node_is_evicted_changes_nothing_when_it_wakes_and_
   const auto pids = pids_of(job.trains_on(2));
   job.steps_on();
   agents[0]->signal(SIGSTOP);
-  ::kill(pids[0], SIGSTOP);
+  send_signal(pids[0], SIGSTOP);
   BOOST_TEST(job.events.next("lost")["pid"] == pids[0]);
   must_run({"scale", job.id, "1"});
   wait_until("one worker to train", [&] {
@@ -41,7 +41,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_node_is_evicted_changes_nothing_when_it_wakes_and_
   });
   const auto generation = status(job.id)["generation"];
 
-  ::kill(pids[0], SIGCONT);
+  send_signal(pids[0], SIGCONT);
   agents[0]->signal(SIGCONT);
   wait_for_death(pids[0]);
   wait_until("the node to answer", [&] { return status()["nodes"][0]["silent"] == false; });
@@ -56,9 +56,9 @@ BOOST_AUTO_TEST_CASE(the_last_holder_is_waited_for_and_goes_on_when_it_wakes) {
   start_nodes(1, quick_heartbeats());
   auto job = submit({{"job.workers", "1"}});
   const int pid = pids_of(job.trains_on(1))[0];
-  ::kill(pid, SIGSTOP);
+  send_signal(pid, SIGSTOP);
   status_saying(job, "no worker that holds the state answers");
-  ::kill(pid, SIGCONT);
+  send_signal(pid, SIGCONT);
   job.steps_on();
   BOOST_TEST(job.events.all("lost").empty());
   BOOST_TEST(job.gap_in_steps() == "");
@@ -104,11 +104,11 @@ BOOST_AUTO_TEST_CASE(a_suspended_machine_loses_no_worker) {
   auto pids = pids_of(job.trains_on(2));
   pids.insert(pids.begin(), {supervisor->pid(), agents[0]->pid()});
   for (const int pid : pids)
-    ::kill(pid, SIGSTOP);
+    send_signal(pid, SIGSTOP);
   // The length of the suspension is the fault: it passes both deadlines.
   std::this_thread::sleep_for(std::chrono::seconds(4));
   for (const int pid : pids)
-    ::kill(pid, SIGCONT);
+    send_signal(pid, SIGCONT);
   job.steps_on();
   job.steps_on();
   BOOST_TEST(status(job.id)["generation"] == 1);

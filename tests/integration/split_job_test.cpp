@@ -74,7 +74,7 @@ BOOST_AUTO_TEST_CASE(any_mesh_trains_what_one_worker_does) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_twin_lives) {
+BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_replica_lives) {
   start_nodes(1);
   order("slow");
   auto job =
@@ -84,7 +84,7 @@ BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_twin_liv
   for (int round = 0; round < 4; ++round) {
     job.steps_on();
     const auto victim = pids_of(ranked)[random() % 4];
-    ::kill(victim, SIGKILL);
+    send_signal(victim, SIGKILL);
     BOOST_TEST(job.events.next("lost")["pid"] == victim);
     ranked = job.trains_on(4);
   }
@@ -106,14 +106,14 @@ BOOST_AUTO_TEST_CASE(kills_resizes_and_checkpoints_cost_no_step_while_a_twin_liv
               model_of(submit_split(ending))));
 }
 
-BOOST_AUTO_TEST_CASE(a_part_with_no_twin_comes_from_the_checkpoint) {
+BOOST_AUTO_TEST_CASE(a_part_with_no_replica_comes_from_the_checkpoint) {
   start_nodes(1);
   order("hold-at-30");
   auto job = submit_split({{"job.checkpoint-every", "20"}});
   const auto ranked = job.trains_on(2);
   event_follower(job.out).next("checkpoint");
   await_hold(job);
-  ::kill(pid_of_part(ranked, 1), SIGKILL);
+  send_signal(pid_of_part(ranked, 1), SIGKILL);
   BOOST_TEST(job.trains_on(2)["step"] == 20);
   lift("hold-at-30");
   BOOST_TEST((model_of(job) == model_of(submit_split({}))));
@@ -149,7 +149,7 @@ BOOST_AUTO_TEST_CASE(towers_of_unlike_sizes_train_what_one_worker_does_through_a
   auto job = submit(plain, {"--set", "job.towers=right=1,left=3"});
   const auto ranked = job.trains_on(4);
   await_hold(job);
-  ::kill(pid_of_part(ranked, 1), SIGKILL);
+  send_signal(pid_of_part(ranked, 1), SIGKILL);
   BOOST_TEST(job.trains_on(4)["step"] == 30);
   lift("hold-at-30");
   check_near(job, reference);
@@ -180,7 +180,7 @@ BOOST_AUTO_TEST_CASE(two_tower_matches_images_to_captions_although_a_worker_is_k
   event_follower events(folder / "out");
   const auto victim = pid_of_part(events.next("ranked"), 0);
   events.next("step");
-  ::kill(victim, SIGKILL);
+  send_signal(victim, SIGKILL);
   BOOST_TEST(events.next("lost")["pid"] == victim);
   BOOST_TEST(events.next("evaluated")["accuracy"] >= 0.8);
   BOOST_TEST(command.wait() == 0, command.transcript());

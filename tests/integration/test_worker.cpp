@@ -1,11 +1,11 @@
 // A worker program with toy models that misbehave on request; and, given a job file and a number
 // of samples, the plain loop that trains the same job in one process; or given "duel", steps and
 // a batch, the same for that loop.
-#include "actors/worker_main.hpp"
-#include "net/comm/back_ends.hpp"
+#include "net/comm/communicator.hpp"
 #include "tests/model/plain_loop.hpp"
 #include "tests/model/toy_loops.hpp"
 #include "tests/model/toy_models.hpp"
+#include "troupe/program.hpp"
 #include "troupe/report.hpp"
 
 #include <torch/nn/modules/linear.h>
@@ -122,10 +122,10 @@ void misbehave_in_duel() {
 
 /// A real communicator whose abort can be ordered never to end, as NCCL's sometimes does not, and
 /// whose wait can be ordered to last until the abort, as on a link that drops all packets.
-class stubborn_communicator final : public host_communicator {
+class stubborn_communicator final : public communicator {
 public:
   stubborn_communicator(const communicator_options& options, std::shared_ptr<communicator> inner)
-      : host_communicator(options), inner_(std::move(inner)) {}
+      : communicator(options), inner_(std::move(inner)) {}
 
   bool overlaps() const override { return inner_->overlaps(); }
 
@@ -137,15 +137,14 @@ private:
   }
 
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
-  void do_expose(const at::Tensor& tensor) override { inner_->expose(tensor); }
-  void do_all_reduce(const at::Tensor& tensor, reduction how) override {
-    inner_->start_all_reduce(tensor, how);
+  std::shared_ptr<std::byte> do_allocate_shared(size_t bytes) override {
+    return inner_->allocate_shared(bytes);
   }
-  void do_broadcast(const at::Tensor& tensor, int root) override {
-    inner_->start_broadcast(tensor, root);
+  void do_start(const collective& operation, bool /*awaited*/) override {
+    inner_->start(operation);
   }
-  void do_wait() override {
-    inner_->wait();
+  void do_wait(const condition& also) override {
+    inner_->wait(also);
     if (fires("dead-link-" + std::to_string(rank())))
       aborted_.wait(false);
   }
@@ -192,6 +191,9 @@ int main(int argc, char** argv) {
   using namespace troupe::testing;
   register_toy_models();
   register_model("slow-starter", make_slow_starter);
+  register_model("huge", [](const model_context&) {
+    return model{std::make_shared<torch::nn::LinearImpl>(1 << 24, 1 << 24)};
+  });
   register_model("streamed", make_streamed);
   register_toy_loops();
   misbehave_in_duel();

@@ -46,12 +46,12 @@ BOOST_AUTO_TEST_CASE(with_every_fast_path_a_job_outlives_the_worker_that_speaks_
   auto job =
       submit({{"job.workers", "4"}, {"job.precision", "bfloat16"}, {"job.wire", "bfloat16"}});
   const auto ranked = job.trains_on(4);
-  BOOST_TEST_REQUIRE(ranked["backend"] == "gloo");
+  BOOST_TEST_REQUIRE(ranked["backend"] == "tcp");
   const auto speaker = ranked["workers"][2];
   BOOST_TEST_REQUIRE(speaker["local_rank"] == 0);
   BOOST_TEST_REQUIRE(speaker["local_world_size"] == 2);
   job.steps_on();
-  ::kill(speaker["pid"].get<int>(), SIGKILL);
+  send_signal(speaker["pid"].get<int>(), SIGKILL);
   BOOST_TEST(job.events.next("lost")["pid"] == speaker["pid"]);
   job.trains_on(4);
   job.steps_on();

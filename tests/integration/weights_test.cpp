@@ -53,7 +53,7 @@ BOOST_AUTO_TEST_CASE(two_deaths_and_a_newcomer_across_nodes_leave_the_same_weigh
   auto pids = pids_of(job.trains_on(3));
   for (const auto* hold : {"hold-at-10", "hold-at-20"}) {
     wait_until_fired(hold);
-    ::kill(pids[0], SIGKILL);
+    send_signal(pids[0], SIGKILL);
     job.events.next("lost");
     pids = pids_of(job.trains_on(3));
     lift(hold);

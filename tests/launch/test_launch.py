@@ -1,5 +1,6 @@
 """`troupe launch` with scripts that need no framework."""
 
+import json
 import os
 import pty
 import signal
@@ -111,6 +112,15 @@ class Endings(LaunchTest):
         self.assertEqual(list(filter(is_alive, pids)), [])
         (self.folder / "done").touch()
         self.assertIn(f"rank 1 (pid {pids[3]}) failed first: it was killed", self.end(job)[1])
+
+    def test_the_log_folder_has_the_jobs_events(self) -> None:
+        self.script("sys.exit(3 if os.environ['TORCHELASTIC_RESTART_COUNT'] == '0' else 0)")
+        self.launch("--max-restarts=1", "--log-dir=logs", "s.py")
+        (file,) = self.folder.glob("logs/*/events.jsonl")
+        events = [json.loads(line) for line in file.read_text().splitlines()]
+        self.assertEqual([each["restarts"] for each in events if each["event"] == "ranked"], [0, 1])
+        self.assertTrue(any("status 3" in each.get("message", "") for each in events))
+        self.assertEqual((events[-1]["event"], events[-1]["state"]), ("finished", "completed"))
 
     def test_a_script_behind_a_shell_has_its_grace_period(self) -> None:
         self.script("""

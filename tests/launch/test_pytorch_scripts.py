@@ -93,5 +93,5 @@ class PyTorchScripts(LaunchTest):
 if __name__ == "__main__":
     isolate("launching PyTorch's scripts")
     if subprocess.run([sys.executable, "-c", "import torch"], capture_output=True).returncode:
-        sys.exit(print("SKIPPED: launching PyTorch's scripts; set TROUPE_PYTORCH=ON"))
+        sys.exit(print("SKIPPED: launching PyTorch's scripts, which needs torch"))
     unittest.main()

@@ -79,7 +79,7 @@ BOOST_AUTO_TEST_CASE(skipped_steps_in_a_row_fail_the_job_even_if_every_worker_is
 }
 
 BOOST_AUTO_TEST_CASE(an_exception_in_backward_reaches_the_caller_and_harms_no_later_step) {
-  const crew team(set("job.model=normed"), 2, backend::gloo);
+  const crew team(set("job.model=normed"), 2, backend::tcp);
   {
     const scoped_probe probe([](const batch& samples, torch::nn::Module&, model_output& output) {
       if (samples.step == 4 && samples.rank == 1)
@@ -87,7 +87,7 @@ BOOST_AUTO_TEST_CASE(an_exception_in_backward_reaches_the_caller_and_harms_no_la
     });
     check_refused<std::range_error>([&] { team.train(); }, {"planted"});
   }
-  BOOST_TEST((team.final_state() == crew(*this, 2, backend::gloo).final_state()));
+  BOOST_TEST((team.final_state() == crew(*this, 2, backend::tcp).final_state()));
 }
 
 BOOST_AUTO_TEST_CASE(a_model_that_would_make_ranks_drift_is_stopped_with_the_tensors_name) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/trainer.hpp"
+#include "model/train/trainer.hpp"
 #include "tests/comm/thread_world.hpp"
 #include "tests/model/decoded_data.hpp"
 #include "tests/model/idx_files.hpp"
@@ -12,8 +12,8 @@
 
 namespace troupe::testing {
 
-/// Shared memory reduces after backward, and Gloo during it.
-inline constexpr std::array cpu_backends = {backend::shared_memory, backend::gloo};
+/// Shared memory reduces after backward, and TCP during it.
+inline constexpr std::array cpu_backends = {backend::shared_memory, backend::tcp};
 
 /// A job on toy images: 50 steps of 16, in epochs that end with a batch of 5.
 struct toy_job {

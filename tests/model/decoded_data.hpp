@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "config/job_settings.hpp"
 #include "model/data/decoded_data_set.hpp"
 

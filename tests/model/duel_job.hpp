@@ -23,12 +23,12 @@ struct duel_job : toy_job {
 
   /// The loop's function waits in `run`, on a thread of its own, until the result is dropped.
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `crew` takes either kind of job.
-  std::shared_ptr<learner> make_trainer(int /*full_size*/ = 1) const {
+  std::shared_ptr<learner> make_trainer(int /*full_size*/ = 1, int device = -1) const {
     const auto lent = std::make_shared<std::promise<learner*>>();
     const auto returned = std::make_shared<std::promise<void>>();
-    const auto host = std::make_shared<std::jthread>([lent, returned, settings = job()] {
+    const auto host = std::make_shared<std::jthread>([lent, returned, device, settings = job()] {
       try {
-        with_learner({.job = settings}, [&](learner& built) {
+        with_learner({.job = settings, .device = device, .bucket_bytes = 128}, [&](learner& built) {
           lent->set_value(&built);
           returned->get_future().wait();
         });

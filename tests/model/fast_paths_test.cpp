@@ -1,5 +1,5 @@
-#include "model/pass_replayer.hpp"
-#include "model/tracing.hpp"
+#include "model/tensors/tracing.hpp"
+#include "model/train/pass_replayer.hpp"
 #include "tests/comm/mappings.hpp"
 #include "tests/model/crew.hpp"
 #include "tests/model/oracle_job.hpp"
@@ -51,7 +51,7 @@ struct deep_job : oracle_job {
 
   file_bytes state_on(const std::vector<int>& node_starts, int size) const {
     const crew team(*this, size);
-    thread_world world(size, backend::gloo, [&](communicator_options options) {
+    thread_world world(size, backend::tcp, [&](communicator_options options) {
       options.node_starts = node_starts;
       return make_communicator(options);
     });
@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(bfloat16_on_the_wire_keeps_ranks_equal_and_leaves_shared_me
   const plain_loop oracle(job(), train);
   set("job.wire=bfloat16");
   check_matches(oracle, crew(*this, 3), 2e-6);
-  const crew team(*this, 3, backend::gloo);
+  const crew team(*this, 3, backend::tcp);
   BOOST_TEST(std::abs(team.train().front().loss - oracle.losses().front()) < 1e-6);
   const auto gap = largest_difference(read_safetensors(team[0].export_model()), oracle.weights());
   BOOST_TEST(gap > 1e-5);
@@ -150,9 +150,9 @@ BOOST_AUTO_TEST_CASE(exact_mode_gives_the_same_bits_however_ranks_share_nodes) {
   BOOST_TEST((state_on({0, 2}, 3) == alone));
 }
 
-BOOST_AUTO_TEST_CASE(over_gloo_a_steps_samples_are_loaded_during_the_step_before) {
+BOOST_AUTO_TEST_CASE(over_tcp_a_steps_samples_are_loaded_during_the_step_before) {
   std::vector<std::vector<std::string>> phases(2);
-  crew(*this, 2, backend::gloo).run([&](trainer& member, communicator& world) {
+  crew(*this, 2, backend::tcp).run([&](trainer& member, communicator& world) {
     member.step(world, {});
     for (const auto& span : trace_of("step", [&] { member.step(world, {}); }))
       if (span.name == "data" || span.name == "forward" || span.name == "update")

@@ -1,4 +1,4 @@
-#include "model/kernels.hpp"
+#include "model/tensors/kernels.hpp"
 #include "net/comm/fixed_point.hpp"
 
 #include <ATen/ATen.h>

@@ -11,7 +11,7 @@ BOOST_FIXTURE_TEST_SUITE(own_loop, duel_job)
 
 BOOST_AUTO_TEST_CASE(any_number_of_workers_matches_one_plain_process) {
   for (const auto& [size, kind] :
-       {std::pair(1, backend::shared_memory), {3, backend::shared_memory}, {2, backend::gloo}}) {
+       {std::pair(1, backend::shared_memory), {3, backend::shared_memory}, {2, backend::tcp}}) {
     const loop_crew team(*this, size, kind);
     const auto steps = team.train();
     BOOST_TEST(steps.size() == 20U);
@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(every_kind_of_optimizer_survives_an_abort_a_newcomer_and_a_
 BOOST_AUTO_TEST_CASE(an_abort_at_each_moment_of_the_exchanges_loses_and_repeats_nothing) {
   const loop_crew team(*this, 3);
   int aborts = 0;
-  for (int fatal = 1; team.plan().step < 20; fatal = fatal % 61 + 1) {
+  for (int fatal = 1; team.plan().step < 20; ++fatal) {
     std::atomic<int> moments = 0;
     std::optional<thread_world> world;
     world.emplace(3, backend::shared_memory, watched_communicator::factory([&](std::string_view) {

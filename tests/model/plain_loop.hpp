@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/data/sample_order.hpp"
-#include "model/registry.hpp"
+#include "model/registry/registry.hpp"
 #include "tests/model/idx_files.hpp"
 #include "tests/model/tensor_values.hpp"
 
@@ -20,10 +20,12 @@ class plain_loop {
 public:
   /// Trains for `job.steps`.
   plain_loop(job_settings job, const toy_images& data)
-      : model_(build_model(
-            job,
-            {.sample_shape = {toy_images::side, toy_images::side}, .classes = toy_images::classes},
-            {})) {
+      : model_(build_model(job, {job.options,
+                                 {toy_images::side, toy_images::side},
+                                 {},
+                                 toy_images::classes,
+                                 {},
+                                 job.seed})) {
     std::vector<at::Tensor> parameters;
     for (const auto& parameter : model_.module->parameters())
       if (std::ranges::none_of(parameters, [&](auto& seen) { return seen.is_same(parameter); }))

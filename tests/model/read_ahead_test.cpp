@@ -1,8 +1,8 @@
-#include "model/builtin_models.hpp"
-#include "net/unique_fd.hpp"
+#include "base/unique_fd.hpp"
 #include "tests/data/file_bytes.hpp"
 #include "tests/model/crew.hpp"
 #include "tests/support/processes.hpp"
+#include "troupe/program.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>

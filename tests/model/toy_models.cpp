@@ -1,7 +1,7 @@
 #include "tests/model/toy_models.hpp"
 
-#include "model/builtin_models.hpp"
 #include "tests/model/idx_files.hpp"
+#include "troupe/program.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/modules/batchnorm.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/model.hpp"
+#include "troupe/model.hpp"
 
 #include <functional>
 

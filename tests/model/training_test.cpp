@@ -103,9 +103,9 @@ BOOST_AUTO_TEST_CASE(a_step_on_shared_memory_is_one_collective) {
   BOOST_TEST(trace_step(backend::shared_memory) == expected, boost::test_tools::per_element());
 }
 
-BOOST_AUTO_TEST_CASE(over_gloo_buckets_leave_while_backward_still_runs) {
+BOOST_AUTO_TEST_CASE(over_tcp_buckets_leave_while_backward_still_runs) {
   set("job.model=mixed");
-  const auto trace = trace_step(backend::gloo);
+  const auto trace = trace_step(backend::tcp);
   BOOST_TEST(trace.front() == "all_reduce");
   BOOST_TEST(std::ranges::count(trace, "backward") == 1);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/weights_file.hpp"
+#include "model/files/weights_file.hpp"
 #include "tests/commands/toy_job.hpp"
 
 #include <cmath>

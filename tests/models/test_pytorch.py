@@ -19,7 +19,7 @@ try:
     from torch import nn
     from torch.nn import functional
 except ImportError as error:
-    print(f"SKIPPED: the tests of PyTorch's files, as {error}; set TROUPE_PYTORCH=ON")
+    print(f"SKIPPED: the tests of PyTorch's files, as {error}")
     sys.exit()
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/pytorch"

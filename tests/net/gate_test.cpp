@@ -1,4 +1,4 @@
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "net/gate.hpp"
 #include "net/tcp.hpp"
 

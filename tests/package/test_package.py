@@ -86,7 +86,7 @@ class Archive(PackageTest):
         if not module.exists():
             self.skipTest("this build has no CUDA module")
         symbols = User({}).run("nm", "--dynamic", "--format=just-symbols", module).split()
-        self.assertEqual([s for s in symbols if "troupe" in s], ["troupe_cuda_module_3"])
+        self.assertEqual([s for s in symbols if "troupe" in s], ["troupe_cuda_module_4"])
 
     def test_each_header_compiles_alone_and_the_umbrella_has_all(self) -> None:
         include = PREFIX / "include"

@@ -1,9 +1,15 @@
 // The calls of CUDA's runtime that troupe makes, on the simulated GPU.
 #include "tests/simulated_gpu/cuda_handles.hpp"
 
+#include <cstring>
+#include <mutex>
+
 namespace gpu = troupe::testing::gpu;
 
 namespace {
+
+std::mutex allocating;
+std::map<void*, std::pair<int, size_t>> allocations; ///< The card and the size of each.
 
 template <class Call>
 cudaError_t as_cuda_call(const Call& call) {
@@ -48,6 +54,36 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaDeviceSynchronize() {
   return as_cuda_call([] { gpu::stream::synchronize_card(gpu::current_card()); });
+}
+
+cudaError_t cudaMalloc(void** address, size_t bytes) {
+  return as_cuda_call([&] {
+    *address = gpu::allocate(gpu::current_card(), bytes);
+    const std::lock_guard lock(allocating);
+    allocations[*address] = {gpu::current_card(), bytes};
+  });
+}
+
+cudaError_t cudaFree(void* address) {
+  std::unique_lock lock(allocating);
+  const auto [card, bytes] = allocations.extract(address).mapped();
+  lock.unlock();
+  const auto result = as_cuda_call([card = card] { gpu::stream::synchronize_card(card); });
+  gpu::deallocate(card, address, bytes);
+  return result;
+}
+
+// It takes its turn on the default stream, and follows no other.
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  const bool uploads = kind == cudaMemcpyHostToDevice;
+  return as_cuda_call([&] {
+    auto& queue = gpu::stream_of(nullptr);
+    queue.launch({"a copy", {{uploads ? to : from, bytes, uploads}}, [=](uint64_t) {
+                    std::memcpy(uploads ? gpu::host_address(to) : to,
+                                uploads ? from : gpu::host_address(from), bytes);
+                  }});
+    queue.synchronize();
+  });
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {

@@ -1,10 +1,7 @@
 #include "tests/simulated_gpu/nccl_double.hpp"
 
-#include "net/comm/host_operation.hpp"
 #include "tests/simulated_gpu/cuda_handles.hpp"
 #include "tests/simulated_gpu/nccl_peers.hpp"
-
-#include <ATen/ops/from_blob.h>
 
 #include <cstring>
 #include <functional>
@@ -173,12 +170,37 @@ ncclResult_t launch(ncclComm_t handle, cudaStream_t stream, const std::vector<gp
   return the_switches.call_result;
 }
 
-at::Tensor view_of(const void* data, size_t count, ncclDataType_t type) {
-  static const std::map<ncclDataType_t, at::ScalarType> types{
-      {ncclFloat32, at::kFloat}, {ncclFloat64, at::kDouble}, {ncclBfloat16, at::kBFloat16},
-      {ncclFloat16, at::kHalf},  {ncclInt64, at::kLong},     {ncclInt32, at::kInt},
-      {ncclUint8, at::kByte}};
-  return at::from_blob(gpu::host_address(data), {static_cast<int64_t>(count)}, types.at(type));
+buffer view_of(const void* data, size_t count, ncclDataType_t type) {
+  using enum data_type;
+  static const std::map<ncclDataType_t, data_type> types{
+      {ncclFloat32, float32}, {ncclFloat64, float64}, {ncclBfloat16, bfloat16},
+      {ncclFloat16, float16}, {ncclInt64, int64},     {ncclInt32, int32},
+      {ncclUint8, uint8}};
+  return {gpu::host_address(data), count, types.at(type)};
+}
+
+/// Launches a collective in place on `whole`.
+ncclResult_t launch_on(const void* whole, collective_kind kind, size_t count, ncclDataType_t type,
+                       ncclRedOp_t how, int root, ncclComm_t handle, cudaStream_t stream) {
+  static const std::map<ncclRedOp_t, reduction> reductions{
+      {ncclSum, reduction::sum}, {ncclMax, reduction::max}, {ncclMin, reduction::min}};
+  const collective operation{kind, view_of(whole, count, type), reductions.at(how), root};
+  const bool is_root = root == handle->others.collectives().rank();
+  const bool writes =
+      kind == collective_kind::broadcast ? !is_root : kind != collective_kind::reduce || is_root;
+  return launch(handle, stream, {{whole, operation.data.bytes().size(), writes}},
+                [=](peers& others) { others.collectives().run(operation); });
+}
+
+/// The same for a collective of which `own` is this rank's share, of `count` elements.
+ncclResult_t launch_on_shares(const void* whole, const void* own, collective_kind kind,
+                              size_t count, ncclDataType_t type, ncclRedOp_t how, ncclComm_t handle,
+                              cudaStream_t stream) {
+  const auto& world = handle->others.collectives();
+  const auto all = count * world.size();
+  rule(view_of(whole, all, type).share(world.rank(), world.size()).data == gpu::host_address(own),
+       "in place, a rank's share lies at its rank");
+  return launch_on(whole, kind, all, type, how, 0, handle, stream);
 }
 
 /// The sends and receives since `ncclGroupStart`.
@@ -186,7 +208,7 @@ struct open_group {
   ncclComm_t comm = nullptr;
   cudaStream_t stream = nullptr;
   std::vector<gpu::access> memory;
-  std::vector<byte_transfer> transfers;
+  collective transfers{collective_kind::send_receive};
 };
 
 thread_local std::optional<open_group> group;
@@ -196,8 +218,12 @@ ncclResult_t add_to_group(const void* data, size_t count, ncclDataType_t type, i
   rule(group.has_value(), "the double sends and receives in a group");
   group->comm = handle;
   group->stream = stream;
-  group->transfers.push_back({peer, sends, host_bytes(view_of(data, count, type))});
-  group->memory.push_back({data, group->transfers.back().bytes.size(), !sends});
+  auto& transfers = group->transfers;
+  for (auto* list : {&transfers.sent, &transfers.received})
+    list->resize(handle->others.collectives().size());
+  const auto& view = (sends ? transfers.sent : transfers.received).at(peer) =
+      view_of(data, count, type);
+  group->memory.push_back({data, view.bytes().size(), !sends});
   return ncclSuccess;
 }
 
@@ -262,24 +288,32 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
 
 ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type,
                            ncclRedOp_t how, ncclComm_t handle, cudaStream_t stream) {
-  rule(input == output && (how == ncclSum || how == ncclMax), "the double sums or maxes in place");
-  const auto tensor = view_of(output, count, type);
-  return launch(handle, stream, {{output, tensor.nbytes(), true}}, [=](peers& others) {
-    others.collectives().start_all_reduce(tensor, how == ncclSum ? reduction::sum : reduction::max);
-    others.collectives().wait();
-  });
+  rule(input == output, "the double works in place");
+  return launch_on(output, collective_kind::all_reduce, count, type, how, 0, handle, stream);
+}
+
+ncclResult_t ncclReduce(const void* input, void* output, size_t count, ncclDataType_t type,
+                        ncclRedOp_t how, int root, ncclComm_t handle, cudaStream_t stream) {
+  rule(input == output, "the double works in place");
+  return launch_on(output, collective_kind::reduce, count, type, how, root, handle, stream);
 }
 
 ncclResult_t ncclBroadcast(const void* input, void* output, size_t count, ncclDataType_t type,
                            int root, ncclComm_t handle, cudaStream_t stream) {
-  rule(input == output, "the double broadcasts in place");
-  const auto tensor = view_of(output, count, type);
-  // In place, the root's kernel writes nothing.
-  const bool receives = root != handle->others.collectives().rank();
-  return launch(handle, stream, {{output, tensor.nbytes(), receives}}, [=](peers& others) {
-    others.collectives().start_broadcast(tensor, root);
-    others.collectives().wait();
-  });
+  rule(input == output, "the double works in place");
+  return launch_on(output, collective_kind::broadcast, count, type, ncclSum, root, handle, stream);
+}
+
+ncclResult_t ncclAllGather(const void* input, void* output, size_t count, ncclDataType_t type,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return launch_on_shares(output, input, collective_kind::all_gather, count, type, ncclSum, handle,
+                          stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* input, void* output, size_t count, ncclDataType_t type,
+                               ncclRedOp_t how, ncclComm_t handle, cudaStream_t stream) {
+  return launch_on_shares(input, output, collective_kind::reduce_scatter, count, type, how, handle,
+                          stream);
 }
 
 ncclResult_t ncclGroupStart() {
@@ -299,9 +333,8 @@ ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer,
 
 ncclResult_t ncclGroupEnd() {
   const auto whole = *std::exchange(group, {});
-  return launch(whole.comm, whole.stream, whole.memory, [=](peers& others) {
-    others.pairs().exchange(channel::collectives, whole.transfers);
-  });
+  return launch(whole.comm, whole.stream, whole.memory,
+                [=](peers& others) { others.collectives().run(whole.transfers); });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {

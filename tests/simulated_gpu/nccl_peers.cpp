@@ -31,7 +31,6 @@ peers::peers(const ncclUniqueId& id, int rank, int size, int card)
     : folder_(std::filesystem::temp_directory_path() / id.internal),
       keys_(std::make_shared<folder_rendezvous>(folder_)),
       collectives_(make_communicator({.rank = rank, .size = size})),
-      pairs_(make_shared_rings({.rank = rank, .size = size})),
       own_{.host = variable_or("SIMULATED_HOST", "here"), .card = gpu::card_name(card)} {
   own_.host_id = variable_or("NCCL_HOSTID", own_.host);
 }
@@ -52,7 +51,6 @@ void peers::connect() {
     if (other != rank && theirs.host_id == own_.host_id)
       neighbours_locks_.emplace_back(::open(lock_of(other).c_str(), O_RDONLY | O_CLOEXEC));
   }
-  pairs_->connect(std::make_shared<prefixed_keys>(keys_, "pairs"));
   collectives_->connect(keys_);
 }
 
@@ -88,13 +86,11 @@ std::optional<ncclResult_t> peers::link_fault() const {
 void peers::interrupt() {
   keys_->abort();
   collectives_->abort();
-  pairs_->interrupt();
 }
 
 void peers::close() {
   own_lock_ = {};
   collectives_->close();
-  pairs_->close();
   for (const auto& lock : std::exchange(neighbours_locks_, {}))
     ::flock(lock.get(), LOCK_SH);
   std::error_code raced_with_a_peer;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "net/comm/host_channels.hpp"
-#include "net/unique_fd.hpp"
+#include "base/unique_fd.hpp"
+#include "net/comm/communicator.hpp"
 #include "tests/comm/folder_rendezvous.hpp"
 
 #include <nccl.h>
@@ -26,7 +26,6 @@ public:
   std::optional<ncclResult_t> link_fault() const;
 
   communicator& collectives() const { return *collectives_; }
-  host_channels& pairs() const { return *pairs_; }
 
   /// Ends every wait. Any thread.
   void interrupt();
@@ -46,7 +45,6 @@ private:
   std::filesystem::path folder_;
   std::shared_ptr<folder_rendezvous> keys_;
   std::shared_ptr<communicator> collectives_;
-  std::unique_ptr<host_channels> pairs_;
   place own_;
   std::vector<place> places_;
   unique_fd own_lock_;

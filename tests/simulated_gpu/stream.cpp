@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::chrono::milliseconds lateness{1};
 
+thread_local int64_t waits_so_far = 0;
+thread_local bool is_polling = false;
+
 struct stream_table {
   std::mutex mutex; ///< Guards every stream.
   std::condition_variable advanced;
@@ -31,11 +34,17 @@ bool conflict(const access& one, const access& other) {
 
 } // namespace
 
+int64_t host_waits() {
+  return waits_so_far;
+}
+
 bool event::query() const {
+  waits_so_far += std::exchange(is_polling, true) ? 0 : 1;
   return stream::reach(*this, false, true);
 }
 
 void event::synchronize() const {
+  ++waits_so_far;
   stream::reach(*this, true, true);
 }
 
@@ -68,6 +77,7 @@ stream& stream::with_id(int64_t id) {
 }
 
 void stream::launch(kernel work) {
+  is_polling = false;
   require_sound(card_);
   if (recorded_)
     return recorded_->push_back(std::move(work));

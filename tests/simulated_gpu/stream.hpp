@@ -39,6 +39,10 @@ struct event {
   void synchronize() const;
 };
 
+/// How often the calling thread has waited for a device: each call that blocks counts, and so does
+/// each run of queries between which it has launched nothing.
+int64_t host_waits();
+
 /// Runs kernels in order on a thread of its own, and late: once somebody waits for them, or after a
 /// millisecond. Calls throw `error` if the card is spoilt.
 class stream {

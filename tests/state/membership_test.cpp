@@ -1,5 +1,5 @@
 #include "actors/state/membership.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <boost/test/unit_test.hpp>
 #include <fmt/format.h>
@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Spells the effects that a scenario is about; the others are left out.
-struct speller {
+struct effect_namer {
   std::string operator()(const effect::send& what) const {
     constexpr const char* names[] = {"prepare", "fence", "abort", "load", "save", "release"};
     return fmt::format("{} {}", names[static_cast<int>(what.given.kind)], what.to);
@@ -83,7 +83,7 @@ struct training_job {
   std::string orders() {
     std::vector<std::string> words;
     for (const auto& each : job.settle())
-      if (auto word = std::visit(speller(), each); !word.empty())
+      if (auto word = std::visit(effect_namer(), each); !word.empty())
         words.push_back(std::move(word));
     return fmt::format("{}", fmt::join(words, "; "));
   }
@@ -253,18 +253,19 @@ BOOST_AUTO_TEST_CASE(if_all_throw_they_go_only_after_a_checkpoint_and_without_on
   BOOST_TEST(orders() == "form 1,2,3 at 8");
 }
 
-BOOST_AUTO_TEST_CASE(holders_that_must_leave_unsaved_wait_for_an_heir_or_say_so) {
-  for (const bool heir : {false, true}) {
+BOOST_AUTO_TEST_CASE(holders_that_must_leave_unsaved_wait_for_a_replacement_or_say_so) {
+  for (const bool replacement : {false, true}) {
     training_job ending;
     for (const worker_id worker : {1, 2, 3})
       ending.job.must_leave(worker);
     ending.orders();
     ending.all({1, 2, 3}, stage::fenced, 0);
     BOOST_TEST(ending.all({1, 2, 3}, stage::parked, 8) == "save 1");
-    if (heir)
+    if (replacement)
       ending.job.granted({.worker = 4, .node = "b"});
     ending.job.saved(no_step);
-    BOOST_TEST(ending.orders() == (heir ? "" : "unsaved; release 1; release 2; release 3; pause"));
+    BOOST_TEST(ending.orders() ==
+               (replacement ? "" : "unsaved; release 1; release 2; release 3; pause"));
   }
 }
 
@@ -316,7 +317,8 @@ BOOST_AUTO_TEST_CASE(neither_a_first_step_nor_an_evaluation_nor_moving_bytes_is_
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_worker_is_moved_by_letting_one_of_the_fullest_node_go_once_its_heir_trains) {
+BOOST_AUTO_TEST_CASE(
+    a_worker_is_moved_by_letting_one_of_the_fullest_node_go_once_its_replacement_trains) {
   job.move_workers(1);
   orders();
   job.granted({.worker = 4, .node = "b"});

@@ -1,6 +1,6 @@
 #include "actors/state/pool.hpp"
 #include "actors/state/quarantine.hpp"
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 
 #include <boost/test/unit_test.hpp>
 

@@ -88,7 +88,7 @@ void sim_worker::collective(sim_world& world) {
     if (round_ == 0 && plan_.place.rank == plan_.source)
       shared.source_is_junk = junk;
     if (round_ == 0)
-      shared.twin_holds[{plan_.mesh.part, plan_.mesh.twin}] = step != no_step;
+      shared.data_rank_holds[{plan_.mesh.part, plan_.mesh.data_rank}] = step != no_step;
     else
       prepared_step_ = step + 1;
     return;
@@ -108,8 +108,8 @@ bool sim_worker::part_can_sync(const sim_generation& shared) const {
     return true;
   if (step != no_step)
     return step + 1 == plan_.step && prepared_step_ == plan_.step;
-  const auto source = shared.twin_holds.find({mesh.part, mesh.source_twin});
-  return source != shared.twin_holds.end() && source->second;
+  const auto source = shared.data_rank_holds.find({mesh.part, mesh.source_data_rank});
+  return source != shared.data_rank_holds.end() && source->second;
 }
 
 void sim_worker::commit(const sim_generation& shared, sim_world& world) {

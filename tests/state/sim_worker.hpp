@@ -17,7 +17,7 @@ struct sim_generation {
   std::vector<int64_t> entered; ///< For each rank, the rounds that it has entered.
   bool poisoned = false;        ///< A member has aborted, so the others can get junk, as on NCCL.
   bool source_is_junk = false;
-  std::map<std::pair<int, int>, bool> twin_holds; ///< By part and twin.
+  std::map<std::pair<int, int>, bool> data_rank_holds; ///< By part and replica.
 };
 
 /// The news that a worker sends beside its reports.

@@ -1,5 +1,5 @@
 // What goes wrong in the simulated cluster.
-#include "config/errors.hpp"
+#include "base/errors.hpp"
 #include "tests/state/simulation.hpp"
 
 namespace troupe::testing {

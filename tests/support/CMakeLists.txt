@@ -1,5 +1,5 @@
 troupe_library(troupe_test_processes SOURCES child_process.cpp processes.cpp
-  LINK troupe_posix Threads::Threads)
+  LINK troupe_base Threads::Threads)
 
 # The harness for tests that run troupe. Linking it also builds the programs.
 troupe_library(troupe_test_support SOURCES event_follower.cpp test_cluster.cpp

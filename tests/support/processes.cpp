@@ -1,10 +1,10 @@
 #include "tests/support/processes.hpp"
 
+#include "base/child_process.hpp"
+
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <optional>
-#include <sstream>
 #include <stdexcept>
 #include <thread>
 #include <unistd.h>
@@ -13,15 +13,10 @@ namespace troupe::testing {
 namespace {
 
 std::optional<int> parent_if_alive(int pid) {
-  std::string line;
-  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line);
-  // The state follows the program's name, which can hold anything.
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  char state = 0;
-  int parent = 0;
-  if (!(fields >> state >> parent) || state == 'Z' || state == 'X')
+  const auto fields = process_stat(pid);
+  if (fields.empty() || fields[0] == "Z" || fields[0] == "X")
     return std::nullopt;
-  return parent;
+  return std::stoi(fields[1]);
 }
 
 } // namespace
@@ -38,6 +33,14 @@ void wait_until(const std::string& what, const std::function<bool()>& holds,
 
 bool is_alive(int pid) {
   return parent_if_alive(pid).has_value();
+}
+
+void send_signal(int pid, int number) {
+  for (auto above = parent_if_alive(pid); above && *above > 0; above = parent_if_alive(*above))
+    if (*above == ::getpid())
+      return static_cast<void>(::kill(pid, number));
+  if (pid <= 0 || is_alive(pid))
+    throw std::logic_error("process " + std::to_string(pid) + " was not started by this test");
 }
 
 void wait_for_death(int pid) {

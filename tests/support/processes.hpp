@@ -17,6 +17,9 @@ void wait_until(const std::string& what, const std::function<bool()>& holds,
 /// Whether the process exists and is not a zombie.
 bool is_alive(int pid);
 
+/// Signals a descendant, unless it has ended. Throws for any other number, such as 0.
+void send_signal(int pid, int number);
+
 /// Waits until the process is not alive.
 void wait_for_death(int pid);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/unique_fd.hpp"
+#include "base/unique_fd.hpp"
 
 #include <netinet/in.h>
 #include <string>

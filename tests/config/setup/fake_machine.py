@@ -57,7 +57,17 @@ class Machine:
 
     def _copy_checkout(self) -> None:
         shutil.copytree(SOURCE / "bin", self.checkout / "bin")
-        for name in ("cmake", "actors", "model", "net", "config", "include"):
+        for name in (
+            "cmake",
+            "cli",
+            "actors",
+            "model",
+            "net",
+            "config",
+            "base",
+            "include",
+            "python",
+        ):
             (self.checkout / name).mkdir()
         for name in ("CMakeLists.txt", "CMakePresets.json", "net/gate.cpp"):
             (self.checkout / name).touch()

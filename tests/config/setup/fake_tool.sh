@@ -48,7 +48,8 @@ fake_ninja() {
   [[ $* != *" -n "* ]] || return 0
   hold ninja
   [[ ! -e $MACHINE/broken-source ]]
-  mkdir -p "$2/bin" "$2/lib"
+  mkdir -p "$2/bin" "$2/lib" "$2/python/troupe"
+  [[ $* != *troupe_python* ]] || touch "$2/python/troupe/_core.so"
   cat >"$2/bin/troupe" <<END
 #!/usr/bin/env bash
 # built by $$

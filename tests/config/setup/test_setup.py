@@ -49,6 +49,12 @@ class SetUp(unittest.TestCase):
         self.assertIn(" cuda-toolkit[cudart,cupti]==13.0.2\n", calls)
         self.assertNotRegex(calls, "sudo|nccl|numpy|dataset|rapidcheck|clang")
 
+    def test_a_script_brings_the_python_package_and_keeps_its_own_words(self) -> None:
+        self.machine.write("train.py", "")
+        calls = self.succeed("run", "train.py", "--help")[1]
+        self.assertRegex(calls, r"(?s)nanobind.*troupe_python")
+        self.assertEqual(self.succeed("run", "train.py"), ("", ""))
+
     def test_the_data_set_comes_when_a_job_names_it(self) -> None:
         self.succeed("run", "job.ini")
         self.machine.write("job.ini", f"[data]\ntrain = {self.machine.data_set}/images.gz\n")
@@ -135,7 +141,7 @@ class SetUp(unittest.TestCase):
             (self.machine.tools / tool).unlink()
             result = self.machine.run("run", "job.ini")
             self.assertEqual(result.returncode, 1)
-            self.assertRegex(result.stderr, "(?s)CMake 3.25 or later.*Boost 1.81 or later")
+            self.assertRegex(result.stderr, "(?s)Boost 1.81 or later.*CMake 3.25 or later")
             self.assertEqual("apt-get satisfy" in result.stderr, gives_command)
             self.assertNotRegex(self.machine.take_calls(), "apt-get|pip install")
 

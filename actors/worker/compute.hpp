@@ -1,0 +1,60 @@
+#pragma once
+
+#include "actors/worker/generation.hpp"
+#include "actors/worker/step_journal.hpp"
+#include "net/comm/gpu_fault.hpp"
+
+#include <variant>
+
+namespace troupe {
+
+using python_news = std::variant<briefing, scalars_logged, python_traceback>;
+
+/// What the compute thread tells the worker's actor. These run on the compute thread.
+struct compute_listener {
+  std::function<void(const fingerprint&, const std::string& identity)> built;
+  std::function<void(int64_t step)> rested;
+  std::function<void(int64_t step)> synced;
+  std::function<void()> first_step;
+  std::function<void()> first_wait_for_data; ///< Of a generation.
+  std::function<void(const step_trace&)> traced;
+  std::function<void(const score&)> finished;
+  std::function<void(file_kind, int64_t step, std::shared_ptr<const file_bytes>)> exported;
+  std::function<void(int64_t step, const std::string& why)> export_failed;
+  std::function<void(const std::string& problem, int suspect)> lost_contact;
+  std::function<void(const std::string& failure, failure_kind)> failed;
+  std::function<void(const std::string&)> warned;
+  std::function<void()> released;
+  std::function<void(bool wants_briefing, bool leads)> python_role;
+  std::function<void(const python_news&)> python;
+  /// The last that it tells. This one may come from any thread.
+  std::function<void(int device, int64_t step, const gpu_fault&)> gpu_spoilt;
+};
+
+/// The part of a worker that runs the user's code on a thread of its own, and so may block for
+/// ever. These are the actor's calls, none of which waits for that thread.
+class compute {
+public:
+  virtual ~compute() = default;
+
+  virtual void prepare(trainer_options options, python_program python) = 0;
+  virtual void load(file_bytes checkpoint) = 0;
+  virtual void train(const generation& members) = 0;
+  /// Exports a checkpoint after the current step, or at once if there is none.
+  virtual void save() = 0;
+  virtual void release() = 0;
+
+  /// The index that this process has for the GPU that it was given.
+  virtual int device_index(int given) const { return given; }
+
+  /// At each heartbeat while the job waits for this worker to park.
+  virtual void hurry() {}
+  virtual void hear(const std::variant<briefing, newcomers>& /*news*/) {}
+
+  step_journal& journal() { return journal_; }
+
+protected:
+  step_journal journal_;
+};
+
+} // namespace troupe

@@ -1,4 +1,0 @@
-#pragma once
-
-// Worker programs that are built in this source tree may include the model interface from here.
-#include "troupe/model.hpp"

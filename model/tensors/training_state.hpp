@@ -1,0 +1,120 @@
+#pragma once
+
+#include "model/tensors/progress.hpp"
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace torch::nn {
+class Module; // NOLINT(readability-identifier-naming): libtorch's name.
+}
+
+namespace troupe {
+
+struct named_tensor {
+  std::string name;
+  at::Tensor tensor;
+};
+
+/// The module's parameters and buffers as PyTorch names them, a tied one under each of its names.
+std::vector<named_tensor> state_dict_of(const torch::nn::Module& module);
+
+/// Where a trainable parameter lies in the flat tensors of its group.
+struct parameter_slot {
+  std::string name;  ///< The first of its names, if it is tied.
+  at::Tensor tensor; ///< The module's own.
+  size_t group = 0;
+  int64_t begin = 0;
+  int64_t end = 0; ///< Past the zeros that pad it to a cache line.
+
+  /// This parameter's part of `flat`, in its shape.
+  at::Tensor in(const at::Tensor& flat) const {
+    return flat.narrow(0, begin, tensor.numel()).view(tensor.sizes());
+  }
+};
+
+/// The trainable parameters of one element type, end to end.
+struct parameter_group {
+  at::ScalarType type = at::kFloat;
+  int64_t size = 0;
+  bool of_part = false; ///< Whether only the replicas in one part of a split model have them.
+  at::Tensor values;
+  std::vector<at::Tensor> moments; ///< The optimizer's, laid out as `values` is.
+};
+
+/// How trainable parameters lie in flat tensors.
+struct parameter_layout {
+  /// The last group is common to all parts, and of float32 or wider. It may be empty.
+  std::vector<parameter_group> groups;
+  /// By group, and within one in the order in which backward usually finishes them.
+  std::vector<parameter_slot> slots;
+};
+
+/// `of_part` names those that differ between the parts of a split model. With `widens`, the 16-bit
+/// ones lie in float32.
+parameter_layout lay_out_parameters(const std::vector<named_tensor>& parameters,
+                                    const std::set<std::string>& of_part, bool widens);
+
+/// All that the holders of one step have in common. Its tensors are views of one block of memory,
+/// so that one operation can send, replace or update many of them.
+class training_state {
+public:
+  /// Moves the module's parameters and buffers into a block on `device`. Throws `input_error`.
+  /// `of_part` names those that differ between the parts of a split model.
+  training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
+                 at::Device device, const std::set<std::string>& of_part = {});
+
+  /// Every tensor, as bytes.
+  const at::Tensor& block() const { return block_; }
+
+  /// The module's buffers, as bytes.
+  const at::Tensor& buffer_bytes() const { return buffer_bytes_; }
+
+  const parameter_layout& layout() const { return layout_; }
+  const std::vector<parameter_group>& groups() const { return layout_.groups; }
+  const std::vector<parameter_slot>& slots() const { return layout_.slots; }
+
+  /// The module's tensors as PyTorch names them, a tied one under each of its names.
+  const std::vector<named_tensor>& state_dict() const { return state_dict_; }
+
+  /// Each tensor of the block once, the optimizer's too.
+  std::vector<named_tensor> contents() const;
+
+  /// Remembers the buffers, which a forward pass may change.
+  void save_buffers();
+  void restore_buffers();
+
+  /// Call after a forward pass. Takes in buffers that it replaced, and throws if it did something
+  /// to a parameter that would make the members drift apart.
+  void audit();
+
+  progress counters;
+
+private:
+  /// One of the module's tensors, and the view of the block that it is bound to.
+  struct binding {
+    std::string name;
+    at::Tensor tensor;
+    at::Tensor home;
+    bool trainable = false;
+    int64_t version = 0;
+  };
+
+  void enroll(const torch::nn::Module& module);
+  void allocate(at::Device device);
+
+  std::vector<std::string> moment_names_;
+  std::vector<named_tensor> state_dict_;
+  std::vector<binding> parameters_;
+  std::vector<binding> buffers_;
+  parameter_layout layout_;
+  at::Tensor block_;
+  at::Tensor buffer_bytes_;
+  at::Tensor saved_buffers_;
+};
+
+} // namespace troupe

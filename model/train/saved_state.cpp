@@ -1,0 +1,93 @@
+#include "model/train/saved_state.hpp"
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "model/files/recipe.hpp"
+#include "model/tensors/tensor_file.hpp"
+#include "model/train/identity.hpp"
+
+#include <ATen/ATen.h>
+
+#include <charconv>
+
+namespace troupe {
+namespace {
+
+constexpr const char* state_format = "1";
+
+/// The tensors of a file: the block's, and a view of each number in `updates`.
+std::vector<named_tensor> saved_tensors(const training_state& state,
+                                        std::vector<int64_t>& updates) {
+  auto tensors = state.contents();
+  for (size_t slot = 0; slot < updates.size(); ++slot)
+    tensors.push_back({"optimizer.step." + state.slots()[slot].name,
+                       at::from_blob(&updates[slot], {}, at::kLong)});
+  return tensors;
+}
+
+int64_t saved_count(text_map& metadata, const std::string& key) {
+  const auto& text = metadata[key];
+  int64_t count = -1;
+  std::from_chars(text.data(), text.data() + text.size(), count);
+  if (count < 0)
+    throw input_error(c10::str(saved_subject, " is damaged: its ", key, " is not a count"));
+  return count;
+}
+
+} // namespace
+
+text_map state_metadata(const progress& counters, const std::string& identity) {
+  return {{"troupe_state", state_format},
+          {"step", std::to_string(counters.step)},
+          {"skipped", std::to_string(counters.skipped)},
+          {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
+          {"identity", identity}};
+}
+
+progress read_progress(text_map metadata, const std::string& identity, int64_t last_step) {
+  const auto& format = metadata["troupe_state"];
+  if (format.empty())
+    throw input_error("this safetensors file is not a saved training state");
+  if (format != state_format)
+    throw input_error(c10::str(saved_subject, " has format ", printable(format),
+                               ", but this version of troupe reads format ", state_format));
+  if (const auto& saved = metadata["identity"]; saved != identity)
+    throw input_error(c10::str(saved_subject, " belongs to another job: ",
+                               describe_difference(saved, "there", identity, "here")));
+
+  progress counters{.step = saved_count(metadata, "step"),
+                    .skipped = saved_count(metadata, "skipped"),
+                    .skipped_in_a_row = saved_count(metadata, "skipped_in_a_row")};
+  if (counters.step > last_step)
+    throw input_error(c10::str(saved_subject, " is at step ", counters.step,
+                               ", but this job ends at step ", last_step,
+                               "; raise job.steps or job.epochs"));
+  if (counters.skipped == last_step)
+    throw input_error(
+        c10::str(saved_subject, " has skipped all ", last_step,
+                 " steps of the job, and so has learnt nothing; choose another --out"));
+  return counters;
+}
+
+file_bytes save_state(const training_state& state, const std::string& identity,
+                      const std::string& recipe_text, const tensor_map& whole) {
+  auto metadata = state_metadata(state.counters, identity);
+  metadata[recipe::metadata_key] = recipe_text;
+  auto updates = state.counters.updates;
+  auto tensors = saved_tensors(state, updates);
+  for (auto& [name, tensor] : tensors)
+    if (const auto found = whole.find(name); found != whole.end())
+      tensor = found->second;
+  return write_tensors(std::move(tensors), metadata);
+}
+
+void load_state(std::string_view file, const std::string& identity, int64_t last_step,
+                training_state& state) {
+  const auto index = parse_safetensors(file, saved_subject);
+  auto counters = read_progress(index.metadata, identity, last_step);
+  counters.updates = state.counters.updates;
+  read_tensors(file, index, saved_tensors(state, counters.updates), saved_subject);
+  state.counters = std::move(counters);
+}
+
+} // namespace troupe

@@ -1,0 +1,65 @@
+#include "model/train/trainer.hpp"
+
+#include "model/tensors/first_weights.hpp"
+#include "model/tensors/tensor_file.hpp"
+#include "net/tensor/tensor_buffer.hpp"
+
+namespace troupe {
+
+trainer::trainer(const trainer_options& options) : training_core(options, true) {
+  const c10::DeviceGuard on_device(device);
+  sums = std::make_unique<reducer>(state->layout(), device, job, options.bucket_bytes);
+}
+
+void trainer::sync(communicator& world, const sync_plan& plan) {
+  require_parked();
+  const c10::DeviceGuard on_device(device);
+  tune(plan);
+  if (plan.transfer) {
+    const bool behind = held_step() != plan.step;
+    invariant(world.rank() != plan.source || state->counters.step == plan.step,
+              "the source has the step that it is said to have");
+    if (behind && world.rank() == plan.source)
+      load_first_weights(job, files, state->state_dict());
+    require_same_identity(world, plan.source, description);
+    transfer(world, plan.source, behind);
+  }
+  invariant(held_step() == plan.step, "a member that is behind is sent the state");
+  sums->expose_to(world);
+}
+
+step_result trainer::step(communicator& world, const std::stop_token& stop) {
+  const work_scope scope{world, stop};
+  const c10::DeviceGuard on_device(device);
+  const at::AutoGradMode with_grad(true);
+  scope.throw_if_ended();
+  open();
+  const auto largest_shard = index_range{0, job.batch}.part(0, job.shards).size();
+  const bool one_pass_each = job.shards <= world.size() && largest_shard <= micro_batch;
+  sums->begin(world, one_pass_each);
+  const batch_sharer sharer{world.rank(), world.size()};
+  learn_share(sharer, scope);
+  const auto share_buffers = [&] {
+    // A copy, unlike a mean, suits integers and constants too.
+    if (const auto& buffers = state->buffer_bytes(); buffers.numel() > 0)
+      world.start_broadcast(buffer_of(buffers), stream ? stream->first_rank_with_samples() : 0);
+  };
+  return commit(sums->finish(share_buffers, [&] {
+    if (world.overlaps())
+      load_ahead(sharer, scope);
+  }));
+}
+
+std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop_token& stop,
+                                            const std::function<void()>& alive) {
+  const work_scope scope{world, stop};
+  const auto pass = [&](index_range range) { return pass_held_out(range, scope); };
+  return score({{world.rank(), world.size()}, true, pass, alive}, scope);
+}
+
+file_bytes trainer::export_model() const {
+  require_parked();
+  return write_tensors(state->state_dict(), {{"format", "pt"}});
+}
+
+} // namespace troupe

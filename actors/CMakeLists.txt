@@ -43,7 +43,8 @@ troupe_library(troupe_supervisor
 
 troupe_library(troupe_actors
   SOURCES agent/agent.cpp agent/agent_checkups.cpp agent/agent_service.cpp agent/checkups.cpp
-          agent/job_data.cpp agent/node_setup.cpp client/client.cpp client/group_listener.cpp
+          agent/job_data.cpp agent/node_setup.cpp agent/standby.cpp client/client.cpp
+          client/group_listener.cpp
           client/last_job.cpp
   LINK troupe_supervisor troupe_data)
 

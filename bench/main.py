@@ -13,7 +13,18 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import faults, groups, launch, observing, python_jobs, speed, tables, timing, worlds
+from bench import (
+    faults,
+    groups,
+    launch,
+    observing,
+    python_jobs,
+    speed,
+    tables,
+    timing,
+    trainers,
+    worlds,
+)
 from bench.contenders import CONTENDERS, Contender, torchft, torchrun, troupe
 from bench.crowd import crowd
 from bench.large_file import large
@@ -59,6 +70,10 @@ MEASURES: dict[str, Trials] = {
     "python-alone": {
         "troupe": partial(python_jobs.alone, True),
         "PyTorch": partial(python_jobs.alone, False),
+    },
+    **{
+        kind: {each.__name__: partial(each, kind) for each in (trainers.troupe, trainers.torchrun)}
+        for kind in ("transformers", "lightning")
     },
     "exchange": {"troupe": speed.exchange},
     "recovery": for_all(timing.recovery),

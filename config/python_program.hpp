@@ -15,6 +15,7 @@ struct python_program {
   /// The script and the modules beside it as they were at the start, by their real paths.
   std::map<std::string, std::string> sources;
   std::string script; ///< Its key in `sources`.
+  bool standby = false;
 
   bool exists() const { return !interpreter.empty(); }
 };

@@ -53,7 +53,10 @@ agent::behavior_type agent::make_behavior() {
         else
           tell_supervisor(worker_exit{message.worker, "had ended already"});
       },
-      [this](const close_data& message) { data_.erase(message.job); },
+      [this](const close_data& message) {
+        data_.erase(message.job);
+        standbys_.erase(message.job);
+      },
       [this](const output_taken& message) {
         const auto known = workers_.find(message.worker);
         if (known == workers_.end())
@@ -73,6 +76,7 @@ agent::behavior_type agent::make_behavior() {
 
 void agent::on_exit() {
   checkups_.clear();
+  standbys_.clear();
   keeper_.reset();
   data_.clear();
   supervisor_ = nullptr;
@@ -85,6 +89,7 @@ void agent::connected(const contact& link) {
       keeper_->kill(each.child);
     children_.clear();
     exits_.clear();
+    standbys_.clear();
     data_.clear();
   }
   supervisor_ = link.supervisor;
@@ -135,12 +140,16 @@ void agent::on(const start_worker& message) {
                                  .worker = message.worker,
                                  .node = offer_.name,
                                  .address = offer_.address};
+  auto spec = message.launch.words.empty()
+                  ? setup_.node.worker_process(identity, message.kind, message.python)
+                  : setup_.node.runner_process(identity, message.kind, message.launch);
   const auto child =
-      keeper_->start(message.launch.words.empty()
-                         ? setup_.node.worker_process(identity, message.kind, message.python)
-                         : setup_.node.runner_process(identity, message.kind, message.launch));
+      message.python.standby
+          ? standbys_.try_emplace(message.job, *keeper_).first->second.start(std::move(spec))
+          : keeper_->start(std::move(spec));
   workers_[message.worker] = {child};
   children_[child] = message.worker;
+  forward_output(message.worker); // A spare may have printed something.
 }
 
 void agent::on(const open_data& message) {
@@ -181,6 +190,8 @@ void agent::forward_output(worker_id id) {
 
 void agent::on_child_exit(process_keeper::child_id child, const process_end& end,
                           const std::string& output) {
+  for (auto& [job, each] : standbys_)
+    each.note_exit(child);
   const auto known = children_.extract(child);
   if (!known)
     return;

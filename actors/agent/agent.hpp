@@ -2,6 +2,7 @@
 
 #include "actors/agent/job_data.hpp"
 #include "actors/agent/node_setup.hpp"
+#include "actors/agent/standby.hpp"
 #include "actors/protocol/basic_actor.hpp"
 #include "actors/protocol/runtime.hpp"
 
@@ -86,6 +87,7 @@ private:
   std::map<process_keeper::child_id, worker_id> children_;
   std::deque<worker_exit> exits_;
   std::map<job_id, data_entry> data_;
+  std::map<job_id, standby> standbys_;
   std::function<void(const std::string&)> on_left_;
   std::string losses_;
   int silent_intervals_ = 0; ///< Calls of `tell_of_departure` since the last heartbeat.

@@ -28,8 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(membership_record, generation, wanted, intact
                                    members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(job_record, id, settings, out, full_size, membership, ended,
                                    last_step, total_steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(python_program, interpreter, folder, arguments, environment,
-                                   sources, script)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(python_program, interpreter, folder, arguments,
+                                                environment, sources, script, standby)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(cluster_record, cluster, port, next_job, next_worker)
 
 namespace fs = std::filesystem;

@@ -102,6 +102,7 @@ struct start_worker {
   worker_kind kind;
   script_launch launch;  ///< If it has words, the process is a script's runner.
   python_program python; ///< Without its sources.
+  job_id job = 0;
 };
 
 struct kill_worker {

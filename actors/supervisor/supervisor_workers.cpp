@@ -18,11 +18,12 @@ void supervisor::start_process(const lease& terms, const script_launch& launch,
     store_cluster();
   }
   // An idle worker's context takes memory there, and in exclusive mode the whole GPU.
-  if (pool_.find(terms.worker)->job != 0)
+  const auto job = pool_.find(terms.worker)->job;
+  if (job != 0)
     for (const auto idle : pool_.idle_on(terms.node, terms.gpus))
       kill(idle);
   workers_[terms.worker] = {.placed_in_beat = beats_};
-  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch, python});
+  send(nodes_.at(terms.node).handle, start_worker{terms.worker, terms.kind, launch, python, job});
 }
 
 void supervisor::on(const worker_hello& message) {

@@ -8,7 +8,7 @@ reader_wheels=(pyte tensorboard) # what reads screens and event files in tests
 build_wheels=(nanobind==3.1.0 scikit-build-core==1.2.1)
 repair_wheels=(auditwheel==6.8.2 patchelf)
 lint_wheels=(ruff==0.14.0 mypy==1.18.2)
-trainer_wheels=(transformers==5.27.1 accelerate==1.16.0 peft==0.22.0)
+trainer_wheels=(transformers==5.27.1 accelerate==1.16.0 peft==0.22.0 lightning==2.6.6 torchmetrics==1.9.0)
 ray_wheels=('ray[train]==2.61.0')
 torchft_wheel=torchft==0.2.0
 # It cannot import the latest of these.
@@ -41,7 +41,7 @@ plan_tools() {
   if wants package; then want_group repair_tools "${repair_wheels[*]} (1 MB)"; fi
   if wants tests; then want_group test_tools "${test_wheels[*]} (20 MB)"; fi
   if wants tests; then want_group readers "${reader_wheels[*]} (25 MB)"; fi
-  if wants tests; then want_group trainers "${trainer_wheels[*]} (40 MB)"; fi
+  if wants tests; then want_group trainers "${trainer_wheels[*]} (50 MB)"; fi
   if wants lint; then want_group lint_tools "${lint_wheels[*]} (30 MB)"; fi
   if wants rivals; then want_group ray "${ray_wheels[*]} (150 MB)"; fi
   if wants rivals; then want_group torchft "$torchft_wheel ${torchft_needs[*]} (10 MB)"; fi

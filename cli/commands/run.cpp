@@ -23,6 +23,9 @@ struct job_request {
       python = read_python_program(given.all("SCRIPT"));
     else
       settings = read_settings(given.text(job_or_script));
+    python.standby = given.has("--standby");
+    if (python.standby && !python.exists())
+      throw input_error("--standby is for Python scripts; other workers have nothing to import");
     if (!program.empty() && !python.exists())
       settings.insert(settings.begin(), {"job.program", program, "this program", "/"});
     for (const auto& assignment : given.all("--set"))
@@ -162,6 +165,7 @@ command run_command() {
            {"--set", "SECTION.KEY=VALUE", "wins over the file; can be repeated"},
            {"--out", "DIR", "where the results go (default: a new folder in runs/)"},
            {"--resume", "", "go on from the newest checkpoint in --out, if there is one"},
+           {"--standby", "", "keep an interpreter on each node that has done a script's imports"},
            {"--detach", "", "print the job's number and return"},
            metrics_option()},
           perform_run};

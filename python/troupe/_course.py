@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from troupe import _comparison, _seeds, _values
+from troupe import _comparison, _seeds, _standby, _values
 from troupe._batches import Batches
 from troupe._core import JoinPoint
 from troupe._guards import refuse
@@ -50,10 +50,12 @@ class Course:
         self._is_loop_known: set[int] = set()
         self._own_steps = 0
         self._total: int | None = None
-        self.steps_left: Callable[[], int] | None = None
+        self.steps_left: Callable[[], float] | None = None
         """For a trainer, which may stop in the middle of an epoch."""
+        self.between_steps: Callable[[bool], bool] | None = None
+        """A trainer's work behind a whole step. It is told, and tells, whether the loop ends."""
+        self.can_rehearse = True
         self._generators: dict[int, Any] = {}
-        self._heads_are_simple = True
         self._before_head: Values | None = None
 
     @property
@@ -98,10 +100,11 @@ class Course:
         progress = self.keeper.progress
         return _seeds.mix(progress.seed, *self.here, progress.index if self.open else -1, *purpose)
 
-    def start_at(self, epoch: int, index: int, batch: int | None) -> None:
-        """Has a new job go to a step of its first loop, as if it had a checkpoint from there."""
+    def start_at(self, epoch: int, index: int | None, batch: int | None) -> None:
+        """Has a new job go to an epoch's top, or a step, as if it had a checkpoint from there."""
         progress = self.keeper.progress
-        progress.place, progress.index, progress.batch = (1, epoch, 0), index, batch
+        progress.place = (1, epoch, -1 if index is None else 0)
+        progress.index, progress.batch = index or 0, batch
         self.keeper.pending = self.keeper.now()
 
     def epochs(self, count: int, is_over: Callable[[], bool] = lambda: False) -> Iterator[int]:
@@ -184,7 +187,8 @@ class Course:
             loop.cut = None
             start()
         if self.steps_left:
-            self._total = self.keeper.progress.step + self.steps_left()
+            left = self.steps_left()
+            self._total = self.keeper.progress.step + int(left) if left < math.inf else None
         elif batches.count is not None:
             progress = self.keeper.progress
             epochs_left = 0 if self._epochs is None else self._epochs - self.here[1] - 1
@@ -196,6 +200,9 @@ class Course:
         if team.worker:
             progress.data = batches.data()
         has_ended = batches.size_at(progress.index) is None
+        if self.between_steps and team.has_joined:
+            self.calls = 0
+            has_ended = self.between_steps(has_ended)
         if has_ended:
             progress.data_left = progress.data_left | {self.here[2]: batches.data_left()}
             self.passes.guards.watch_unnamed()
@@ -208,8 +215,8 @@ class Course:
             team.pass_boundary(
                 is_last=has_ended or batches.is_last(progress.index),
                 has_ended=has_ended,
-                waits=not is_final,
-                simple=self._heads_are_simple and not isinstance(batches, Streamed),
+                waits=not is_final and not (self.steps_left and self.steps_left() <= 1),
+                simple=self.can_rehearse and not isinstance(batches, Streamed),
             )
         self.calls = 0
         self.passes.seed(loop, _seeds.BOUNDARY)
@@ -217,6 +224,8 @@ class Course:
 
     def _open_step(self, loop: Loop) -> OpenStep:
         self._own_steps += 1
+        if self._own_steps == _STEPS_ALWAYS_CHECKED:
+            _standby.tell_imports()
         is_checked = self._own_steps <= _STEPS_ALWAYS_CHECKED or _comparison.is_due(self._own_steps)
         self._before_head = None
         if is_checked:
@@ -231,7 +240,7 @@ class Course:
         before, self._before_head = self._before_head, None
         for _, _, value in self.keeper.variables.rebound(before) if before else ():
             if any(each.numel() > 1 for each in _values.tensors_in(value)):
-                self._heads_are_simple = False
+                self.can_rehearse = False
 
     def _close_step(self) -> None:
         self.passes.require_ended("the next step")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,14 +16,15 @@ from troupe._indexed import LOADER_OPTIONS
 class _Joined:
     """A batch sampler that joins another's batches: one for each worker, `repeats` times."""
 
-    def __init__(self, batches: Any, workers: int, repeats: int) -> None:
+    def __init__(self, batches: Any, workers: int, repeats: int, most: float) -> None:
         self.batches = batches
         self.sampler = getattr(batches, "sampler", None)
         self._workers = workers
         self._parts = workers * repeats
+        self._most = most * workers
 
     def _usable(self) -> int:
-        count = len(self.batches)
+        count = int(min(len(self.batches), self._most))
         return count - count % self._workers if getattr(self.batches, "drop_last", False) else count
 
     def __len__(self) -> int:
@@ -46,11 +48,16 @@ def batch_size_of(loader: Any) -> int:
     return size
 
 
-def joined(loader: Any, workers: int, repeats: int) -> Any:
-    """Its batch is `workers` times `repeats` of the loader's own, in the same order."""
+def joined(loader: Any, workers: int, repeats: int, most: float = math.inf) -> Any:
+    """Its batch is `workers` times `repeats` of the loader's own, in the same order.
+
+    Of a data set with indices it gives each worker `most` batches at most.
+    """
     size = batch_size_of(loader) * workers * repeats
     options = {name: getattr(loader, name) for name in (*LOADER_OPTIONS, "generator")}
     if isinstance(loader.dataset, IterableDataset):
         return DataLoader(loader.dataset, size, drop_last=loader.drop_last, **options)
-    sampler = _Joined(loader.batch_sampler, workers, repeats)
-    return DataLoader(loader.dataset, batch_sampler=sampler, **options)
+    sampler = _Joined(loader.batch_sampler, workers, repeats, most)
+    result = DataLoader(loader.dataset, batch_sampler=sampler, **options)
+    vars(result)["batch_size"] = size
+    return result

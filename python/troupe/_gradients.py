@@ -6,6 +6,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
@@ -129,7 +130,7 @@ class Gradients:
         self._overlaps = self._exchange is not None and self._exchange.begin()
         return self._overlaps
 
-    def backward(self, loss: torch.Tensor, weight: float, is_last: bool) -> None:
+    def backward(self, loss: torch.Tensor, weight: float, is_last: bool, **options: Any) -> None:
         # Nested backward passes may bring a gradient twice, which the first passes show.
         self._streams = (
             self._overlaps and is_last and self._seen_passes > 0 and not self._arrives_twice
@@ -139,7 +140,7 @@ class Gradients:
         self._arrivals = [0] * len(self.slots)
         self._in_backward = True
         try:
-            loss.backward(None if weight == 1 else torch.full_like(loss, weight))
+            loss.backward(None if weight == 1 else torch.full_like(loss, weight), **options)
         finally:
             self._in_backward = False
         self._seen_passes += 1

@@ -115,6 +115,11 @@ class Keeper:
         if self._snapshot:
             self._snapshot.versions = []
 
+    def note_undone(self) -> None:
+        """The tensors are again as they were at the snapshot."""
+        if self._snapshot:
+            self._snapshot.versions = self._versions(self._snapshot.tensors)
+
     def can_save(self) -> bool:
         last = self._snapshot
         return self.pending is not None or (

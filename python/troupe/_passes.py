@@ -56,6 +56,9 @@ class OpenStep:
     piece: Piece = (0, 0)  # The latest that was yielded.
     skipped: bool = False
     workers: int = 1
+    has_passed_head: bool = False
+    notes: list[Any] | None = None
+    """What this worker's micro-batches leave for all. After an inner loop, it has everyone's."""
 
 
 @dataclasses.dataclass
@@ -83,6 +86,8 @@ class Passes:
         team.on_speaking = self.succession.inherit
         self.line: tuple[str, int] | None = None
         """Of the inner loop that has begun and not ended."""
+        self.in_one_pass = False
+        """Whether a worker's share is one micro-batch, however large."""
         self._is_running = False
         self._pass: _Pass | None = None
         self._scalers: list[Any] = []
@@ -107,6 +112,8 @@ class Passes:
 
     def pieces(self, loop: Loop, size: int) -> list[Piece]:
         team, progress, cut = self._team, self._keeper.progress, loop.cut
+        if self.in_one_pass:
+            return Cut(None, 0, 1, None, loop.needs_pairs, False, team.rank, team.size).own(size)
         if not cut or (cut.rank, cut.size, cut.compiled) != (
             team.rank,
             team.size,
@@ -191,17 +198,27 @@ class Passes:
 
     # An inner loop.
 
+    def pass_head(self, step: OpenStep) -> Iterator[Any]:
+        """Where newcomers that have rehearsed join. Such a one gets a batch to rehearse on."""
+        is_first, step.has_passed_head = not step.has_passed_head, True
+        if not self._team.has_joined:
+            self.line, self._is_running = _guards.current_line(), True
+            try:
+                yield from self._rehearse(step)
+            finally:
+                self._is_running = False
+            self.line = None
+        elif is_first:
+            self._team.pass_head()
+
     def run(self, step: OpenStep) -> Iterator[Any]:
         self.require_ended("another inner loop")
         self._require_gradients_used(step)
         team = self._team
-        if step.inner_loops == 0 and team.has_joined:
-            team.pass_head()
+        yield from self.pass_head(step)
         self.line = _guards.current_line()
         self._is_running = True
         try:
-            if not team.has_joined:
-                yield from self._rehearse(step)
             with contextlib.ExitStack() as stack:
                 variables = None
                 if step.is_checked:
@@ -247,7 +264,7 @@ class Passes:
         tally = Tally((), False)
         for piece in self.pieces(loop, size)[:1]:
             self._pass = _Pass(tally, piece[1] - piece[0], size, True, 0, None)
-            yield self._load(step, piece)
+            yield self.load(step, piece)
         self._pass = team.undo = loop.cut = None
         step.loaded.clear()
         team.join(JoinPoint.INNER_LOOP)
@@ -270,7 +287,7 @@ class Passes:
                 pieces = self.pieces(loop, size)
                 attempt.begin()
                 for index, piece in enumerate(pieces):
-                    batch = self._load(step, piece)
+                    batch = self.load(step, piece)
                     current = self._pass = _Pass(
                         attempt.tally,
                         piece[1] - piece[0],
@@ -294,7 +311,7 @@ class Passes:
                 raise UsageError(PARTED) from None
         self._conclude(step, attempt, whole, size)
 
-    def _load(self, step: OpenStep, piece: Piece) -> Any:
+    def load(self, step: OpenStep, piece: Piece) -> Any:
         loop, worker, step.piece = step.loop, self._team.worker, piece
         is_fresh = piece not in step.loaded
         if is_fresh:
@@ -384,6 +401,8 @@ class _Attempt:
     def begin(self) -> None:
         team, worker, batches = self._team, self._team.worker, self._step.loop.batches
         digest = batches.digest(self._keeper.progress.index) if worker else 0
+        if self._step.notes is not None:
+            self._step.notes = []
         if worker:
             worker.note_inner_loop(True)
             team.use_stream()
@@ -419,6 +438,7 @@ class _Attempt:
         if not worker or not self.header:
             gradients.start_rest()
             self.tally.read(team, together=False)
+            self._gather_notes()
             return
         count = self._passes.count_exchange(worker)
         comparison = None
@@ -441,10 +461,15 @@ class _Attempt:
             several = draws and self._keeper.progress.step < 2
             comparison.require_sound(several, _guards.line_text(self._passes.line))
         self.tally.read(team, together=True)
+        self._gather_notes()
         gradients.in_use = True
         team.commit()
         worker.note_activity(Activity.COMPUTE)
         worker.note_inner_loop(False)
+
+    def _gather_notes(self) -> None:
+        if self._step.notes is not None:
+            self._step.notes = self._team.gather_values(self._step.notes)
 
 
 def _detached(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,23 +11,13 @@ from troupe import _codec, _files, _seeds
 from troupe._buffers import Buffers
 from troupe._codec import Tensors
 from troupe._course import Course, batches_of
-from troupe._guards import refuse
+from troupe._team import sendable
 
 
-def _encoded(value: Any, path: str, tensors: Tensors) -> Any:
-    own: Tensors = {}
-    try:
-        tree = _codec.encode(value, path, own)
-    except _codec.NotEncodable as error:
-        refuse(
-            f"{error}, which troupe cannot send without pickle; return tensors, arrays, numbers, "
-            "text, and tuples, lists and dicts of those"
-        )
-    tensors |= {name: each.to("cpu", copy=True) for name, each in own.items()}
-    return tree
-
-
-def map_batches(course: Course, function: Callable[[Any], Any], loader: Any) -> list[Any]:
+def map_batches(
+    course: Course, function: Callable[[int, Any], Any], loader: Any, most: float = math.inf
+) -> list[Any]:
+    """`function` is given an index and a batch."""
     team, is_alone = course.team, course.is_catching_up or course.team.worker is None
     course.passes.require_ended("job.map")
     course.calls += 1
@@ -43,12 +34,12 @@ def map_batches(course: Course, function: Callable[[Any], Any], loader: Any) -> 
         batches.start(0, lambda index, size: [(0, size)] if is_mine(index) else [])
         try:
             for index in itertools.count():
-                if (size := batches.size_at(index)) is None:
+                if index >= most or (size := batches.size_at(index)) is None:
                     return
                 if is_mine(index):
                     _seeds.seed_all(_seeds.mix(seed, index))
-                    result = function(batches.load(index, (0, size)))
-                    own[index] = _encoded(result, f"the result for batch {index}", tensors)
+                    result = function(index, batches.load(index, (0, size)))
+                    own[index] = sendable(result, f"the result for batch {index}", tensors)
                     if buffers:
                         buffers.restore()
                     if not is_alone:
@@ -96,7 +87,7 @@ def run_once(course: Course, function: Callable[[], Any], remembers: bool = True
             course.seed(_seeds.CALL, -course.calls)
             tensors: Tensors = {}
             result = function()
-            own[:] = result, _encoded(result, "the result", tensors), tensors
+            own[:] = result, sendable(result, "the result", tensors), tensors
         return own[1], own[2]
 
     def attempt() -> bytes:
@@ -119,3 +110,16 @@ def run_once(course: Course, function: Callable[[], Any], remembers: bool = True
             keeper.progress.results = keeper.progress.results | {key: kept}
     course.seed(_seeds.CALL, course.calls)
     return result
+
+
+def collect(course: Course, value: Any) -> list[Any]:
+    """The values of all workers."""
+    team = course.team
+    if course.is_catching_up or team.worker is None:
+        return [value]
+    course.passes.require_ended("a decision of all workers")
+    team.meet("collect")
+    was_trusted = team.is_trusted()
+    values = team.operate(lambda: team.gather_values([value]))
+    team.settle(trusts=was_trusted)
+    return values

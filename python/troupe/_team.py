@@ -6,10 +6,12 @@ import array
 import math
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from troupe import _core
+from troupe import _codec, _core, _files
+from troupe._codec import Tensors
 from troupe._keeper import Keeper
+from troupe.errors import UsageError
 
 Result = TypeVar("Result")
 NOTHING = -math.inf
@@ -81,6 +83,14 @@ class Team:
     def gather(self, own: bytes) -> list[bytes]:
         return [own]
 
+    def gather_values(self, own: list[Any]) -> list[Any]:
+        """Those of all workers, in the order of their ranks."""
+        tensors: Tensors = {}
+        parts = [(sendable(own, "what the step keeps", tensors), tensors)]
+        if self.size > 1:
+            parts = [_files.unpack(each) for each in self.gather(_files.pack(*parts[0]))]
+        return [value for part in parts for value in _codec.decode(*part)]
+
     def check(self) -> None:
         """Raises `Interrupted` if the others will not finish the current operation."""
 
@@ -95,3 +105,17 @@ class Team:
 def memory_of_cells(cells: array.array[float]) -> _core.Memory:
     address, count = cells.buffer_info()
     return address, 8 * count, False
+
+
+def sendable(value: Any, path: str, tensors: Tensors) -> Any:
+    """As `_codec.encode`, with copies of the tensors in the host's memory."""
+    own: Tensors = {}
+    try:
+        tree = _codec.encode(value, path, own)
+    except _codec.NotEncodable as error:
+        raise UsageError(
+            f"{error}, which troupe cannot send without pickle; use tensors, arrays, numbers, "
+            "text, and tuples, lists and dicts of those"
+        ) from None
+    tensors |= {name: each.to("cpu", copy=True) for name, each in own.items()}
+    return tree

@@ -51,7 +51,7 @@ def users_frames() -> Iterator[types.FrameType]:
 
 
 @functools.cache
-def _is_users_class(kind: Any) -> bool:
+def is_users_class(kind: Any) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return kind in (argparse.Namespace, types.SimpleNamespace) or (
         is_users(file) if file else kind.__module__ == "__main__"
@@ -67,6 +67,7 @@ class Variables:
         self._state = state
         self._scopes: dict[str, dict[str, Any] | types.FrameType] = {}
         self._first: dict[str, dict[str, int]] = {}
+        self._received: set[tuple[str, str]] = set()
         self.kinds: dict[str, str] = {}
         """The class of each module, by the key of its scope."""
         self.set_in_inner_loops: set[tuple[str, str]] = set()
@@ -95,7 +96,7 @@ class Variables:
                     kind: Any = type(value)
                     if issubclass(kind, torch.nn.Module):
                         objects |= self._add_module(f"{key}.{name}", value, seen)
-                    elif _is_users_class(kind) and id(value) not in seen:
+                    elif is_users_class(kind) and id(value) not in seen:
                         seen.add(id(value))
                         if type(attributes := getattr(value, "__dict__", None)) is dict:
                             objects[f"{key}.{name}"] = attributes
@@ -114,7 +115,7 @@ class Variables:
                 self._scopes[path] = vars(part)
                 self.kinds[path] = type(part).__qualname__
                 kind: Any = type(part)
-                if _is_users_class(kind):
+                if is_users_class(kind):
                     own[path] = vars(part)
         return own
 
@@ -201,7 +202,9 @@ class Variables:
                 continue
             if is_scaler(value):
                 value = value.state_dict()
-            elif self._first.get(key, {}).get(name) == _values.digest(value):
+            elif (key, name) not in self._received and (
+                self._first.get(key, {}).get(name) == _values.digest(value)
+            ):
                 continue
             try:
                 tree = _codec.encode(value, f"variables.{key}.{name}", own)
@@ -220,6 +223,7 @@ class Variables:
                 continue
             value = copy.deepcopy(_codec.decode(tree, tensors))
             own: Any = values[key].get(name)
+            self._received.add((key, name))
             if is_scaler(own):
                 if value:
                     own.load_state_dict(value)

@@ -11,7 +11,7 @@ import sys
 import traceback
 import types
 
-from troupe import _core
+from troupe import _core, _standby
 from troupe._sources import FrozenSources
 from troupe.errors import StateError, TroupeError
 
@@ -104,6 +104,7 @@ def report(worker: _core.Worker, error: BaseException) -> None:
 
 def main() -> None:
     signal.signal(_core.HURRY_SIGNAL, signal.SIG_IGN)
+    _standby.stand_by()
     worker = _core.start_worker()
     del os.environ["TROUPE_WORKER"]
     os.register_at_fork(after_in_child=leave_the_job)

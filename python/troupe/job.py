@@ -140,7 +140,7 @@ class Job:
         Every worker gets the whole list, in order, also if one dies meanwhile. The results may be
         tensors, arrays, numbers, text, and tuples, lists and dicts of those.
         """
-        return _sharing.map_batches(self._course, function, loader)
+        return _sharing.map_batches(self._course, lambda _, batch: function(batch), loader)
 
     def once(self, function: Callable[[], Result]) -> Result:
         """Runs `function` on the leader, and returns its result on all workers.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 import transformers
 from transformers.integrations.integration_utils import TensorBoardCallback, default_logdir
 
-from troupe import _global_batch, _membership, _sharing
+from troupe import _global_batch, _sharing
 from troupe._guards import refuse
-from troupe._trainer_epochs import Epochs, replaced
-from troupe._trainer_state import TrainerState, is_built_in
-from troupe.errors import UsageError
+from troupe._trainers import log_numbers, refuse_feature, replaced, require_methods
+from troupe._transformers_epochs import Epochs
+from troupe._transformers_state import TrainerState, is_built_in
 from troupe.job import Job
 
 __all__ = ["Trainer"]
@@ -46,20 +45,6 @@ _NOT_POSSIBLE = {
 }
 
 
-def _require_version() -> None:
-    for name, parameters in _RELIED_ON.items():
-        method = getattr(transformers.Trainer, name, None)
-        if method is None or not set(parameters) <= inspect.signature(method).parameters.keys():
-            raise UsageError(
-                f"Trainer.{name} of transformers {transformers.__version__} is not as troupe needs "
-                "it; run `pip install transformers==5.27.1`, or use `troupe launch`"
-            )
-
-
-def _refuse_feature(what: str) -> None:
-    refuse(f"troupe's Trainer cannot use {what}; run transformers.Trainer with `troupe launch`")
-
-
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """`transformers.Trainer`, whose `train` goes on in place when workers die or join.
 
@@ -70,13 +55,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     _job: Job | None = None
 
     def __init__(self, model: Any = None, args: Any = None, *more: Any, **options: Any) -> None:
-        _require_version()
+        require_methods(transformers.Trainer, _RELIED_ON, "transformers==5.27.1")
         args = args or transformers.TrainingArguments("tmp_trainer")
         for name, what in _NOT_POSSIBLE.items():
             if getattr(args, name, None):
-                _refuse_feature(what)
+                refuse_feature(what)
         if "lomo" in str(args.optim).lower() or "layerwise" in str(args.optim).lower():
-            _refuse_feature("an optimizer that updates during backward")
+            refuse_feature("an optimizer that updates during backward")
         if args.world_size > 1:
             refuse("troupe's Trainer starts its own workers; use `troupe run`, not torchrun")
         args._n_gpu = min(args.n_gpu, 1)  # The other workers' are in sight too.
@@ -86,13 +71,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def _inner_training_loop(self, **given: Any) -> Any:
         if type(self)._run_epoch is not Trainer._run_epoch or self.is_model_parallel:
-            _refuse_feature("a model on several devices, or a subclass's own _run_epoch")
+            refuse_feature("a model on several devices, or a subclass's own _run_epoch")
         callbacks = self.callback_handler.callbacks
         for each in callbacks:
             if isinstance(each, TensorBoardCallback) and each.logging_dir is None:
                 each.logging_dir = os.path.join(self.args.output_dir, default_logdir())
-        host = _membership.host
-        self._kept = TrainerState(self, host.terms["first_size"] if host else 1)
+        self._kept = TrainerState(self)
         job = self._job = Job(model=self.model, trainer=self._kept)
         transformers.set_seed(self.args.seed)  # The order of the samples follows from it.
         self._has_begun = False
@@ -185,8 +169,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def log(self, logs: dict[str, float], *given: Any, **options: Any) -> None:
         super().log(logs, *given, **options)
         if self._job:
-            numbers = {k: v for k, v in logs.items() if isinstance(v, int | float) and k != "loss"}
-            self._job.log(**{name: numbers[name] for name in self._job._room_for(numbers)})
+            log_numbers(self._job, logs)
 
     # Evaluation.
 

@@ -96,6 +96,34 @@ class Leaders(ScriptTest):
         self.assert_model(self.alone())
         self.assertEqual(self.notes("end"), self.notes("alone-end"))
 
+    def test_a_standby_has_done_the_imports_and_a_newcomer_passes_on_what_it_has_got(self) -> None:
+        self.script(
+            """
+    note("preloaded", "yaml" in sys.modules)
+    import yaml
+    best = 9
+    """
+            + TOP
+            + """
+    for epoch in job.epochs(10_000):
+        train()
+        best = 1 if epoch == 0 else best
+        if job.once(Path("stop").exists):
+            break
+    job.once(lambda: note("best", best))
+    """
+        )
+        self.slow_down(0.05)
+        self.start(1, "--standby")
+        self.wait_for("an epoch", lambda: len(self.events("step")) > 10)
+        self.command("scale", "2")
+        self.kill(self.trains_on(2)[0])
+        self.kill(self.trains_on(2)[0])
+        (self.folder / "stop").touch()
+        self.end()
+        self.assertEqual(self.notes("best"), [1])
+        self.assertEqual(self.notes("preloaded")[:3], [False, True, True])
+
     def test_the_next_leader_has_what_only_the_first_has_changed(self) -> None:
         self.script(
             TOP

@@ -28,7 +28,8 @@ __all__ += ["sys", "time", "torch", "troupe"]
 IN_JOB = "troupe._worker" in sys.modules
 
 # An optimizer imports torch's compiler, which is half of a worker's start. Few scripts need it.
-if IN_JOB and not re.search("compile|transformers|checkpoint", Path(sys.argv[0]).read_text()):
+_NEEDS_IT = "compile|transformers|lightning|checkpoint"
+if IN_JOB and not re.search(_NEEDS_IT, Path(sys.argv[0]).read_text()):
     stand_in: Any = types.SimpleNamespace(disable=lambda call, *_, **__: call, graph_break=int)
     torch._dynamo = sys.modules["torch._dynamo"] = stand_in
 

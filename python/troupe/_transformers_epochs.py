@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from transformers.optimization import GreedyLR
 
 from troupe import _global_batch
+from troupe._trainers import replaced
 from troupe.job import Job
 from troupe.step import Step
 
@@ -145,15 +144,3 @@ class Epochs:
             given["start_time"],
             learning_rate=self._rate,
         )
-
-
-@contextlib.contextmanager
-def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    """Gives an object another attribute for a block."""
-    before = {name: vars(owner)[name]} if name in vars(owner) else {}
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        delattr(owner, name)
-        vars(owner).update(before)

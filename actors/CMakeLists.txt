@@ -79,13 +79,13 @@ if(TROUPE_WORKER)
   troupe_library(troupe_group
     SOURCES graphs/graph.cpp graphs/graph_run.cpp graphs/plan.cpp groups/executor.cpp
             groups/future.cpp groups/pending_call.cpp groups/process_group.cpp
-             groups/remote_worker.cpp groups/roster.cpp
+            groups/remote_worker.cpp groups/report_desk.cpp groups/roster.cpp
             groups/roster_news.cpp groups/worker_group.cpp
     LINK troupe_driver troupe_calls)
   troupe_library(troupe_calls
     SOURCES calls/call_runner.cpp calls/call_server.cpp calls/graph_part.cpp calls/process_group_member.cpp
-            calls/named_worlds.cpp calls/packing.cpp calls/procedures.cpp program/self_check.cpp
-            program/worker_main.cpp
+            calls/named_worlds.cpp calls/packing.cpp calls/procedures.cpp calls/report_line.cpp
+            program/self_check.cpp program/worker_main.cpp
     LINK troupe_compute_thread troupe_world troupe_model)
 
   # What a worker program links.

@@ -44,6 +44,7 @@ if(TROUPE_WORKER)
             learners/with_learner.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
             loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
+            parallel/replicas.cpp parallel/same_layout.cpp parallel/split_start.cpp
             parallel/split_linear.cpp parallel/split_module.cpp parallel/split_state.cpp
             parallel/split_trainer.cpp parallel/stand_in_weight.cpp parallel/tensor_cuts.cpp
             parallel/towers.cpp registry/registry.cpp

@@ -24,13 +24,18 @@ const call_runner& running_worker() {
 
 } // namespace
 
-call_runner::call_runner(const compute_thread& compute) : compute_(compute) {
+call_runner::call_runner(const compute_thread& compute, report_line& reports)
+    : compute_(compute), reports_(reports) {
   own_runner = this;
 }
 
 call_outcome call_runner::run(const frame& work,
                               const std::shared_ptr<process_group_member>& joining,
                               const std::stop_token& stop) {
+  // The driver sends one only while the process group that was formed last works.
+  if (static_cast<signal_kind>(work.kind) == signal_kind::member_call)
+    if (const auto why = world_->ended())
+      return not_started(*why);
   stop_ = stop;
   call_outcome failure{signal_kind::threw};
   const bool forms = static_cast<signal_kind>(work.kind) == signal_kind::form;
@@ -61,6 +66,7 @@ call_outcome call_runner::run(const frame& work, graph_part& part, const std::st
     loose_value result;
     detail::packer out(result.tensors);
     find_procedure(class_name_, function)(in)(object_, out);
+    reports_.flush();
     result.bytes = out.take();
     return result;
   };
@@ -134,6 +140,7 @@ shared_bytes call_runner::invoke(const frame& work) {
   began_ = true;
   detail::packer result;
   call(object_, result);
+  reports_.flush();
   if (builds)
     class_name_ = name;
   return share(result.take());
@@ -158,6 +165,15 @@ at::Device this_worker::device() {
 
 std::stop_token this_worker::stop_token() {
   return running_worker().stop();
+}
+
+void detail::report_to_driver(const metric_map& metrics,
+                              const std::optional<group_checkpoint>& checkpoint) {
+  running_worker().reports().report(metrics, checkpoint);
+}
+
+std::optional<group_checkpoint> this_worker::checkpoint() {
+  return running_worker().reports().fetch_checkpoint();
 }
 
 collectives& this_worker::process_group() {

@@ -2,6 +2,7 @@
 
 #include "actors/calls/graph_part.hpp"
 #include "actors/calls/process_group_member.hpp"
+#include "actors/calls/report_line.hpp"
 #include "actors/worker/compute_thread.hpp"
 
 namespace troupe {
@@ -10,7 +11,7 @@ namespace troupe {
 class call_runner {
 public:
   /// There is one in a process, and it is what `this_worker` asks.
-  explicit call_runner(const compute_thread& compute);
+  call_runner(const compute_thread& compute, report_line& reports);
 
   /// Does what a driver has queued. A `form` is for `joining`.
   call_outcome run(const frame& work, const std::shared_ptr<process_group_member>& joining,
@@ -21,6 +22,7 @@ public:
 
   const assignment& assigned() const { return assigned_; }
   const std::stop_token& stop() const { return stop_; }
+  report_line& reports() const { return reports_; }
   collectives& process_group() const;
   void require_cuda() const { compute_.require_cuda(); }
 
@@ -30,6 +32,7 @@ private:
   shared_bytes invoke(const frame& work);
 
   const compute_thread& compute_;
+  report_line& reports_;
   assignment assigned_;
   std::string class_name_;
   std::shared_ptr<void> object_;

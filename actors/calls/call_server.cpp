@@ -1,6 +1,7 @@
 #include "actors/calls/call_server.hpp"
 
 #include "actors/calls/call_runner.hpp"
+#include "model/report/scalar_buffer.hpp"
 #include "net/gate.hpp"
 
 #include <c10/util/StringUtil.h>
@@ -16,16 +17,20 @@ namespace {
 class call_server {
 public:
   call_server(const worker_identity& identity, compute_thread& compute)
-      : address_(identity.address), compute_(compute), runner_(compute),
+      : address_(identity.address), compute_(compute), runner_(compute, reports_),
         gate_(load_cluster_key(troupe_home()), gate::when_behind::push_back) {}
 
   uint16_t listen() {
     const auto admit = [this](unique_fd plain) {
       loop_.after({}, [this, held = std::make_shared<unique_fd>(std::move(plain))] {
         gate_.stop_listening();
-        if (!driver_)
-          driver_ = loop_.attach(
-              std::move(*held), [this](frame given) { on(std::move(given)); }, [] { ::_exit(1); });
+        if (driver_)
+          return;
+        driver_ = loop_.attach(
+            std::move(*held), [this](frame given) { on(std::move(given)); }, [] { ::_exit(1); });
+        reports_.connect(driver_);
+        scalar_buffer::of_this_process().divert(
+            [this](const std::string& name, double value) { reports_.post({{name, value}}); });
       });
     };
     return gate_.listen({address_, 0}, admit).port;
@@ -42,6 +47,12 @@ private:
       return queue(std::move(given));
     if (kind == signal_kind::cancel)
       return cancel(given.id);
+    if (kind >= signal_kind::checkpoint)
+      return reports_.on_reply(std::move(given));
+    if (kind == signal_kind::late_call) {
+      auto outcome = not_started(given.bytes);
+      return send_signal(*driver_, outcome.kind, given.id, std::move(outcome.bytes));
+    }
     if (kind == signal_kind::end_graph) {
       if (const auto found = graphs_.extract(given.id))
         found.mapped()->end(given.bytes);
@@ -96,6 +107,7 @@ private:
     running_in_ = joining;
     const auto stop = unanswered_.at(work.id).get_token();
     lock.unlock();
+    reports_.begin_call(work.id);
     auto outcome =
         part != nullptr ? runner_.run(work, *part, stop) : runner_.run(work, joining, stop);
     lock.lock();
@@ -125,6 +137,7 @@ private:
 
   std::string address_;
   compute_thread& compute_;
+  report_line reports_;
   call_runner runner_;
   frame_loop loop_;
   gate gate_;

@@ -37,6 +37,7 @@ public:
 
   int rank() const override { return member_.options().rank; }
   int size() const override { return member_.options().size; }
+  std::weak_ptr<const void> connection() const override { return member_.weak_from_this(); }
 
   /// Throws `collective_mismatch` unless the call has gone well everywhere.
   void close(bool failed) { run({failed ? call_kind::call_failed : call_kind::call_ended}); }

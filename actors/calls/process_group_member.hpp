@@ -17,6 +17,9 @@ public:
 
   // On the compute thread.
 
+  std::weak_ptr<const void> connection() const override { return member_; }
+  /// Why it has ended, or nothing while it works.
+  std::optional<std::string> ended() const { return member_->ended(); }
   /// Connects, and sets RANK and its kin.
   void connect();
   /// After `give_up`: waits for the links to be gone, and removes those variables.

@@ -13,17 +13,20 @@ namespace troupe {
 
 enum class signal_kind : uint32_t {
   // Work for the compute thread, in order. The frame's id is the call's; 0 wants no answer.
-  assign,    ///< An `assignment`. The result is the id of the worker's program.
-  build,     ///< A `remote_call` that names the worker class.
-  call,      ///< A `remote_call`.
-  form,      ///< A `world_order`.
-  leave,     ///< The number of a world.
-  compile,   ///< A `graph_program`.
-  execute,   ///< The number of a graph, and its packed input. The result is its outputs there.
-  stop,      ///< Destroy the object, and exit.
-  cancel,    ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
-  end_graph, ///< Not queued, and not answered. The id is the graph's number; the bytes say why.
-  returned,  ///< The result. The next four hold a message.
+  assign,      ///< An `assignment`. The result is the id of the worker's program.
+  build,       ///< A `remote_call` that names the worker class.
+  call,        ///< A `remote_call`.
+  member_call, ///< The same, but it starts only if the worker's process group has not ended.
+  form,        ///< A `world_order`.
+  leave,       ///< The number of a world.
+  compile,     ///< A `graph_program`.
+  execute,     ///< The number of a graph, and its packed input. The result is its outputs there.
+  stop,        ///< Destroy the object, and exit.
+  cancel,      ///< Not queued. Answered by `cancelled`, by `running` first, or not at all.
+  end_graph,   ///< Not queued, and not answered. The id is the graph's number; the bytes say why.
+  late_call,   ///< Not queued, and answered by `interrupted`. The bytes say why its process group
+               ///< ended.
+  returned,    ///< The result. The next four hold a message.
   threw,
   refused,     ///< No such function or wrong arguments, so nothing ran.
   interrupted, ///< Its process group ended under it, for a cause that lies elsewhere.
@@ -32,6 +35,12 @@ enum class signal_kind : uint32_t {
   /// In both directions, and neither queued nor answered. The id is a process group's number; the
   /// bytes say why it ends.
   end_world,
+  // A worker's requests, whose id is that of its call, and the driver's reply to each.
+  checkpoint, ///< Goes with the next `report`. Also the reply to the next, if there is one.
+  checkpoint_wanted,
+  report,         ///< A `metric_map`.
+  taken,          ///< The usual reply.
+  report_refused, ///< The bytes say why.
 };
 
 /// A worker's answer to a piece of work.
@@ -39,6 +48,12 @@ struct call_outcome {
   signal_kind kind = signal_kind::returned;
   shared_bytes bytes;
 };
+
+/// The answer to a call on a process group that has ended.
+inline call_outcome not_started(const std::string& why) {
+  return {signal_kind::interrupted,
+          share("it was not started, since its process group has ended: " + why)};
+}
 
 struct assignment {
   worker_ranks ranks;

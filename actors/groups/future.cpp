@@ -25,6 +25,7 @@ void future_base::cancel_by_force(std::chrono::milliseconds grace) const {
   std::map<std::shared_ptr<roster>, worker_list> stuck;
   {
     group_lock lock;
+    call_->refuse_own_wait();
     const auto answers_due = deadline_after(answer_time);
     call_->cancel();
     lock.wait(deadline_after(grace), [this] { return call_->ended(); });

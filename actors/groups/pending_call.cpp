@@ -1,5 +1,7 @@
 #include "actors/groups/pending_call.hpp"
 
+#include "actors/groups/process_group_state.hpp"
+#include "actors/groups/report_desk.hpp"
 #include "base/text.hpp"
 
 #include <fmt/format.h>
@@ -51,15 +53,24 @@ std::shared_ptr<pending_call> pending_call::start(signal_kind kind, std::string 
   return call;
 }
 
-std::shared_ptr<pending_call>
-pending_call::start(const remote_call& call, const worker_list& ranked, std::optional<int> rank) {
+std::shared_ptr<pending_call> pending_call::start(const remote_call& call,
+                                                  const worker_list& ranked,
+                                                  std::optional<int> rank,
+                                                  const process_group_state* within) {
+  auto kind = within != nullptr ? signal_kind::member_call : signal_kind::call;
+  auto request = call.packed();
+  // The workers are asked even so: if a death has ended it, the call then fails for that cause.
+  if (within != nullptr && within->ended) {
+    kind = signal_kind::late_call;
+    request = share(*within->ended);
+  }
   std::vector<part> parts;
   if (rank)
-    parts.push_back({at_rank(ranked, *rank), *rank, call.packed()});
+    parts.push_back({at_rank(ranked, *rank), *rank, request});
   else
     for (const auto& each : ranked)
-      parts.push_back({each, static_cast<int>(parts.size()), call.packed()});
-  return start(signal_kind::call, in_quotes(call.name()), std::move(parts));
+      parts.push_back({each, static_cast<int>(parts.size()), request});
+  return start(kind, in_quotes(call.name()), std::move(parts));
 }
 
 void pending_call::answered(size_t at, signal_kind answer, std::string bytes) {
@@ -81,7 +92,8 @@ void pending_call::lose(size_t at) {
 void pending_call::end(size_t at) {
   const auto answer = parts_[at].answer;
   parts_[at].ended = true;
-  --open_;
+  if (--open_ == 0)
+    resumes_from.reset();
   if (!cause_ && answer != signal_kind::returned && answer != signal_kind::interrupted)
     cause_ = at;
   if (settled() || cancelled_)
@@ -123,7 +135,15 @@ void pending_call::throw_failure() const {
                      failed->rank, failed->bytes);
 }
 
+void pending_call::refuse_own_wait() const {
+  for (const auto& each : parts_)
+    if (!each.ended)
+      each.worker->reports->refuse_wait();
+}
+
 bool pending_call::await(group_lock& lock, instant deadline) const {
+  if (!settled())
+    refuse_own_wait();
   if (!lock.wait(deadline, [this] { return settled(); }))
     return false;
   throw_failure();

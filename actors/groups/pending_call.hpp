@@ -25,8 +25,10 @@ public:
                                              std::vector<part> parts);
 
   /// Starts `call` on all of `ranked`, or on one rank. Throws `input_error` for a bad rank.
+  /// It does not start in a worker for which the process group `within` has ended.
   static std::shared_ptr<pending_call> start(const remote_call& call, const worker_list& ranked,
-                                             std::optional<int> rank);
+                                             std::optional<int> rank,
+                                             const process_group_state* within = nullptr);
 
   void answered(size_t at, signal_kind answer, std::string bytes);
   void lose(size_t at);
@@ -42,6 +44,9 @@ public:
   /// Once it is settled: throws why it failed, if it did.
   void throw_failure() const;
 
+  /// Throws `std::logic_error` if this thread has to bring an answer that is still missing.
+  void refuse_own_wait() const;
+
   /// Waits until it is settled, and throws why it failed. Returns false at the deadline.
   bool await(group_lock& lock, instant deadline) const;
 
@@ -52,6 +57,10 @@ public:
   // For the execution of a graph, which has one result, and whose workers wait for each other.
   std::function<void(const pending_call&, const std::function<void(unpacker&)>& take)> read_whole;
   std::function<void()> free_waiters;
+
+  /// The checkpoint that its workers get, or null for none. It is set from when the first of them
+  /// asks until the call has ended.
+  std::optional<shared_bytes> resumes_from;
 
 private:
   void end(size_t at);

@@ -127,6 +127,7 @@ process_group::~process_group() {
 
 void process_group::shutdown() {
   const detail::group_lock lock;
+  world_->shut_down = true;
   leave_world(*world_, "it was shut down");
 }
 
@@ -146,7 +147,9 @@ std::optional<std::string> process_group::ended() const {
 std::shared_ptr<detail::pending_call> process_group::submit(const remote_call& call,
                                                             std::optional<int> rank) const {
   const detail::group_lock lock;
-  return detail::pending_call::start(call, world_->members, rank);
+  if (world_->shut_down)
+    throw std::logic_error("the process group has ended: it was shut down; make a new one");
+  return detail::pending_call::start(call, world_->members, rank, world_.get());
 }
 
 } // namespace troupe

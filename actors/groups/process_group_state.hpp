@@ -24,6 +24,7 @@ public:
   backend kind = backend::shared_memory;
   std::vector<worker_ranks> ranks_by_list;
   std::optional<std::string> ended;
+  bool shut_down = false;
 };
 
 } // namespace troupe::detail

@@ -3,6 +3,7 @@
 #include "actors/calls/signals.hpp"
 #include "actors/state/lease.hpp"
 #include "actors/state/ranking.hpp"
+#include "troupe/group_report.hpp"
 
 #include <map>
 
@@ -10,6 +11,7 @@ namespace troupe::detail {
 
 class pending_call;
 class process_group_state;
+class report_desk;
 class roster;
 
 /// A group's worker, as its driver knows it. All of it is used under a `group_lock`.
@@ -35,6 +37,8 @@ public:
   std::shared_ptr<process_group_state> world; ///< Until that ends.
   /// By the call's id: the call, and which of its parts this worker runs.
   std::map<uint64_t, std::pair<std::shared_ptr<pending_call>, size_t>> unanswered;
+  std::shared_ptr<report_desk> reports;    ///< Its group's.
+  std::optional<group_checkpoint> offered; ///< Until the report that it goes with.
   std::string end_reason; ///< Set once it is meant to end: the cause to give for that.
   std::optional<std::string> lost;
   bool reaped = false;

@@ -3,6 +3,7 @@
 
 #include "actors/groups/pending_call.hpp"
 #include "actors/groups/process_group_state.hpp"
+#include "actors/groups/report_desk.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 
@@ -203,8 +204,11 @@ void roster::connect(group_lock& lock, const std::shared_ptr<remote_worker>& wor
   worker->link = loop_.attach(
       std::move(socket),
       [weak](frame given) {
-        const group_lock held;
-        if (const auto alive = weak.lock())
+        group_lock held;
+        const auto alive = weak.lock();
+        if (alive && static_cast<signal_kind>(given.kind) >= signal_kind::checkpoint)
+          alive->reports->serve(held, *alive, std::move(given));
+        else if (alive)
           alive->on(std::move(given));
       },
       [this, weak] { on_hang_up(weak); });

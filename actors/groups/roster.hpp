@@ -13,6 +13,7 @@ struct group_plan {
   std::shared_ptr<cluster_link> cluster;
   group_options options;
   demand needs;
+  std::shared_ptr<report_desk> reports;
 };
 
 /// The workers of a group, from its start to its shutdown. Changes take turns, block, and are

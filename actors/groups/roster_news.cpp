@@ -51,6 +51,7 @@ void roster::on_changed(int64_t request, const std::vector<lease>& granted) {
     const auto& worker = newcomers_.emplace_back(std::make_shared<remote_worker>());
     worker->terms = terms;
     worker->home = weak_from_this();
+    worker->reports = plan_.reports;
     worker->cluster = to_string(plan_.cluster->address());
     worker->seniority = terms.worker;
     unreaped_[terms.worker] = worker;

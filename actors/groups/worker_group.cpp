@@ -1,6 +1,7 @@
 #include "troupe/group.hpp"
 
 #include "actors/groups/pending_call.hpp"
+#include "actors/groups/report_desk.hpp"
 #include "actors/groups/roster.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -22,6 +23,7 @@ public:
 
   std::pair<std::shared_ptr<roster>, worker_list> choose(const std::vector<int>& ranks) const {
     const group_lock lock;
+    plan.reports->refuse_wait();
     const auto& members = require_running()->members();
     worker_list chosen;
     chosen.reserve(ranks.size());
@@ -73,7 +75,8 @@ demand demand_of(const group_options& options) {
 worker_group::worker_group(const cluster& where, group_options options)
     : slot_(std::make_unique<detail::group_slot>()) {
   auto needs = demand_of(options);
-  slot_->plan = {where.link_, std::move(options), std::move(needs)};
+  auto reports = std::make_shared<detail::report_desk>(options);
+  slot_->plan = {where.link_, std::move(options), std::move(needs), std::move(reports)};
 }
 
 worker_group::~worker_group() {
@@ -87,6 +90,7 @@ void worker_group::start() {
     if (slot_->current)
       throw std::logic_error("the worker group is started already");
     slot_->current = fresh;
+    slot_->plan.reports->reset();
   }
   try {
     fresh->add(slot_->plan.options.workers);
@@ -98,6 +102,7 @@ void worker_group::start() {
 
 void worker_group::shutdown(std::chrono::milliseconds grace) {
   detail::group_lock lock;
+  slot_->plan.reports->refuse_wait();
   const auto ending = slot_->current;
   lock.unlock();
   if (ending)
@@ -118,6 +123,16 @@ std::vector<worker_handle> worker_group::workers() const {
   const detail::group_lock lock;
   const auto& members = slot_->require_running()->members();
   return std::vector<worker_handle>(members.begin(), members.end());
+}
+
+metric_map worker_group::metrics(int rank) const {
+  const detail::group_lock lock;
+  return slot_->plan.reports->metrics(rank);
+}
+
+std::optional<group_checkpoint> worker_group::checkpoint() const {
+  const detail::group_lock lock;
+  return slot_->plan.reports->checkpoint();
 }
 
 void worker_group::add_workers(int count) {

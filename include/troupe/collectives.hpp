@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
 #include <vector>
 
 namespace troupe {
@@ -32,6 +33,9 @@ public:
 
   /// Returns when all members have called it.
   virtual void barrier() = 0;
+
+  /// Its owner changes whenever the members are connected anew, and so may be other processes.
+  virtual std::weak_ptr<const void> connection() const { return {}; }
 };
 
 } // namespace troupe

@@ -25,6 +25,7 @@ struct executor_options {
 };
 
 /// Runs functions on all workers of a group, and again if a worker is lost. One thread uses it.
+/// A function that runs again finds the last reported state in `this_worker::checkpoint()`.
 ///
 /// An exception from a function or a hook is no such failure: it is passed on as `remote_error`.
 /// With one failure too many, the executor shuts down and throws `worker_lost`.

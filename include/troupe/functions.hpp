@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/collectives.hpp"
+#include "troupe/group_report.hpp"
 #include "troupe/remote_call.hpp"
 
 #include <functional>
@@ -19,6 +20,7 @@ using procedure = std::function<bound_call(unpacker& arguments)>;
 void register_procedure(const std::string& owner, const std::string& name, procedure bind);
 void check_argument_count(size_t given, size_t wanted);
 [[noreturn]] void blame_argument(size_t number, const type_mismatch& error);
+void report_to_driver(const metric_map& metrics, const std::optional<group_checkpoint>& checkpoint);
 
 template <class Result, class... Arguments, class Body>
 procedure make_procedure(Body body) {
@@ -122,6 +124,22 @@ std::stop_token stop_token();
 /// The process group that it has joined or, in a graph, the workers that make this call together.
 /// It is valid for this call. Throws `std::logic_error` if there is none.
 collectives& process_group();
+
+/// Returns when the driver has the metrics, and its `on_report` has run. It waits for no other
+/// worker. Throws `std::runtime_error` if that throws, or past 1,000 names of 100 bytes each.
+inline void report(const metric_map& metrics) {
+  detail::report_to_driver(metrics, {});
+}
+
+/// The same, and a copy of `state` becomes the checkpoint of the whole group.
+template <class State>
+void report(const metric_map& metrics, const State& state) {
+  detail::report_to_driver(metrics, group_checkpoint::of(state));
+}
+
+/// The group's latest checkpoint, if it has one. Within a call, all workers get the one that was
+/// the latest when the first of them asked.
+std::optional<group_checkpoint> checkpoint();
 
 } // namespace this_worker
 } // namespace troupe

@@ -37,6 +37,8 @@ namespace detail {
 
 class pending_call;
 
+inline constexpr std::chrono::seconds default_grace{5};
+
 /// What futures of all types share.
 class future_base {
 public:
@@ -53,8 +55,8 @@ public:
   void cancel() const;
 
   /// Cancels, then kills and replaces each worker in which the call still runs after `grace`.
-  /// Returns when it runs nowhere and the replacements are set up.
-  void cancel_by_force(std::chrono::milliseconds grace = {}) const;
+  /// Returns as soon as it runs nowhere and the replacements are set up.
+  void cancel_by_force(std::chrono::milliseconds grace = default_grace) const;
 
 protected:
   /// Waits, and passes on each worker's result in the order of their ranks, or throws.

@@ -2,6 +2,7 @@
 
 #include "troupe/cluster.hpp"
 #include "troupe/future.hpp"
+#include "troupe/group_report.hpp"
 
 // The driver's half of a worker group. Several threads may use one group at once.
 // Bad options throw `input_error`, and a call at the wrong time `std::logic_error`.
@@ -40,6 +41,12 @@ struct group_options {
   /// Takes each line that a worker prints, on a thread of troupe's. It must not throw or use the
   /// group. By default the lines go to standard error.
   std::function<void(int rank, const std::string& line)> on_output{};
+
+  /// Takes each report, one at a time and on a thread of troupe's, before its call ends. It may
+  /// cancel a future, but cannot wait for its own group. What it throws fails the worker's call.
+  std::function<void(const group_report&)> on_report{};
+  /// The group's checkpoint after `start`, until a worker reports one.
+  std::optional<group_checkpoint> resume_from{};
 };
 
 /// One process of a group. It stays valid when that has ended.
@@ -101,7 +108,7 @@ protected:
 /// Worker processes with reserved resources. They end with the group, and with the driver.
 class worker_group final : public callable_workers {
 public:
-  static constexpr std::chrono::seconds default_grace{5};
+  static constexpr std::chrono::seconds default_grace = detail::default_grace;
 
   explicit worker_group(const cluster& where, group_options options = {});
   worker_group(const worker_group&) = delete;
@@ -123,6 +130,13 @@ public:
 
   /// In the order of their ranks, lost ones too.
   std::vector<worker_handle> workers() const;
+
+  // These two outlast failures and `shutdown`, until the next `start`.
+
+  /// The latest value of each metric that this rank has reported.
+  metric_map metrics(int rank = 0) const;
+  /// The latest that any worker has reported.
+  std::optional<group_checkpoint> checkpoint() const;
 
   /// Adds all or, if it throws as `start` does, none. All workers are then ranked anew.
   void add_workers(int count);
@@ -156,7 +170,9 @@ struct process_group_options {
 /// Lets workers, of one group or of several, use `this_worker::process_group()`.
 ///
 /// Its members could get out of step, so it ends when one is lost, when a call throws or is
-/// cancelled while it runs in one, and when a collective times out. Make a new one then.
+/// cancelled while it runs in one, and when a collective times out. Make a new one then: a
+/// call on it starts nowhere, and fails with `remote_error`, or `std::logic_error` after
+/// `shutdown`.
 class process_group final : public callable_workers {
 public:
   /// Returns when the workers are connected, and have RANK and its kin in their environment.

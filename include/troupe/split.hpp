@@ -42,7 +42,7 @@ struct tensor_group {
 
 /// Splits the layers of a module in place and for good; the module does not need this object.
 ///
-/// All ranks start from equal modules and seeds, and then run the same passes on the same inputs.
+/// All ranks get rank 0's weights and one seed, and then run the same passes on the same inputs.
 /// A split layer's entries in `parameters()` are this rank's shards. Its `weight` member can only
 /// be used by calling the layer.
 class split_module {
@@ -50,9 +50,15 @@ public:
   /// Throws `input_error`, and changes nothing, if the plan does not fit the module or the ranks.
   split_module(std::shared_ptr<torch::nn::Module> module, const split_plan& plan,
                tensor_group group);
-  /// `peers` must outlive the use of the module.
+  /// All ranks call it together, since it shares the weights. `peers` must outlive the use of the
+  /// module.
   split_module(std::shared_ptr<torch::nn::Module> module, const split_plan& plan,
                collectives& peers);
+
+  /// Gives all ranks rank 0's first weights, unless they have been used or loaded since. All of
+  /// them call it. The first pass does so too, but throws `input_error` if tensors differ that are
+  /// of no split layer, since it may have used those already.
+  void share_weights() const;
 
   /// Joins all ranks' `shard` of the parameter `name`, or of its gradient. All of them call it.
   at::Tensor gather(const std::string& name, const at::Tensor& shard) const;

@@ -118,6 +118,7 @@ public:
   void broadcast(const at::Tensor& tensor, int root) override;
   std::vector<at::Tensor> all_gather(const at::Tensor& tensor) override;
   void barrier() override;
+  std::weak_ptr<const void> connection() const override;
 
 private:
   std::shared_ptr<detail::world_member> member_;

@@ -78,6 +78,8 @@ private:
 
 struct split_layer {
   at::Tensor operator()(const at::Tensor& input) const {
+    if (before_use)
+      before_use();
     const bool columns = plan.split.style == split_by::column;
     if (plan.layer->is_training())
       reseed(input.device(), group.rank, columns && !plan.split.gathered);
@@ -113,11 +115,13 @@ struct split_layer {
   std::shared_ptr<shared_input> inputs;
   at::Tensor weight;
   at::Tensor bias;
+  std::function<void()> before_use;
 };
 
 } // namespace
 
-void split_layers(const std::vector<planned_layer>& layers, const tensor_group& group) {
+void split_layers(const std::vector<planned_layer>& layers, const tensor_group& group,
+                  const std::function<void()>& before_use) {
   const auto cuts = cuts_of(layers);
   const auto inputs = std::make_shared<shared_input>();
   for (const auto& found : layers) {
@@ -135,7 +139,8 @@ void split_layers(const std::vector<planned_layer>& layers, const tensor_group& 
         meta->grad_accumulator_.reset();
     }
     // The module's own list of parameters keeps the real tensors.
-    const split_layer apply{found, group, inputs, layer.weight, std::exchange(layer.bias, {})};
+    const split_layer apply{found,     group, inputs, layer.weight, std::exchange(layer.bias, {}),
+                            before_use};
     layer.weight = stand_in_weight(found.name, apply.weight, apply);
   }
 }

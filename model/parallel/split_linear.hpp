@@ -5,7 +5,8 @@
 namespace troupe {
 
 /// Leaves each layer with this rank's shards, and has its `forward` work with the other ranks.
-void split_layers(const std::vector<planned_layer>& layers, const tensor_group& group);
+void split_layers(const std::vector<planned_layer>& layers, const tensor_group& group,
+                  const std::function<void()>& before_use = {});
 
 bool is_split(const torch::nn::LinearImpl& layer);
 

@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "model/parallel/split_linear.hpp"
+#include "model/parallel/split_start.hpp"
 #include "troupe/errors.hpp"
 
 #include <ATen/ATen.h>
@@ -13,6 +14,7 @@ struct split_module::impl {
   std::shared_ptr<torch::nn::Module> module;
   tensor_group group;
   tensor_cuts cuts;
+  std::shared_ptr<split_start> start; ///< None for a lone rank.
 };
 
 split_module::split_module(std::shared_ptr<torch::nn::Module> module, const split_plan& plan,
@@ -23,15 +25,28 @@ split_module::split_module(std::shared_ptr<torch::nn::Module> module, const spli
     throw input_error("splitting layers needs a module, and a function that gives the peers");
   const auto layers = match_plan(*module, plan, group.size);
   impl_ = std::make_shared<impl>(impl{std::move(module), std::move(group), cuts_of(layers)});
-  split_layers(layers, impl_->group);
+  if (impl_->group.size > 1)
+    impl_->start = std::make_shared<split_start>(*impl_->module, layers, impl_->group);
+  split_layers(layers, impl_->group, [start = impl_->start] {
+    if (start)
+      start->share(/*in_pass=*/true);
+  });
 }
 
 split_module::split_module(std::shared_ptr<torch::nn::Module> module, const split_plan& plan,
                            collectives& peers)
     : split_module(std::move(module), plan,
-                   {peers.rank(), peers.size(), [&peers]() -> collectives& { return peers; }}) {}
+                   {peers.rank(), peers.size(), [&peers]() -> collectives& { return peers; }}) {
+  share_weights();
+}
+
+void split_module::share_weights() const {
+  if (impl_->start)
+    impl_->start->share(/*in_pass=*/false);
+}
 
 at::Tensor split_module::gather(const std::string& name, const at::Tensor& shard) const {
+  share_weights();
   const auto found = impl_->cuts.find(name);
   if (found == impl_->cuts.end())
     return shard.detach().clone();

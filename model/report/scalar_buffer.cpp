@@ -18,13 +18,22 @@ void scalar_buffer::report(const std::string& name, double value) {
   if (name.empty() || name.size() > longest_name)
     throw std::invalid_argument("report_scalar needs a name of 1 to 100 bytes, not " +
                                 in_quotes(name));
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (sink_) {
+    lock.unlock();
+    return sink_(name, value);
+  }
   if (series_.size() == most_names && !series_.contains(name))
     throw std::invalid_argument("report_scalar was given " + in_quotes(name) +
                                 ", but a job can have 64 names at most");
   auto& open = series_[name].open;
   open.total += value;
   ++open.count;
+}
+
+void scalar_buffer::divert(std::function<void(const std::string&, double)> sink) {
+  const std::scoped_lock lock(mutex_);
+  sink_ = std::move(sink);
 }
 
 void scalar_buffer::commit() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -18,6 +19,9 @@ public:
 
   /// Throws `std::invalid_argument` past the limits.
   void report(const std::string& name, double value);
+
+  /// For a group's worker, once: values then go to `sink`, and not in here.
+  void divert(std::function<void(const std::string&, double)> sink);
 
   /// Keeps, or forgets, what was reported since the last call of either.
   void commit();
@@ -40,6 +44,7 @@ private:
     sum committed;
   };
 
+  std::function<void(const std::string&, double)> sink_;
   std::mutex mutex_;
   std::map<std::string, series> series_;
 };

@@ -31,6 +31,10 @@ int world::rank() const {
   return member_->options().rank;
 }
 
+std::weak_ptr<const void> world::connection() const {
+  return member_;
+}
+
 int world::size() const {
   return member_->options().size;
 }

@@ -7,7 +7,7 @@ target_link_libraries(group_worker PRIVATE troupe::troupe troupe_options troupe:
 
 troupe_test(group_test
   SOURCES call_test.cpp cancel_test.cpp executor_test.cpp lifecycle_test.cpp packing_test.cpp
-          placement_test.cpp process_group_test.cpp
+          placement_test.cpp process_group_test.cpp report_test.cpp
           graph_test.cpp split_test.cpp world_test.cpp
   LINK troupe::troupe troupe_test_support troupe::torch)
 target_compile_definitions(group_test PRIVATE TROUPE_GROUP_WORKER="$<TARGET_FILE:group_worker>")

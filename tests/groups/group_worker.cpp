@@ -3,6 +3,7 @@
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"
 #include "troupe/program.hpp"
+#include "troupe/report.hpp"
 
 #include <ATen/ops/full.h>
 
@@ -94,6 +95,12 @@ void register_waits() {
     note(log, "waiting");
     nap_until([] { return self::stop_token().stop_requested(); });
   });
+  register_function("tidy_up_after_stop", [](const path& log) {
+    note(log, "waiting");
+    nap_until([] { return self::stop_token().stop_requested(); });
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    note(log, "tidied");
+  });
   register_function("hang", [](const path& log) {
     note(log, "hanging");
     nap_until([] { return false; });
@@ -148,6 +155,47 @@ void register_collectives() {
   });
 }
 
+/// Adds the sum of the ranks to a tensor in each step, and returns the step that it began with.
+int count_steps(int steps, const path& fired) {
+  std::pair state(0, at::full({}, 0.0));
+  if (const auto saved = self::checkpoint())
+    state = saved->as<decltype(state)>();
+  auto& [step, total] = state;
+  const int first = step;
+  while (step < steps) {
+    self::process_group().barrier(); // Rank 0 has then reported the last step.
+    if (step == 3 && self::ranks().rank == 1 && first_to_claim(fired))
+      ::raise(SIGKILL);
+    total.add_(sum_of_ranks());
+    if (++step; self::ranks().rank == 0)
+      self::report({{"step", step}}, state);
+    else
+      troupe::report_scalar("total", total.item<double>());
+  }
+  return first;
+}
+
+void register_reports() {
+  register_function("count_steps", count_steps);
+  register_function("report", [](const troupe::metric_map& metrics) { self::report(metrics); });
+  register_function("report_scalars", [](int count, const path& log) {
+    for (int value = 0; value < count; ++value) {
+      troupe::report_scalar("value", value);
+      note(log, "reported");
+    }
+  });
+  // Rank 1 asks only when rank 0 has reported the next.
+  register_function("advance_checkpoint", [](const path& file) {
+    if (self::ranks().rank == 1)
+      nap_until([&] { return exists(file); });
+    const int found = self::checkpoint().value().as<int>();
+    if (self::ranks().rank == 0)
+      self::report({}, found + 1);
+    first_to_claim(file);
+    return found;
+  });
+}
+
 } // namespace
 
 int main() {
@@ -155,6 +203,7 @@ int main() {
   register_waits();
   register_faults();
   register_collectives();
+  register_reports();
   troupe::testing::register_tensor_calls();
   troupe::serve_if_worker();
 

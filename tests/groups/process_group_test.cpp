@@ -1,5 +1,7 @@
 #include "tests/groups/group_lab.hpp"
 
+#include <ATen/ops/ones.h>
+
 namespace troupe::testing {
 
 BOOST_AUTO_TEST_SUITE(process_groups)
@@ -70,6 +72,56 @@ BOOST_FIXTURE_TEST_CASE(nobody_is_left_waiting_in_a_collective, one_node) {
     world.emplace(group->workers(), process_group_options{backend});
     BOOST_TEST(group->execute<double>("sum") == std::vector(3, 6.0));
   }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_call_on_one_that_has_ended_starts_nowhere, one_node) {
+  const auto group = started({.workers = 2});
+  process_group world(group->workers());
+  const auto refused = [&] { world.execute("note", log, "ran"); };
+  const auto waiting = world.execute_async("wait_for_file", log, release);
+  const auto queued = world.execute_async("note", log, "ran");
+  wait_for_notes("waiting", 2);
+  waiting.cancel();
+  wait_until("its end", [&] { return world.ended().has_value(); });
+  thrown_by<remote_error>(refused, "not started, since its process group has ended: a call was");
+  touch_release();
+  thrown_by<remote_error>([&] { queued.get(); }, "not started");
+
+  const process_group next(group->workers());
+  thrown_by<remote_error>(refused, "not started");
+  BOOST_TEST(next.execute<double>("sum") == std::vector(2, 3.0));
+  thrown_by<remote_error>([&] { next.execute("sum_but_rank_one_throws"); }, "not today");
+  thrown_by<remote_error>([&] { next.execute_single(0, "note", log, "ran"); }, "rank 1 threw");
+  world.shutdown();
+  thrown_by<std::logic_error>(refused, "it was shut down");
+  group->execute("nothing");
+  BOOST_TEST(noted("ran").empty());
+}
+
+BOOST_FIXTURE_TEST_CASE(averaged_gradients_are_those_of_one_process_with_all_samples, one_node) {
+  const auto group = started({.workers = 3});
+  const process_group world(group->workers());
+  for (const auto& errors :
+       world.execute<std::map<std::string, double>>("compare_average", ints{3, 1, 0})) {
+    texts names;
+    for (const auto& [name, error] : errors) {
+      names.push_back(name);
+      BOOST_TEST(error < 1e-5, name << " is off by " << error);
+    }
+    BOOST_TEST(names ==
+               (texts{"common", "count", "large", "narrow", "of_rank_one", "table", "tied"}));
+  }
+
+  const auto all_say = [&](const at::Tensor& of_rank_two, double weight, const std::string& text) {
+    const std::vector start{at::ones({2}), at::ones({2}), of_rank_two};
+    for (const auto& said : world.execute<std::string>("average_one", start, weight))
+      BOOST_TEST(said.starts_with(text), said);
+  };
+  all_say(at::ones({2}).add(1e-6), 1, "1");
+  all_say(at::ones({2}), 0, "none");
+  all_say(at::ones({2}), -1, "average_gradients needs a weight of 0 or more");
+  all_say(at::ones({2}).add(0.1), 1, "the ranks have different weights");
+  all_say(at::ones({3}), 1, "the tensors of rank 2 differ");
 }
 
 BOOST_FIXTURE_TEST_CASE(the_timeout_ends_forming_and_collectives, one_node) {

@@ -31,6 +31,26 @@ BOOST_FIXTURE_TEST_CASE(dropout_differs_between_shards_and_is_alike_elsewhere, o
   BOOST_TEST(!drawn[0].second.equal(drawn[1].second));
 }
 
+BOOST_FIXTURE_TEST_CASE(ranks_with_other_first_weights_use_those_of_rank_zero, one_node) {
+  using tensors = std::vector<at::Tensor>;
+  const auto as_the_plain_one = [](const std::vector<tensors>& outputs) {
+    return std::ranges::all_of(outputs,
+                               [](auto& each) { return each[0].allclose(each[1], 0, 1e-5); });
+  };
+  const auto group = started({.workers = 2});
+  std::optional<process_group> ranks(std::in_place, group->workers());
+  for (const char* how : {"connect", "share", "load"})
+    BOOST_TEST(as_the_plain_one(ranks->execute<tensors>("start_split", how)), how);
+  BOOST_TEST(as_the_plain_one(ranks->execute<tensors>("run_kept_split")));
+  thrown_by<remote_error>([&] { ranks->execute("start_split", "nothing"); },
+                          "different first values of plain.weight");
+
+  // The survivor has shared its weights already, and must still be in step with the newcomer.
+  group->replace_workers({0});
+  ranks.emplace(group->workers());
+  BOOST_TEST(as_the_plain_one(ranks->execute<tensors>("run_kept_split")));
+}
+
 BOOST_AUTO_TEST_CASE(a_plan_that_does_not_fit_is_refused_and_changes_nothing) {
   const auto network = std::make_shared<crossed::network>(1);
   const auto split = [&](const split_plan& plan, int size = 2, int rank = 0) {

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <csignal>
+#include <numeric>
 
 namespace troupe::testing {
 namespace {
@@ -13,8 +14,8 @@ using tensors = std::vector<at::Tensor>;
 
 /// Each style feeds each other, and the widths do not divide among 2 or 4 ranks.
 struct odd_network : torch::nn::Module {
-  explicit odd_network(double drop = 0) : dropout(drop) {
-    torch::manual_seed(5);
+  explicit odd_network(double drop = 0, int seed = 5) : dropout(drop) {
+    torch::manual_seed(seed);
     const auto add = [this](const char* name, int64_t from, int64_t to, bool bias = true) {
       return register_module(name,
                              torch::nn::Linear(torch::nn::LinearOptions(from, to).bias(bias)));
@@ -88,7 +89,7 @@ std::map<std::string, double> compare_split(const std::vector<int64_t>& shape) {
 
 /// The outputs of many passes with dropout, and which of this rank's own activations were kept.
 std::pair<at::Tensor, at::Tensor> drop_split() {
-  const auto network = std::make_shared<odd_network>(0.5);
+  const auto network = std::make_shared<odd_network>(0.5, this_worker::ranks().rank);
   const split_module split(network, odd_network::plan(), this_worker::process_group());
   tensors outputs;
   tensors masks;
@@ -97,6 +98,101 @@ std::pair<at::Tensor, at::Tensor> drop_split() {
     masks.push_back(network->own_mask);
   }
   return {at::stack(outputs), at::stack(masks)};
+}
+
+/// Splits a network whose seed is its rank, and returns its output with that of rank 0's plain one.
+/// `how` says what is done before the pass.
+tensors start_split(const std::string& how) {
+  auto& peers = this_worker::process_group();
+  const auto input = at::ones({2, 5}, at::kDouble);
+  const auto plain = std::make_shared<odd_network>(0, how == "load" ? 7 : 0);
+  const auto network = std::make_shared<odd_network>(0, peers.rank());
+  if (how == "connect") {
+    split_module(network, odd_network::plan(), peers);
+    return {network->forward(input), plain->forward(input)};
+  }
+  const split_module split(network, odd_network::plan(),
+                           {peers.rank(), peers.size(), this_worker::process_group});
+  if (how == "share")
+    split.share_weights();
+  if (how == "load") {
+    tensor_map weights;
+    for (const auto& item : plain->named_parameters())
+      weights[item.key()] = item.value();
+    split.load_whole(weights);
+  }
+  return {network->forward(input), plain->forward(input)};
+}
+
+/// The same for a network of split layers alone, which the worker keeps from call to call.
+tensors run_kept_split() {
+  static const auto network = [] {
+    auto made = std::make_shared<crossed::network>(this_worker::ranks().rank);
+    split_module(made, {{"up", split_by::column}, {"down", split_by::row}},
+                 {this_worker::ranks().rank, 2, this_worker::process_group});
+    return made;
+  }();
+  return {network->forward(at::ones({10})), crossed::network(0).forward(at::ones({10}))};
+}
+
+/// Parameters of every kind that a mean of gradients has to get right.
+struct mixed_replica : torch::nn::Module {
+  explicit mixed_replica(int seed) {
+    torch::manual_seed(seed);
+    common = register_parameter("common", at::randn({3, 4}, at::kDouble).t());
+    large = register_parameter("large", at::randn({1}).repeat({4'200'000}));
+    of_rank_one = register_parameter("of_rank_one", at::randn({4}));
+    table = register_parameter("table", at::randn({8, 2}));
+    narrow = register_parameter("narrow", at::ones({}, at::kBFloat16));
+    register_parameter("tied", common);
+    register_parameter("unused", at::randn({2}));
+    register_parameter("frozen", at::randn({2}), /*requires_grad=*/false);
+    register_buffer("count", at::full({}, seed, at::kLong));
+  }
+
+  at::Tensor loss_of(int rank) const {
+    const auto row =
+        at::embedding(table, at::full({1}, rank, at::kLong), -1, false, /*sparse=*/true);
+    const auto loss =
+        (common.square().sum() + large[-1] + row.square().sum() + narrow) * (rank + 1);
+    return rank == 1 ? loss + of_rank_one.square().sum() : loss;
+  }
+
+  at::Tensor common, large, of_rank_one, table, narrow;
+};
+
+/// For each tensor that has a gradient, its largest difference from that of one process which has
+/// all ranks' samples. A rank without samples has a loss that is no number.
+std::map<std::string, double> compare_average(const std::vector<double>& samples) {
+  auto& peers = this_worker::process_group();
+  const mixed_replica own(peers.rank());
+  broadcast_weights(peers, own);
+  const double count = samples.at(peers.rank());
+  (own.loss_of(peers.rank()) * count / count).backward();
+  average_gradients(peers, own, count);
+
+  const mixed_replica lone(0);
+  for (int rank = 0; rank < peers.size(); ++rank)
+    (lone.loss_of(rank) * samples[rank] / std::reduce(samples.begin(), samples.end())).backward();
+  std::map<std::string, double> errors{{"count", own.buffers()[0].item<double>()}};
+  for (const auto& item : own.named_parameters())
+    if (const auto& got = item.value().grad(); got.defined())
+      errors[item.key()] =
+          (got - lone.named_parameters()[item.key()].grad().to_dense()).abs().max().item<double>();
+  return errors;
+}
+
+/// Averages the gradient of one parameter, which starts as `start`, or says why that is refused.
+std::string average_one(const tensors& start, double weight) {
+  auto& peers = this_worker::process_group();
+  const auto parameter = start.at(peers.rank()).requires_grad_();
+  (parameter.sum() * peers.rank()).backward();
+  try {
+    average_gradients(peers, {parameter}, weight);
+  } catch (const input_error& error) {
+    return error.what();
+  }
+  return parameter.grad().defined() ? c10::str(parameter.grad().mean().item<double>()) : "none";
 }
 
 void register_graph_calls() {
@@ -151,6 +247,10 @@ void register_tensor_calls() {
   crossed::register_tower();
   register_function("compare_split", compare_split);
   register_function("drop_split", drop_split);
+  register_function("start_split", start_split);
+  register_function("run_kept_split", run_kept_split);
+  register_function("compare_average", compare_average);
+  register_function("average_one", average_one);
   register_graph_calls();
   register_world_calls();
 }

@@ -35,8 +35,8 @@ enum class signal_kind : uint32_t {
   /// In both directions, and neither queued nor answered. The id is a process group's number; the
   /// bytes say why it ends.
   end_world,
-  // A worker's requests, whose id is that of its call, and the driver's reply to each.
-  checkpoint, ///< Goes with the next `report`. Also the reply to the next, if there is one.
+  // All the rest: a worker's requests, whose id is that of its call, and the reply to each.
+  checkpoint, ///< Goes with the next `report`. Also a reply to `checkpoint_wanted`.
   checkpoint_wanted,
   report,         ///< A `metric_map`.
   taken,          ///< The usual reply.

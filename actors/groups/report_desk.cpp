@@ -33,7 +33,9 @@ shared_bytes report_desk::checkpoint_for(remote_worker& worker, uint64_t call) c
   if (found == worker.unanswered.end())
     return latest;
   auto& given = found->second.first->resumes_from;
-  return given ? *given : given.emplace(std::move(latest));
+  if (!given)
+    given = latest;
+  return *given;
 }
 
 shared_bytes report_desk::take(group_lock& lock, remote_worker& worker,

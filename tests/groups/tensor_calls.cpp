@@ -108,7 +108,7 @@ tensors start_split(const std::string& how) {
   const auto plain = std::make_shared<odd_network>(0, how == "load" ? 7 : 0);
   const auto network = std::make_shared<odd_network>(0, peers.rank());
   if (how == "connect") {
-    split_module(network, odd_network::plan(), peers);
+    const split_module split(network, odd_network::plan(), peers);
     return {network->forward(input), plain->forward(input)};
   }
   const split_module split(network, odd_network::plan(),
@@ -128,8 +128,8 @@ tensors start_split(const std::string& how) {
 tensors run_kept_split() {
   static const auto network = [] {
     auto made = std::make_shared<crossed::network>(this_worker::ranks().rank);
-    split_module(made, {{"up", split_by::column}, {"down", split_by::row}},
-                 {this_worker::ranks().rank, 2, this_worker::process_group});
+    const split_module split(made, {{"up", split_by::column}, {"down", split_by::row}},
+                             {this_worker::ranks().rank, 2, this_worker::process_group});
     return made;
   }();
   return {network->forward(at::ones({10})), crossed::network(0).forward(at::ones({10}))};

@@ -60,7 +60,7 @@ troupe_library(troupe_worker_actor
 
 # It declares a trainer, but links nothing of libtorch.
 troupe_library(troupe_compute_thread
-  SOURCES worker/compute_thread.cpp worker/worker_process.cpp
+  SOURCES worker/compute_thread.cpp worker/evaluation_plan.cpp worker/worker_process.cpp
   LINK troupe_worker_actor)
 
 # The worker of a Python job, all but its binding.

@@ -29,6 +29,7 @@ class Job:
         job = ConfigParser(inline_comment_prefixes=("#", ";"))
         job.read(self.file)
         usual = {"job.device": "cpu", "job.threads": 1, "job.log-every": self.log_every}
+        usual["job.eval-every"] = 0  # The peers evaluate only at the end.
         for name, value in {**usual, **self.changes}.items():
             section, key = name.split(".")
             job[section][key] = str(value)

@@ -8,7 +8,8 @@ foreach(part IN LISTS troupe_parts)
 endforeach()
 # The parts are linked too, for what they depend on.
 target_link_libraries(troupe PRIVATE ${troupe_parts} INTERFACE troupe::libtorch)
-target_link_options(troupe PRIVATE LINKER:--no-undefined)
+get_target_property(troupe_link_options troupe_model INTERFACE_LINK_OPTIONS)
+target_link_options(troupe PRIVATE LINKER:--no-undefined INTERFACE ${troupe_link_options})
 troupe_symbols(troupe "${CMAKE_CURRENT_LIST_DIR}/symbols.map")
 target_include_directories(troupe INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)

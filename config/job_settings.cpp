@@ -138,6 +138,7 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.init", [&](in s) { job.init = as_path(s); }},
       {"job.init-skip", [&](in s) { job.init_skip = as_words(s); }},
       {"job.program", [&](in s) { job.program = as_path(s); }},
+      {"job.folder", [&](in s) { job.folder = as_path(s); }},
       {"job.workers", [&](in s) { job.workers = as_count_or_auto(s, max_workers); }},
       {"job.min-workers", [&](in s) { job.min_workers = as_count(s, max_workers); }},
       {"job.tensor-parallel", [&](in s) { job.tensor_parallel = as_count(s, max_workers); }},
@@ -165,6 +166,13 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.max-tries", [&](in s) { job.max_tries = as_count(s, 1'000'000); }},
       {"job.max-skipped", [&](in s) { job.max_skipped = as_count(s, 1'000'000); }},
       {"job.log-every", [&](in s) { job.log_every = as_integer(s, 1, max_steps); }},
+      {"job.eval-every",
+       [&](in s) {
+         job.eval_every =
+             is_word(s, "auto") ? std::nullopt : std::optional(as_integer(s, 0, max_steps));
+       }},
+      {"job.keep-best", [&](in s) { job.keep_best = as_boolean(s); }},
+      {"job.patience", [&](in s) { job.patience = as_integer(s, 0, max_epochs); }},
       {"job.checkpoint-every", [&](in s) { job.checkpoint_every = as_integer(s, 0, max_steps); }},
       {"job.checkpoint-interval", [&](in s) { job.checkpoint_interval = as_duration(s, 0ms); }},
       {"job.keep-checkpoints", [&](in s) { job.keep_checkpoints = as_count(s, 1'000'000); }},
@@ -258,6 +266,8 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
     blame("job.gpus", "more than 0 when job.device is cuda");
   if (job.init.empty() && !job.init_skip.empty())
     blame("job.init-skip", "empty without job.init");
+  if (job.eval_every == 0 && (job.keep_best || job.patience > 0))
+    blame("job.eval-every", "more than 0 with job.keep-best or job.patience");
   if (job.optimizer.min_lr > job.optimizer.lr)
     blame("optimizer.min-lr", "at most optimizer.lr");
   if (job.workers && *job.workers % job.tensor_parallel != 0)

@@ -76,6 +76,7 @@ struct job_settings {
   /// `model` as an absolute path, if it has a dot or a slash and so may be a TorchScript file.
   std::string script;
   std::string program; ///< The worker program's absolute path; empty for the built-in one.
+  std::string folder;  ///< Where workers work, if their node has it; empty for their agent's.
   std::string init;    ///< A safetensors file with the first weights; empty for random ones.
   std::vector<std::string> init_skip; ///< Patterns for the tensors that `init` leaves alone.
   /// The number to keep up; none is `auto`: one for each GPU, or without GPUs for each node.
@@ -114,7 +115,11 @@ struct job_settings {
   int max_tries = 5;
   /// The job fails after this many steps in a row whose loss or gradient is not finite.
   int max_skipped = 20;
-  int64_t log_every = 100;      ///< Steps between `step` events.
+  int64_t log_every = 100; ///< Steps between `step` events.
+  /// Steps between evaluations; 0 for none but the last. By default each epoch, as time allows.
+  std::optional<int64_t> eval_every;
+  bool keep_best = false;       ///< Whether the model with the least held-out loss is saved too.
+  int64_t patience = 0;         ///< The job ends after this many evaluations with no better loss.
   int64_t checkpoint_every = 0; ///< Steps between checkpoints; 0 for none by steps.
   /// The longest time without a checkpoint; 0 for none by time.
   std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(10);

@@ -43,7 +43,8 @@ if(TROUPE_WORKER)
     SOURCES feed/batch_loader.cpp feed/fixed_feed.cpp feed/rows.cpp feed/stream_feed.cpp
             learners/with_learner.cpp
             loop/hosted_loop.cpp loop/kept_item.cpp loop/kept_optimizer.cpp loop/loop_learner.cpp
-            loop/loop_state.cpp loop/running_step.cpp loop/step_exchange.cpp
+            loop/kept_gradients.cpp loop/kept_scheduler.cpp loop/loop_state.cpp loop/running_step.cpp
+            loop/step_exchange.cpp tensors/load_model.cpp tensors/stray_parameters.cpp
             parallel/replicas.cpp parallel/same_layout.cpp parallel/split_start.cpp
             parallel/split_linear.cpp parallel/split_module.cpp parallel/split_state.cpp
             parallel/split_trainer.cpp parallel/stand_in_weight.cpp parallel/tensor_cuts.cpp
@@ -55,6 +56,9 @@ if(TROUPE_WORKER)
             train/trainer.cpp train/training_core.cpp
     LINK troupe_exchange troupe_tensor troupe_data troupe_kernels troupe_model_files troupe_report
          troupe_shortcuts troupe::torch)
+  # For loop/kept_scheduler.cpp.
+  target_link_options(troupe_model INTERFACE
+    "LINKER:--wrap=_ZN5torch5optim11LRScheduler4stepEv,--wrap=_ZN5torch5optim26ReduceLROnPlateauScheduler4stepEf")
   # Parsing libtorch's headers is most of the work, so it is done once.
   set_target_properties(troupe_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

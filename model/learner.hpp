@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -28,6 +29,7 @@ struct trainer_options {
   std::function<void(bool waiting)> awaiting_data;
   /// Tells the user of a likely mistake.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
+  std::string out; ///< The job's folder, on the supervisor's node.
 };
 
 /// What every member of a new generation is told.
@@ -52,6 +54,29 @@ struct step_result {
 struct evaluation {
   double loss = 0;
   std::optional<double> accuracy; ///< For a classifier.
+};
+
+/// The least held-out loss so far. It is part of the state.
+struct best_score {
+  double loss = std::numeric_limits<double>::infinity();
+  int64_t step = 0;
+};
+
+/// What a learner offers that can be scored between two steps.
+class midway_scoring {
+public:
+  virtual ~midway_scoring() = default;
+
+  /// 0 if the samples have no epochs.
+  virtual int64_t steps_per_epoch() const = 0;
+
+  virtual std::optional<evaluation> score_midway(communicator& world, const std::stop_token& stop,
+                                                 const std::function<void()>& alive) = 0;
+
+  /// The largest of all members' numbers.
+  virtual int64_t most_of(communicator& world, int64_t own) const = 0;
+
+  virtual best_score& best() = 0;
 };
 
 /// One worker's copy of what a job trains: a model in the `trainer`, or a user's own loop.
@@ -85,6 +110,9 @@ public:
   /// Scores the held-out data, if there is any. `alive` is called now and then.
   virtual std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
                                              const std::function<void()>& alive) = 0;
+
+  /// Null if there is nothing to score.
+  virtual midway_scoring* scoring() { return nullptr; }
 
   /// Drains the device, and undoes whatever an unfinished step has changed.
   virtual void park() = 0;

@@ -127,6 +127,7 @@ void event_log::reopen() {
 
 void event_log::rewind(int64_t step) {
   logged_step_ = step;
+  scored_step_ = std::min(scored_step_, step);
   plots_.rewind(unix_seconds(), step);
 }
 
@@ -159,15 +160,26 @@ void event_log::steps(const step_batch& batch) {
 }
 
 void event_log::evaluated(int64_t step, const score& result) {
-  if (!result.exists || std::exchange(evaluated_step_, step) == step)
-    return;
+  if (result.exists && std::exchange(evaluated_step_, step) != step)
+    emit_score("evaluated", step, result);
+}
+
+bool event_log::scored(int64_t step, const score& result) {
+  if (step <= scored_step_)
+    return false;
+  scored_step_ = step;
+  emit_score("scored", step, result);
+  return true;
+}
+
+void event_log::emit_score(const char* name, int64_t step, const score& result) {
   json fields = {{"step", step}, {"loss", result.loss.value()}};
   plots_.add(unix_seconds(), step, {{"test/loss", result.loss.value()}});
   if (result.has_accuracy) {
     fields["accuracy"] = result.accuracy.value();
     plots_.add(unix_seconds(), step, {{"test/accuracy", result.accuracy.value()}});
   }
-  emit({"evaluated", fields});
+  emit({name, fields});
   flush_plots();
 }
 

@@ -31,6 +31,8 @@ public:
   void steps(const step_batch& batch);
   void evaluated(int64_t step, const score& result);
   void last_scalars(const step_batch& last);
+  /// An evaluation before the last step. Returns whether it is new.
+  bool scored(int64_t step, const score& result);
   void logged(int64_t step, const std::vector<scalar>& values);
 
   /// The folder has been made anew.
@@ -45,6 +47,7 @@ private:
 
   /// Plots them, and returns their line.
   std::string scalars(double time, int64_t step, const std::vector<scalar>& values);
+  void emit_score(const char* name, int64_t step, const score& result);
   void flush_plots();
   void emit(const event& what);
   void append(const std::string& lines);
@@ -58,6 +61,7 @@ private:
   bool plots_failing_ = false;
   int64_t logged_step_;
   int64_t evaluated_step_ = no_step;
+  int64_t scored_step_ = no_step;
   int64_t last_scalars_step_ = no_step;
   int64_t lost_events_ = 0; ///< Since the disk last took one.
 };

@@ -50,8 +50,8 @@ file_server::receipt file_server::take(const file_chunk& chunk) try {
   if (digest.bytes < chunk.total)
     return {};
 
-  auto path = out_ / "model.safetensors";
-  if (chunk.kind == file_kind::model) {
+  auto path = out_ / (chunk.kind == file_kind::model ? "model.safetensors" : "best.safetensors");
+  if (chunk.kind != file_kind::checkpoint) {
     file.commit(path);
   } else {
     copy_recipe(temporary, out_ / recipe::file_name);

@@ -232,7 +232,8 @@ void job::carry_out(const effect::send& what) {
                               .device = link.terms.device,
                               .cpus = link.terms.cpus,
                               .node_cpus = link.terms.node_cpus,
-                              .python = python ? *python : python_program()});
+                              .python = python ? *python : python_program(),
+                              .out = setup_.folder->path()});
   newcomers_told_.reset();
 }
 

@@ -35,7 +35,11 @@ void job::on_stored(const file_chunk& chunk, const file_server::receipt& receipt
   if (!events_ || (!failed && receipt.path.empty()))
     return;
 
-  if (chunk.kind == file_kind::model && failed) {
+  if (chunk.kind == file_kind::best_model) {
+    if (failed)
+      events_->notice(
+          fmt::format("the best model, of step {}, is not saved: {}", chunk.step, receipt.error));
+  } else if (chunk.kind == file_kind::model && failed) {
     if (std::exchange(model_error_, receipt.error) != receipt.error)
       events_->notice(fmt::format("the model is not saved: {}; the workers keep it and try again",
                                   receipt.error));

@@ -30,13 +30,6 @@ void job::on(const briefing& message) {
     tell(id, message);
 }
 
-void job::on(const scalars_logged& message) {
-  if (!events_)
-    return;
-  events_->logged(message.step, message.values);
-  history_.reported(message.values);
-}
-
 void job::on(const python_traceback& message) {
   if (!events_ || !workers_.contains(message.worker))
     return;
@@ -45,12 +38,6 @@ void job::on(const python_traceback& message) {
               .text = message.text,
               .is_error = true,
               .shown = told_once_.insert(message.text).second}});
-}
-
-/// `run` shows a Python job's leader. Until a new one has said so, that is the oldest worker.
-bool job::is_shown(worker_id worker) const {
-  const auto oldest = workers_.empty() ? 0 : workers_.begin()->first;
-  return setup_.record.python && worker == (workers_.contains(leader_) ? leader_ : oldest);
 }
 
 } // namespace troupe

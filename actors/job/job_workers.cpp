@@ -63,6 +63,29 @@ void job::on(const worker_output& message) {
     take_idle_report(message.worker);
 }
 
+/// `run` shows the leader, which in C++ is rank 0. Until there is one, it shows the oldest worker.
+bool job::is_shown(worker_id worker) const {
+  const auto leader = std::ranges::find_if(workers_, [&](const auto& each) {
+    return setup_.record.python ? each.first == leader_ : each.second.rank == 0;
+  });
+  return !workers_.empty() &&
+         worker == (leader != workers_.end() ? leader : workers_.begin())->first;
+}
+
+void job::on(const scalars_logged& message) {
+  if (!events_)
+    return;
+  const auto& [step, values, held_out] = message;
+  if (held_out.exists && !events_->scored(step, held_out))
+    return;
+  events_->logged(step, values);
+  history_.reported(values);
+  if (held_out.exists)
+    history_.reported({{"test/loss", held_out.loss}});
+  if (held_out.has_accuracy)
+    history_.reported({{"test/accuracy", held_out.accuracy}});
+}
+
 void job::on(const worker_report& message) {
   constexpr std::chrono::milliseconds output_patience(500);
   const auto& state = message.state;

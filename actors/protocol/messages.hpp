@@ -233,6 +233,7 @@ struct prepare_order {
   milli cpus = 0;
   milli node_cpus = 0;
   python_program python;
+  std::string out;
 };
 
 /// A step that is to become an event.
@@ -298,7 +299,7 @@ struct key_wanted {
   std::string key;
 };
 
-enum class file_kind { checkpoint, model };
+enum class file_kind { checkpoint, model, best_model };
 
 struct file_chunk {
   worker_id worker = 0;
@@ -336,10 +337,11 @@ struct briefing {
   std::string bytes; ///< Empty if nobody holds the state.
 };
 
-/// What a script has logged.
+/// What a script has logged, or an evaluation before the last step has found.
 struct scalars_logged {
   int64_t step = 0;
   std::vector<scalar> values;
+  score held_out;
 };
 
 /// For the worker's log, and for whoever follows the job.

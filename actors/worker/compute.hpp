@@ -8,7 +8,7 @@
 
 namespace troupe {
 
-using python_news = std::variant<briefing, scalars_logged, python_traceback>;
+using job_message = std::variant<briefing, scalars_logged, python_traceback>;
 
 /// What the compute thread tells the worker's actor. These run on the compute thread.
 struct compute_listener {
@@ -26,7 +26,7 @@ struct compute_listener {
   std::function<void(const std::string&)> warned;
   std::function<void()> released;
   std::function<void(bool wants_briefing, bool leads)> python_role;
-  std::function<void(const python_news&)> python;
+  std::function<void(const job_message&)> news;
   /// The last that it tells. This one may come from any thread.
   std::function<void(int device, int64_t step, const gpu_fault&)> gpu_spoilt;
 };

@@ -4,10 +4,14 @@
 #include "base/errors.hpp"
 #include "base/memory.hpp"
 #include "base/sleep.hpp"
+#include "model/report/scalar_buffer.hpp"
 #include "model/tensors/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
 
+#include <fmt/format.h>
+
 #include <cstdio>
+#include <filesystem>
 
 namespace troupe {
 namespace {
@@ -20,6 +24,20 @@ const char* cure_for(const std::exception& error) {
                           text.find("out of memory") != text.npos ||
                           text.find("allocate memory") != text.npos;
   return for_memory ? "; a lower job.micro-batch or a smaller model needs less memory" : "";
+}
+
+score score_of(const std::optional<evaluation>& result) {
+  return result ? score{true, real::of(result->loss), result->accuracy.has_value(),
+                        real::of(result->accuracy.value_or(0))}
+                : score{};
+}
+
+/// A warm worker may be in the folder of an earlier job.
+void enter_folder(const std::string& folder) {
+  std::error_code missing;
+  static const auto first = std::filesystem::current_path(missing);
+  std::filesystem::current_path(first, missing);
+  std::filesystem::current_path(folder, missing);
 }
 
 } // namespace
@@ -125,9 +143,16 @@ void compute_thread::prepare(trainer_options options, python_program /*python*/)
     mismatch_at_.reset();
     job_ = options.job;
     device_ = options.device;
+    resting_ = {};
+    enter_folder(job_.folder);
     guarded(options.stop, [&] {
       require_cuda();
-      with_learner(options, [this](learner& built) { serve(built); });
+      with_learner(options, [this](learner& built) {
+        if (built.scoring() == nullptr && (job_.keep_best || job_.patience > 0))
+          throw input_error("job.keep-best and job.patience need a held-out loss; set data.test, "
+                            "or give the model a test source, or the loop an on_evaluate hook");
+        serve(built);
+      });
     });
     if (std::exchange(releasing_, false))
       finish_release();
@@ -199,8 +224,11 @@ void compute_thread::run_generation(const generation& members) {
     set_expendable(false);
     tell_.synced(order.step);
     if (order.train) {
-      run_steps(members);
-      finish(members);
+      std::optional<evaluation_plan> evaluations;
+      if (auto* scoring = learner_->scoring())
+        evaluations.emplace(job_, *scoring, resting_, order.step);
+      run_steps(members, evaluations);
+      finish(members, evaluations);
     }
   });
   // Whatever went wrong, nothing is torn down until the job says that every member is fenced.
@@ -210,7 +238,8 @@ void compute_thread::run_generation(const generation& members) {
   tell_.rested(held_step());
 }
 
-void compute_thread::run_steps(const generation& members) {
+void compute_thread::run_steps(const generation& members,
+                               std::optional<evaluation_plan>& evaluations) {
   const auto aborted = members.aborted.get_token();
   const auto total = learner_->total_steps();
   const bool leads = members.order.place.rank == 0;
@@ -222,6 +251,9 @@ void compute_thread::run_steps(const generation& members) {
       export_checkpoint();
     if (members.world->fenced())
       throw interrupted();
+    if (evaluations && held_step() < total && evaluations->is_due(*members.world, held_step()) &&
+        !score_midway(members, *evaluations))
+      return;
     if (!learner_->has_next_step(*members.world, aborted))
       return;
     const auto result = run_step(members);
@@ -244,16 +276,56 @@ step_result compute_thread::run_step(const generation& members) {
   return result;
 }
 
-void compute_thread::finish(const generation& members) {
+bool compute_thread::score_midway(const generation& members, evaluation_plan& evaluations) {
+  const auto step = held_step();
+  const auto began = evaluation_plan::clock::now();
+  auto& scoring = *learner_->scoring();
+  journal_.note_evaluation();
+  const auto result = scoring.score_midway(*members.world, members.aborted.get_token(),
+                                           [this] { journal_.note_activity(); });
+  scalars_logged news{.step = step, .held_out = score_of(result)};
+  for (const auto& [name, mean] : scalar_buffer::of_this_process().take_open())
+    news.values.push_back({"test/" + name, real::of(mean)});
+  if (members.order.place.rank <= 1) // The first may die before its message has left.
+    tell_.news(news);
+  if (result && evaluations.note_score(step, result->loss))
+    export_best(members);
+  evaluations.note_cost(evaluation_plan::clock::now() - began);
+  journal_.note_evaluation(false);
+  if (!result || !evaluations.has_lost_patience(step))
+    return true;
+  tell_.warned(fmt::format("stopping early: the test loss has not fallen since step {}, whose "
+                           "model is in best.safetensors",
+                           scoring.best().step));
+  return false;
+}
+
+/// It waits for the file to arrive, so that the step is scored again if rank 0 dies before that.
+void compute_thread::export_best(const generation& members) {
+  constexpr std::chrono::seconds longest_wait(30);
+  learner_->collect(*members.world);
+  if (members.order.place.rank != 0)
+    return;
+  const timed_as copying(activity::saving);
+  const auto bytes = std::make_shared<const file_bytes>(learner_->export_model());
+  tell_.exported(file_kind::best_model, held_step(), bytes);
+  const auto deadline = evaluation_plan::clock::now() + longest_wait;
+  while (bytes.use_count() > 1 && !members.world->fenced() &&
+         evaluation_plan::clock::now() < deadline)
+    sleep_unless_stopped(members.aborted.get_token(), std::chrono::milliseconds(1));
+}
+
+void compute_thread::finish(const generation& members,
+                            std::optional<evaluation_plan>& evaluations) {
   const timed_as scoring(activity::compute);
   journal_.note_evaluation();
   const auto result = learner_->evaluate(*members.world, members.aborted.get_token(),
                                          [this] { journal_.note_activity(); });
+  if (result && evaluations && evaluations->note_score(held_step(), result->loss))
+    export_best(members);
   learner_->collect(*members.world);
   journal_.note_finish();
-  tell_.finished(result ? score{true, real::of(result->loss), result->accuracy.has_value(),
-                                real::of(result->accuracy.value_or(0))}
-                        : score{});
+  tell_.finished(score_of(result));
   if (members.order.place.rank != 0)
     return;
   // The last checkpoint lets `--resume` train on, and keeps it from training again.

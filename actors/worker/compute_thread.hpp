@@ -2,6 +2,7 @@
 
 #include "actors/protocol/worker_identity.hpp"
 #include "actors/worker/compute.hpp"
+#include "actors/worker/evaluation_plan.hpp"
 
 #include <atomic>
 #include <deque>
@@ -46,9 +47,12 @@ private:
   void finish_release();
 
   void run_generation(const generation& members);
-  void run_steps(const generation& members);
+  void run_steps(const generation& members, std::optional<evaluation_plan>& evaluations);
+  /// Returns whether training goes on.
+  bool score_midway(const generation& members, evaluation_plan& evaluations);
+  void export_best(const generation& members);
   step_result run_step(const generation& members);
-  void finish(const generation& members);
+  void finish(const generation& members, std::optional<evaluation_plan>& evaluations);
   /// All members call it at one step, and rank 0 exports a checkpoint.
   void export_together(const generation& members);
   void export_checkpoint();
@@ -68,6 +72,7 @@ private:
   bool releasing_ = false;
   std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
   job_settings job_;
+  evaluation_plan::rest resting_;
 };
 
 } // namespace troupe

@@ -143,7 +143,7 @@ compute_listener worker::listener(const poster& post) {
         state_.wants_briefing(wants_briefing);
         state_.leads(leads);
       }),
-      .python = here([this](const python_news& news) {
+      .news = here([this](const job_message& news) {
         std::visit([this](const auto& message) { tell_job(std::optional(message)); }, news);
       }),
       .gpu_spoilt = here([this](int device, int64_t step, const gpu_fault& fault) {
@@ -164,9 +164,13 @@ void worker::on(const prepare_order& given) {
     released_ = {};
     try {
       settings_ = parse_job(given.settings);
-      compute_.prepare(
-          {settings_, given.decoded, given.full_size, given.device, released_.get_token()},
-          std::exchange(terms_.python, {}));
+      compute_.prepare({.job = settings_,
+                        .decoded = given.decoded,
+                        .full_size = given.full_size,
+                        .device = given.device,
+                        .stop = released_.get_token(),
+                        .out = given.out},
+                       std::exchange(terms_.python, {}));
     } catch (const input_error& error) {
       state_.failed(error.what(), failure_kind::bad_input);
     }

@@ -5,6 +5,7 @@
 #include "cli/session/session.hpp"
 #include "cli/session/slurm_run.hpp"
 #include "cli/shell_words.hpp"
+#include "config/key_table.hpp"
 
 #include <cstdlib>
 
@@ -28,6 +29,8 @@ struct job_request {
       throw input_error("--standby is for Python scripts; other workers have nothing to import");
     if (!program.empty() && !python.exists())
       settings.insert(settings.begin(), {"job.program", program, "this program", "/"});
+    if (!python.exists())
+      add_own_folder();
     for (const auto& assignment : given.all("--set"))
       settings.push_back(parse_override(assignment));
     if (given.has("--workers"))
@@ -40,6 +43,12 @@ struct job_request {
     if (resume && new_folder)
       throw input_error("--resume needs --out, to name the run that it goes on with");
     out = fs::absolute(new_folder ? "runs" : given.text("--out"));
+  }
+
+  /// It comes last, since errors name the file of the first setting.
+  void add_own_folder() {
+    if (find_setting(settings, "job.folder") == nullptr)
+      settings.push_back({"job.folder", fs::current_path(), "this folder", "/"});
   }
 
   job_id operator()(client& calls) const {

@@ -68,7 +68,7 @@ void narrator::on_event(const std::string& line, time_point now) {
       say_(event.at("message"));
     } else if (name == "adopted") {
       say_("the supervisor is back");
-    } else if (name == "evaluated") {
+    } else if (name == "evaluated" || name == "scored") {
       say_(evaluation(event));
     } else if (name == "finished") {
       say_after_deaths("");

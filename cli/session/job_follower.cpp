@@ -92,7 +92,7 @@ int job_follower::follow(const std::stop_token& stop) {
   return ended ? report_ending(out_, *ended, story) : exit_done;
 }
 
-/// Prints what the job marks as shown, which is the output of a Python job's leader.
+/// Prints what the job marks as shown, which is the output of its leader.
 void job_follower::show_output(const std::stop_token& stop) {
   static const std::regex styles("\x1b\\[[0-9;]*[A-Za-z]");
   line_joiner joiner;

@@ -13,7 +13,7 @@ struct follow_options {
   bool from_start = false;              ///< Else it tells only what happens from now on.
   std::string prefix;                   ///< Before each line, where several jobs share the screen.
   std::function<std::string(int)> hint; ///< See `narrator`.
-  bool shows_output = false;            ///< Of a Python job's leader.
+  bool shows_output = false;            ///< Of the job's leader.
 };
 
 /// Prints a job's events, and how it ends, from a thread of its own.

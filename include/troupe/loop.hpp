@@ -6,8 +6,9 @@
 #include <optional>
 
 namespace torch::optim {
-class Optimizer; // NOLINT(readability-identifier-naming): libtorch's name.
-}
+class Optimizer;   // NOLINT(readability-identifier-naming): libtorch's name.
+class LRScheduler; // NOLINT(readability-identifier-naming)
+} // namespace torch::optim
 
 namespace troupe {
 
@@ -24,11 +25,19 @@ public:
   /// This needs `loop::use_samples`.
   virtual at::Tensor samples() const = 0;
 
+  /// Those samples, on the device, from the source that `loop::use_source` was given. If there
+  /// are none, it has no tensors.
+  virtual batch load() = 0;
+
+  /// True on one worker, whose output `troupe run` shows.
+  bool leads() const { return rank() == 0; }
+
   /// The rate that the job's `[optimizer]` section gives this step.
   virtual double learning_rate() const = 0;
 
   /// Says how many samples this worker's loss is the mean of, which weighs its gradients and its
-  /// loss. By default that is the size of `samples`, or else the same on all workers.
+  /// loss. By default that is the size of `samples`, or else the same on all workers. Call it
+  /// before `average_gradients`.
   virtual void count_samples(int64_t count) = 0;
 
   /// Replaces the gradients of all kept parameters by their mean over the workers.
@@ -38,7 +47,7 @@ public:
   /// The same for the parameters of one optimizer alone.
   virtual void average_gradients(const torch::optim::Optimizer& optimizer) = 0;
 
-  /// Reports held-out results, from `loop::on_finish`. Those of rank 0 count.
+  /// Reports held-out results, from `loop::on_evaluate` or `on_finish`. Those of rank 0 count.
   virtual void report_score(double loss, std::optional<double> accuracy) = 0;
   void report_score(double loss) { report_score(loss, std::nullopt); }
 };
@@ -66,6 +75,15 @@ public:
   /// Where this worker computes.
   virtual at::Device device() const = 0;
 
+  /// The job's `--out`. Other nodes than the supervisor's have it only on a shared file system.
+  virtual std::filesystem::path out() const = 0;
+
+  /// `job.batch`: the samples of a step, over all workers.
+  virtual int64_t batch_size() const = 0;
+
+  /// The job's length, if it is known. For `job.epochs`, give the samples first.
+  virtual std::optional<int64_t> total_steps() const = 0;
+
   /// Moves `module` to the device, and keeps its parameters and buffers. They make up
   /// `model.safetensors`, with "`prefix`." before their names if there is a prefix.
   virtual void wrap(torch::nn::Module& module, const std::string& prefix) = 0;
@@ -73,6 +91,9 @@ public:
 
   /// Keeps an optimizer's state and rates.
   virtual void keep(const std::string& name, torch::optim::Optimizer& optimizer) = 0;
+
+  /// Keeps a scheduler's count of steps. Stepping one that is not kept fails the job.
+  virtual void keep(const std::string& name, torch::optim::LRScheduler& scheduler) = 0;
 
   /// Keeps whatever tensor the variable holds. If that needs a gradient, it is a parameter.
   virtual void keep(const std::string& name, at::Tensor& tensor, kept_as whose) = 0;
@@ -88,12 +109,19 @@ public:
   /// Has `step::samples` deal out this many samples, by `job.batch`, `job.epochs` and the seed.
   virtual void use_samples(int64_t count) = 0;
 
+  /// The same for all of a source's samples, which `step::load` then gives.
+  virtual void use_source(indexed_source samples) = 0;
+
   /// Ends the job early. It is asked before each step, and may read only replicated state.
   virtual void stop_when(std::function<bool()> done) = 0;
 
   /// Called on every worker at the start and after each change of workers, as part of the step
   /// that follows.
   virtual void on_regroup(std::function<void(step&)> hook) = 0;
+
+  /// Called on every worker as `job.eval-every` says, and after the last step. Gradients are off,
+  /// the wrapped modules are in evaluation mode, and what it changes of the kept state is undone.
+  virtual void on_evaluate(std::function<void(step&)> hook) = 0;
 
   /// Called on every worker after the last step. What it changes of the kept state is undone.
   virtual void on_finish(std::function<void(step&)> hook) = 0;

@@ -8,6 +8,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <stop_token>
@@ -50,7 +51,7 @@ struct model {
   std::function<model_output(const batch&)> forward;
   int64_t classes = 0; ///< Above 0 for a classifier, whose labels are the batch's "targets".
   source train;
-  source test; ///< Scored after the last step. It cannot be a stream.
+  source test; ///< Scored as `job.eval-every` says, and at the end. It cannot be a stream.
   /// Outputs for "inputs" alone, with one row for each sample. The `predict` command needs it.
   std::function<at::Tensor(const at::Tensor& inputs)> predict;
   split_plan split{};          ///< The layers that `job.tensor-parallel` splits.
@@ -77,5 +78,11 @@ using model_factory = std::function<model(const model_context&)>;
 
 /// Makes `name` a value of `job.model` in this program. Throws if the name is taken.
 void register_model(const std::string& name, model_factory factory);
+
+/// Copies a safetensors file, a checkpoint or a run's latest weights into `module`. With a
+/// `prefix`, it takes what a loop has wrapped under that. Unless all fit, it throws `input_error`
+/// and changes nothing.
+void load_model(torch::nn::Module& module, const std::filesystem::path& path,
+                const std::string& prefix = {});
 
 } // namespace troupe

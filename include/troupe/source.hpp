@@ -19,6 +19,8 @@ struct indexed_source {
   int64_t size = 0;
   /// The samples at `indices` (int64, on the CPU), each tensor with one row for each of them.
   std::function<tensor_map(const at::Tensor& indices)> get;
+  /// How many steps are loaded ahead, each on a thread. Above 0, `get` must be safe for that.
+  int threads = 0;
 };
 
 /// The rows of tensors that all have the same first size.

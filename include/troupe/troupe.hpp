@@ -4,6 +4,7 @@
 
 #include "troupe/cluster.hpp"
 #include "troupe/collectives.hpp"
+#include "troupe/dataset.hpp"
 #include "troupe/errors.hpp"
 #include "troupe/executor.hpp"
 #include "troupe/functions.hpp"

@@ -13,6 +13,8 @@ struct index_range {
 
   int64_t size() const { return end - begin; }
 
+  bool operator==(const index_range&) const = default;
+
   /// One of `parts` consecutive pieces whose sizes differ by one at most, the larger ones first.
   index_range part(int64_t index, int64_t parts) const;
 };

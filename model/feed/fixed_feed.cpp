@@ -78,8 +78,45 @@ void fixed_feed::announce(int64_t step, index_range positions) {
 tensor_map fixed_feed::for_step(int64_t step, index_range positions) {
   if (!order_)
     return compute(step, positions);
+  for (auto& each : early_)
+    if (const auto found = std::ranges::find(each.ranges, positions);
+        each.step == step && found != each.ranges.end()) {
+      // The model may change its batch, and a step may be run again.
+      const auto at = static_cast<size_t>(found - each.ranges.begin());
+      *found = {};
+      return each.rows.get()[at];
+    }
   order_->select(step, positions, indices_);
   return fetch(step, positions);
+}
+
+void fixed_feed::load_ahead(int64_t first, int64_t end, const pieces& pieces_of, bool takes_turns) {
+  const auto* indexed = std::get_if<indexed_source>(&samples_);
+  if (indexed == nullptr || !order_ || !draws_ || (*draws_ && !takes_turns))
+    return;
+  early_.remove_if([&](const early_step& each) {
+    return each.step + 1 < first &&
+           each.rows.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  for (auto step = first; step < std::min(end, first + indexed->threads); ++step) {
+    const auto ranges = pieces_of(step);
+    const auto is_it = [&](const early_step& each) {
+      return each.step == step && each.ranges == ranges;
+    };
+    if (std::ranges::any_of(early_, is_it))
+      continue;
+    const auto load_all = [this, step, ranges, seeds = *draws_] {
+      std::vector<tensor_map> loaded;
+      std::vector<int64_t> indices;
+      for (const auto range : ranges) {
+        order_->select(step, range, indices);
+        const auto seed = seed_of_samples(seed_, step, range.begin);
+        loaded.push_back(load(indices, seeds ? std::optional(seed) : std::nullopt));
+      }
+      return loaded;
+    };
+    early_.push_back({step, ranges, std::async(std::launch::async, load_all)});
+  }
 }
 
 tensor_map fixed_feed::in_order(index_range range) {
@@ -97,15 +134,28 @@ tensor_map fixed_feed::fetch(int64_t step, index_range positions) {
   };
   if (on_disk_ != nullptr && std::ranges::none_of(announced_, covers))
     prefetch(*on_disk_, indices_);
-  std::optional<random_stream> stream(std::in_place, seed_of_samples(seed_, step, positions.begin),
-                                      at::kCPU);
   // Files draw no numbers. Loading them may wait for the GPU, and so for a rank on another thread.
   if (reads_files_)
-    stream.reset();
-  auto rows = std::get<indexed_source>(samples_).get(at::tensor(indices_, at::kLong));
-  if (const auto count = count_rows(rows, origin_); count != positions.size())
+    return load(indices_, std::nullopt);
+  const random_stream stream(seed_of_samples(seed_, step, positions.begin), at::kCPU);
+  if (draws_ || step < 0 || std::get<indexed_source>(samples_).threads <= 0)
+    return load(indices_, std::nullopt);
+  const auto& generator = at::globalContext().defaultGenerator(at::kCPU);
+  const auto before = generator.get_state();
+  auto rows = load(indices_, std::nullopt);
+  draws_ = !generator.get_state().equal(before);
+  return rows;
+}
+
+tensor_map fixed_feed::load(const std::vector<int64_t>& indices,
+                            std::optional<uint64_t> seed) const {
+  std::optional<random_stream> stream;
+  if (seed)
+    stream.emplace(*seed, at::kCPU);
+  auto rows = std::get<indexed_source>(samples_).get(at::tensor(indices, at::kLong));
+  if (const auto count = count_rows(rows, origin_); count != std::ssize(indices))
     throw std::runtime_error(
-        c10::str(origin_, " gave ", count, " samples for ", positions.size(), " indices"));
+        c10::str(origin_, " gave ", count, " samples for ", indices.size(), " indices"));
   return rows;
 }
 

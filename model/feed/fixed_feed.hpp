@@ -6,6 +6,8 @@
 #include "troupe/source.hpp"
 
 #include <array>
+#include <future>
+#include <list>
 #include <optional>
 
 namespace troupe {
@@ -34,10 +36,25 @@ public:
   /// Has the disk read those samples in the background, if they are in a job's files.
   void announce(int64_t step, index_range positions);
 
+  /// The ranges of a step's global batch that this worker will ask for.
+  using pieces = std::function<std::vector<index_range>(int64_t step)>;
+
+  /// Has threads load the steps from `first` up to `end`, as far as the source wants that. A source
+  /// that draws libtorch's random numbers needs `takes_turns`: all other drawing holds a
+  /// `random_stream`.
+  void load_ahead(int64_t first, int64_t end, const pieces& pieces_of, bool takes_turns);
+
   /// Consecutive samples, for scoring.
   tensor_map in_order(index_range range);
 
 private:
+  struct early_step {
+    int64_t step = 0;
+    std::vector<index_range> ranges;
+    std::shared_future<std::vector<tensor_map>> rows;
+  };
+
+  tensor_map load(const std::vector<int64_t>& indices, std::optional<uint64_t> seed) const;
   tensor_map fetch(int64_t step, index_range positions);
   tensor_map compute(int64_t step, index_range positions) const;
 
@@ -51,6 +68,8 @@ private:
   bool reads_files_ = false;
   const sample_set* on_disk_ = nullptr;
   std::array<std::pair<int64_t, index_range>, 2> announced_; ///< For even steps, and for odd.
+  std::optional<bool> draws_; ///< Whether the source uses libtorch's generator, once that is known.
+  std::list<early_step> early_; ///< Last, since its threads use the rest.
 };
 
 /// The kind and size of a source, for a job's identity.

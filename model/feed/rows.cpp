@@ -28,6 +28,22 @@ std::string names_in(const tensor_map& tensors) {
   return names.empty() ? "none" : names;
 }
 
+void move_rows(tensor_map& rows, at::Device device) {
+  for (auto& [name, tensor] : rows) {
+    if (tensor.device() == device)
+      continue;
+    // Only from pinned memory does a copy leave the host free to go on.
+    const auto staged =
+        tensor.is_cpu() && !tensor.is_sparse() ? tensor.contiguous().pin_memory() : tensor;
+    tensor = staged.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
+  }
+}
+
+index_range piece_of(index_range whole, int64_t index, int64_t parts, bool needs_pairs) {
+  parts = needs_pairs ? std::clamp<int64_t>(whole.size() / 2, 1, parts) : parts;
+  return index < parts ? whole.part(index, parts) : index_range{whole.end, whole.end};
+}
+
 void name_usual_tensors(batch& samples) {
   for (const auto& [name, tensor] : samples.tensors)
     if (name == "inputs" || name == "targets")

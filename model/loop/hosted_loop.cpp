@@ -5,7 +5,9 @@
 #include "model/loop/loop_learner.hpp"
 #include "model/registry/registry.hpp"
 #include "model/tensors/runtime.hpp"
+#include "model/train/identity.hpp"
 
+#include <ATen/Context.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <cstdio>
@@ -46,16 +48,29 @@ public:
               .files = open_files(options.job, options.decoded),
               .warn = options.warn,
               .bucket_bytes = options.bucket_bytes},
-        context_(context_for(plan_.job, plan_.files, options.stop)), use_(use) {}
+        context_(context_for(plan_.job, plan_.files, options.stop)), use_(use), out_(options.out) {}
 
   const model_context& context() const override { return context_; }
   at::Device device() const override { return plan_.device; }
+  std::filesystem::path out() const override { return out_; }
+  int64_t batch_size() const override { return plan_.job.batch; }
+
+  std::optional<int64_t> total_steps() const override {
+    if (!plan_.job.steps && !plan_.order)
+      return std::nullopt;
+    const auto steps =
+        job_length(plan_.job, plan_.order ? plan_.order->steps_per_epoch() : 0, true);
+    return steps == endless_steps ? std::nullopt : std::optional(steps);
+  }
 
   void wrap(torch::nn::Module& module, const std::string& prefix) override {
     plan().state.add_module(module, prefix);
   }
   void keep(const std::string& name, torch::optim::Optimizer& optimizer) override {
     plan().state.add_optimizer(name, optimizer);
+  }
+  void keep(const std::string& name, torch::optim::LRScheduler& scheduler) override {
+    plan().state.add_scheduler(name, scheduler);
   }
   void keep(const std::string& name, at::Tensor& tensor, kept_as whose) override {
     plan().state.add(name, keep_tensor(name, tensor, plan_.device), whose);
@@ -77,6 +92,19 @@ public:
     plan_.samples = count;
   }
 
+  void use_source(indexed_source samples) override {
+    plan().feed = std::make_unique<fixed_feed>(samples, "train", plan_.job);
+    use_samples(samples.size);
+    // The function may have yet to draw its first weights.
+    auto generator = at::globalContext().defaultGenerator(at::kCPU);
+    const auto numbers = generator.get_state();
+    plan_.source_identity = describe_samples("train", samples);
+    generator.set_state(numbers);
+  }
+
+  void on_evaluate(std::function<void(step&)> hook) override {
+    plan().on_evaluate = std::move(hook);
+  }
   void stop_when(std::function<bool()> done) override { plan().done = std::move(done); }
   void on_regroup(std::function<void(step&)> hook) override { plan().on_regroup = std::move(hook); }
   void on_finish(std::function<void(step&)> hook) override { plan().on_finish = std::move(hook); }
@@ -115,6 +143,7 @@ private:
   loop_plan plan_;
   model_context context_;
   const std::function<void(learner&)>& use_;
+  std::filesystem::path out_;
   bool served_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "model/loop/loop_learner.hpp"
 
 #include "model/feed/rows.hpp"
+#include "model/loop/kept_scheduler.hpp"
 #include "model/tensors/first_weights.hpp"
 #include "model/tensors/progress.hpp"
 #include "model/tensors/runtime.hpp"
@@ -28,7 +29,7 @@ loop_learner::loop_learner(loop_plan& plan)
     : plan_(plan),
       identity_(describe_job(plan.job) + describe_files(plan.files) +
                 identity_line("the loop's number of samples", std::to_string(plan.samples)) +
-                plan.state.describe()),
+                plan.source_identity + plan.state.describe()),
       total_steps_(job_length(plan.job, plan.order ? plan.order->steps_per_epoch() : 0,
                               plan.done != nullptr)),
       exchange_(plan.job, plan.device, plan.bucket_bytes) {}
@@ -41,6 +42,7 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   require_parked();
   tune_for_training(agreed.threads, false);
   steps_together_ = 0;
+  steps_alike_ = 0;
   completed_ = false;
   exchange_.reset();
   const bool behind = held_step() != agreed.step;
@@ -83,13 +85,39 @@ running_step& loop_learner::open(communicator& world, const std::stop_token& sto
   return current;
 }
 
+void loop_learner::check_loss(running_step& current) {
+  constexpr int steps_of_proof = 4;
+  const auto& loss = current.own_loss();
+  strays_.check(
+      loss, [this](const at::Tensor& leaf) { return plan_.state.keeps(leaf); },
+      "wrap its module, and register its layer with register_module");
+  // One step in which the losses differ settles it for the generation.
+  if (plan_.order || current.size() == 1 || std::cmp_not_equal(steps_alike_, steps_together_) ||
+      steps_alike_ == steps_of_proof)
+    return;
+  const bool tells = loss.defined() && loss.requires_grad() && !current.has_exchanged();
+  const auto own = tells ? loss.item<double>() : 0;
+  std::array<double, 3> most = {own, -own, tells && std::isfinite(own) && own != 0 ? 0.0 : 1.0};
+  current.all_reduce(at::from_blob(most.data(), {3}, at::kDouble), reduce_op::max);
+  if (most[0] != -most[1] || most[2] > 0 || ++steps_alike_ < steps_of_proof)
+    return;
+  const std::string why =
+      "all workers have the same loss in every step, so they do the work of one; draw the rows "
+      "from step.samples(), or with libtorch's random numbers inside the step";
+  // Hours of right results are no reason to fail.
+  if (counters_.step >= steps_of_proof)
+    return plan_.warn(why);
+  throw training_error(why);
+}
+
 step_tally loop_learner::run_whole_step(running_step& current, const std::stop_token& stop) {
+  plan_.state.gradients().begin_step();
   const auto loss = call_user(stop, [&] { return plan_.body(current); });
   if (plan_.files)
     check_unchanged(*plan_.files);
-  const auto tally = current.close(loss);
-  if (tally.finite &&
-      (is_time_to_compare(steps_together_ + 1) || counters_.step + 1 == total_steps_))
+  auto tally = current.close(loss);
+  check_loss(current);
+  if (tally.finite && is_time_to_compare(steps_together_ + 1))
     plan_.state.require_level(current, counters_.step + 1);
   return tally;
 }
@@ -98,7 +126,8 @@ step_tally loop_learner::run_whole_step(running_step& current, const std::stop_t
 step_tally loop_learner::run_declared_step(running_step& current) {
   if (is_time_to_compare(steps_together_))
     plan_.state.require_level(current, counters_.step);
-  const auto tally = current.forward_and_backward();
+  auto tally = current.forward_and_backward();
+  check_loss(current);
   if (plan_.files)
     check_unchanged(*plan_.files);
   holds_ = false; // An update that throws leaves half a step.
@@ -109,6 +138,7 @@ step_tally loop_learner::run_declared_step(running_step& current) {
 }
 
 step_result loop_learner::step(communicator& world, const std::stop_token& stop) {
+  const only_schedulers kept(plan_.state.schedulers());
   auto& current = open(world, stop, !plan_.update);
   const auto tally = plan_.update ? run_declared_step(current) : run_whole_step(current, stop);
   // The step commits: nothing from here on waits for another member.
@@ -122,22 +152,40 @@ step_result loop_learner::step(communicator& world, const std::stop_token& stop)
   return result;
 }
 
-std::optional<evaluation> loop_learner::evaluate(communicator& world, const std::stop_token& stop,
-                                                 const std::function<void()>& /*alive*/) {
-  std::optional<evaluation> score;
-  if (timed_collectives<> peers(world, plan_.device); plan_.update)
-    plan_.state.require_level(peers, counters_.step);
-  if (plan_.on_finish) {
-    auto& current = open(world, stop, true);
-    call_user(stop, [&] { plan_.on_finish(current); });
-    // The job must not end while a member is still in its hook.
-    current.barrier();
-    score = current.share_score();
-    plan_.state.restore();
-    unfinished_.reset();
+std::optional<evaluation> loop_learner::run_hook(communicator& world, const std::stop_token& stop,
+                                                 const std::function<void(troupe::step&)>& hook,
+                                                 bool evaluates) {
+  if (!hook)
+    return std::nullopt;
+  auto& current = open(world, stop, true);
+  std::optional<at::NoGradGuard> no_grad;
+  if (evaluates) {
+    no_grad.emplace();
+    current.evaluate_modules();
   }
-  completed_ = true;
+  call_user(stop, [&] { hook(current); });
+  // The job must not go on while a member is still in its hook.
+  current.barrier();
+  const auto score = current.share_score();
+  plan_.state.restore();
+  unfinished_.reset();
   return score;
+}
+
+std::optional<evaluation> loop_learner::score_midway(communicator& world,
+                                                     const std::stop_token& stop,
+                                                     const std::function<void()>& /*alive*/) {
+  return run_hook(world, stop, plan_.on_evaluate, true);
+}
+
+std::optional<evaluation> loop_learner::evaluate(communicator& world, const std::stop_token& stop,
+                                                 const std::function<void()>& alive) {
+  timed_collectives<> peers(world, plan_.device);
+  plan_.state.require_level(peers, counters_.step);
+  const auto held_out = score_midway(world, stop, alive);
+  const auto last = run_hook(world, stop, plan_.on_finish, false);
+  completed_ = true;
+  return last ? last : held_out;
 }
 
 void loop_learner::park() {

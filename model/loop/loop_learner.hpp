@@ -3,13 +3,14 @@
 #include "base/errors.hpp"
 #include "model/loop/running_step.hpp"
 #include "model/tensors/progress.hpp"
+#include "model/tensors/stray_parameters.hpp"
 
 namespace troupe {
 
 /// Runs a user's own step so that it commits whole or not at all: the kept state is copied before
 /// it, and it ends in an exchange that no member leaves before all have come. If the loop has
 /// declared its update, that follows the exchange, and what only it changes is not copied.
-class loop_learner final : public learner {
+class loop_learner final : public learner, public midway_scoring {
 public:
   /// Throws `input_error`.
   explicit loop_learner(loop_plan& plan);
@@ -27,6 +28,17 @@ public:
   file_bytes export_state() const override;
   void import_state(std::string_view bytes) override;
 
+  midway_scoring* scoring() override { return plan_.on_evaluate ? this : nullptr; }
+  int64_t steps_per_epoch() const override {
+    return plan_.order ? plan_.order->steps_per_epoch() : 0;
+  }
+  std::optional<evaluation> score_midway(communicator& world, const std::stop_token& stop,
+                                         const std::function<void()>& alive) override;
+  int64_t most_of(communicator& world, int64_t own) const override {
+    return most_among(world, plan_.device, own);
+  }
+  best_score& best() override { return counters_.best; }
+
   /// Whether its latest generation came to the job's end.
   bool completed() const { return completed_; }
 
@@ -35,6 +47,10 @@ private:
   running_step& open(communicator& world, const std::stop_token& stop, bool copies_all);
   step_tally run_whole_step(running_step& current, const std::stop_token& stop);
   step_tally run_declared_step(running_step& current);
+  std::optional<evaluation> run_hook(communicator& world, const std::stop_token& stop,
+                                     const std::function<void(troupe::step&)>& hook,
+                                     bool evaluates);
+  void check_loss(running_step& current);
   void require_parked() const { invariant(!unfinished_, "park follows an unfinished step"); }
   void adopt(const text_map& metadata, const tensor_map& tensors);
 
@@ -45,6 +61,8 @@ private:
   bool holds_ = false;
   bool completed_ = false;
   uint64_t steps_together_ = 0; ///< Committed in this generation, and not skipped.
+  int steps_alike_ = 0;         ///< In which all members have had the same loss.
+  stray_parameters strays_;
   step_exchange exchange_;
   std::optional<running_step> unfinished_;
 };

@@ -2,6 +2,7 @@
 
 #include "model/data/data_set.hpp"
 #include "model/data/sample_order.hpp"
+#include "model/feed/fixed_feed.hpp"
 #include "model/learner.hpp"
 #include "model/loop/loop_state.hpp"
 
@@ -17,7 +18,10 @@ struct loop_plan {
   loop_state state{device};
   int64_t samples = 0; ///< From `use_samples`, as is the next.
   std::optional<sample_order> order;
+  std::unique_ptr<fixed_feed> feed; ///< From `use_source`, as is the next.
+  std::string source_identity;
   std::function<bool()> done;
+  std::function<void(step&)> on_evaluate;
   std::function<void(step&)> on_regroup;
   std::function<void(step&)> on_finish;
   std::function<at::Tensor(step&)> body; ///< The whole step, or with `update` its forward pass.

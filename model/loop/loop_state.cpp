@@ -2,10 +2,14 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "model/data/sample_order.hpp"
+#include "model/loop/kept_scheduler.hpp"
+#include "model/train/identity.hpp"
 
 #include <ATen/ATen.h>
 #include <torch/nn/module.h>
 
+#include <bit>
 #include <unordered_set>
 
 namespace troupe {
@@ -26,11 +30,8 @@ signature signature_of(kept_item& item) {
   item.collect(tensors);
   signature result;
   for (const auto& [key, tensor] : tensors) {
-    const auto values = tensor.to_dense().to(at::kDouble).flatten();
-    // A sum alone is blind to changes that cancel, as those of a softmax's layer do.
-    const auto mix = at::arange(values.numel(), values.options()).cos_();
-    result.sum += values.dot(mix).item<double>();
-    result.norm = std::hypot(result.norm, values.norm().item<double>());
+    result.sum += mixed_sum(tensor);
+    result.norm = std::hypot(result.norm, tensor.to_dense().to(at::kDouble).norm().item<double>());
     result.rounds = result.rounds || tensor.is_floating_point();
   }
   return result;
@@ -40,6 +41,7 @@ signature signature_of(kept_item& item) {
 
 void loop_state::add_module(torch::nn::Module& module, const std::string& prefix) {
   module.to(device_);
+  modules_.push_back(&module);
   std::vector<named_tensor> tensors;
   const auto enroll = [&](const std::string& name, const at::Tensor& tensor) {
     auto full_name = prefix.empty() ? name : prefix + "." + name;
@@ -67,6 +69,11 @@ void loop_state::add_module(torch::nn::Module& module, const std::string& prefix
 void loop_state::add_optimizer(const std::string& name, torch::optim::Optimizer& optimizer) {
   add(name, keep_optimizer(name, optimizer), kept_as::replicated);
   entries_.back().optimizer = &optimizer;
+}
+
+void loop_state::add_scheduler(const std::string& name, torch::optim::LRScheduler& scheduler) {
+  add(name, keep_scheduler(name, scheduler), kept_as::replicated);
+  schedulers_.push_back(&scheduler);
 }
 
 void loop_state::add(const std::string& name, std::unique_ptr<kept_item> item, kept_as whose) {
@@ -98,10 +105,18 @@ void loop_state::seal() {
         throw input_error(c10::str(each.title, " updates a tensor of the shape ", tensor.sizes(),
                                    " that is not replicated; wrap its module, or keep it"));
   }
+  auto gradients = std::make_unique<kept_gradients>(parameters_);
+  gradients_ = gradients.get();
+  entries_.push_back({"the set of frozen parameters, or a gradient,", std::move(gradients)});
 }
 
 bool loop_state::keeps(const torch::optim::Optimizer& optimizer) const {
   return std::ranges::count(entries_, &optimizer, &entry::optimizer) > 0;
+}
+
+bool loop_state::keeps(const at::Tensor& tensor) const {
+  const auto is_it = [&](const at::Tensor& each) { return each.is_same(tensor); };
+  return std::ranges::any_of(updated_, is_it) || std::ranges::any_of(parameters_, is_it);
 }
 
 std::string loop_state::describe() const {
@@ -140,16 +155,25 @@ void loop_state::remember(bool whole) {
 
 void loop_state::restore() {
   const at::NoGradGuard no_grad;
+  drop_gradients();
   for (const auto& each : entries_)
     if (auto* item = remembered_of(each))
       item->adopt(remembered_);
-  drop_gradients();
 }
 
 void loop_state::drop_gradients() const {
   for (const auto* tensors : {&parameters_, &updated_})
     for (const auto& tensor : *tensors)
       tensor.mutable_grad().reset();
+}
+
+int64_t loop_state::hash_of_rates(int64_t step) const {
+  auto hash = static_cast<uint64_t>(step);
+  for (const auto& each : entries_)
+    for (const auto rate :
+         each.optimizer != nullptr ? rates_of(*each.optimizer) : std::vector<double>())
+      hash = mix_seed({hash, std::bit_cast<uint32_t>(static_cast<float>(rate))});
+  return static_cast<int64_t>(hash % max_workers);
 }
 
 std::vector<double> loop_state::update_marks() const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/loop/kept_item.hpp"
+#include "model/loop/kept_gradients.hpp"
 
 #include <set>
 
@@ -14,12 +14,19 @@ public:
   // These throw `input_error` for a name that is taken or unfit.
   void add_module(torch::nn::Module& module, const std::string& prefix);
   void add_optimizer(const std::string& name, torch::optim::Optimizer& optimizer);
+  void add_scheduler(const std::string& name, torch::optim::LRScheduler& scheduler);
   void add(const std::string& name, std::unique_ptr<kept_item> item, kept_as whose);
 
   /// Call once all is added. Throws `input_error` if an optimizer updates what is not kept.
   void seal();
 
   bool keeps(const torch::optim::Optimizer& optimizer) const;
+  /// Whether it is a parameter of any kind.
+  bool keeps(const at::Tensor& tensor) const;
+
+  const std::vector<torch::nn::Module*>& modules() const { return modules_; }
+  const std::vector<const void*>& schedulers() const { return schedulers_; }
+  kept_gradients& gradients() const { return *gradients_; }
 
   std::string describe() const;
 
@@ -36,6 +43,9 @@ public:
   /// Goes back to what was last remembered, and drops all gradients.
   void restore();
   void drop_gradients() const;
+
+  /// A number under 4,096 that is the same on members with the same learning rates.
+  int64_t hash_of_rates(int64_t step) const;
 
   /// Numbers that change if a parameter or a learning rate does.
   std::vector<double> update_marks() const;
@@ -62,6 +72,9 @@ private:
 
   at::Device device_;
   std::vector<entry> entries_;
+  std::vector<torch::nn::Module*> modules_;
+  std::vector<const void*> schedulers_;
+  kept_gradients* gradients_ = nullptr; ///< One of the entries.
   std::set<std::string> names_;
   std::vector<named_tensor> state_dict_;
   std::vector<at::Tensor> buffers_;

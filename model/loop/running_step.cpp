@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "model/feed/rows.hpp"
+#include "model/tensors/runtime.hpp"
 #include "model/train/schedule.hpp"
 
 #include <ATen/ATen.h>
@@ -26,13 +27,22 @@ void require_one_number(const at::Tensor& loss) {
 running_step::running_step(const loop_plan& plan, step_exchange& exchange, communicator& world,
                            place where)
     : timed_collectives(world, plan.device), plan_(plan), exchange_(exchange), world_(world),
-      place_(std::move(where)) {
+      place_(std::move(where)),
+      needs_pairs_(plan.order && plan.job.batch > 1 && has_batch_norm(plan.state.state_dict())) {
   if (plan_.order)
-    count_samples(share().size());
+    count_samples(share(place_.number).size());
+  if (needs_pairs_ && plan_.order->batch_size(place_.number) == 1)
+    evaluate_modules();
 }
 
-index_range running_step::share() const {
-  return index_range{0, plan_.order->batch_size(place_.number)}.part(world_.rank(), world_.size());
+void running_step::evaluate_modules() {
+  if (modes_.empty())
+    for (auto* module : plan_.state.modules())
+      modes_.emplace_back(*module);
+}
+
+index_range running_step::share(int64_t number) const {
+  return piece_of({0, plan_.order->batch_size(number)}, world_.rank(), world_.size(), needs_pairs_);
 }
 
 at::Tensor running_step::samples() const {
@@ -40,8 +50,28 @@ at::Tensor running_step::samples() const {
     throw std::logic_error("step.samples() needs the number of samples; call loop.use_samples");
   const timed_as loading(activity::data);
   std::vector<int64_t> indices;
-  plan_.order->select(place_.number, share(), indices);
+  plan_.order->select(place_.number, share(place_.number), indices);
   return at::tensor(indices, at::kLong);
+}
+
+batch running_step::load() {
+  if (!plan_.feed)
+    throw std::logic_error("step.load() needs a source; call loop.use_source");
+  const timed_as loading(activity::data);
+  const auto pieces = [this](int64_t number) {
+    return share(number).size() > 0 ? std::vector{share(number)} : std::vector<index_range>();
+  };
+  plan_.feed->load_ahead(place_.number + 1, place_.total_steps, pieces, false);
+  batch input{.step = place_.number, .rank = rank(), .stop = place_.stop};
+  for (const auto range : pieces(place_.number))
+    input.tensors = plan_.feed->for_step(place_.number, range);
+  // The step's random numbers must not depend on whether the samples were loaded ahead.
+  seed_generators(mix_seed({plan_.job.seed, static_cast<uint64_t>(place_.number),
+                            static_cast<uint64_t>(rank()), 1}),
+                  plan_.device);
+  move_rows(input.tensors, plan_.device);
+  name_usual_tensors(input);
+  return input;
 }
 
 double running_step::learning_rate() const {
@@ -51,6 +81,7 @@ double running_step::learning_rate() const {
 void running_step::count_samples(int64_t count) {
   if (count < 0)
     throw std::invalid_argument("count_samples was given " + std::to_string(count));
+  counted_late_ = has_averaged_;
   tally_.samples = count;
   tally_.weight = static_cast<double>(count);
 }
@@ -70,11 +101,46 @@ void running_step::average(const std::vector<at::Tensor>& parameters) {
     refuse_broken_declaration("it calls average_gradients; troupe does that between the two");
   if (!exchange_.average_gradients(world_, parameters, tally_.weight))
     tally_.finite = false;
+  plan_.state.gradients().note_averaged(parameters);
+  has_averaged_ = true;
+  counted_late_ = false;
+}
+
+void running_step::require_same_rates(int64_t own, const step_tally& all) const {
+  if (all.rates != own * size())
+    throw training_error(
+        c10::str("the workers' learning rates differ in step ", place_.number + 1,
+                 "; set them on all workers, by step.number() or by numbers that all have"));
 }
 
 step_tally running_step::close(const at::Tensor& loss) {
   require_one_number(loss);
-  return exchange_.close(world_, loss, tally_, plan_.state.buffers());
+  if (counted_late_)
+    throw training_error("count_samples comes after average_gradients, which it cannot weigh any "
+                         "more; call it first");
+  loss_ = loss;
+  using verdict = kept_gradients::verdict;
+  // No sum of the members that say the one can be taken for the other.
+  constexpr double to_average = max_workers + 1;
+  auto& gradients = plan_.state.gradients();
+  tally_.rates = plan_.state.hash_of_rates(place_.number);
+  for (const auto each : gradients.judge())
+    tally_.more.push_back(each == verdict::to_average ? to_average
+                          : each == verdict::level    ? 1
+                                                      : 0);
+  auto all = exchange_.close(world_, loss, tally_, plan_.state.buffers());
+  if (!all.finite)
+    return all;
+  require_same_rates(tally_.rates, all);
+  std::vector<verdict> agreed;
+  for (const auto sum : all.more)
+    agreed.push_back(sum >= to_average ? verdict::to_average
+                     : sum > 0         ? verdict::level
+                                       : verdict::spent);
+  // What a worker has added up on its own would die with it.
+  if (const auto unlike = gradients.settle(agreed); !unlike.empty() && size() > 1)
+    all.finite = exchange_.average_gradients(world_, unlike, tally_.weight);
+  return all;
 }
 
 step_tally running_step::forward_and_backward() {
@@ -91,7 +157,12 @@ step_tally running_step::forward_and_backward() {
   // Weights that add up to one spare a pass over the gradients.
   auto own = tally_;
   own.weight /= static_cast<double>(plan_.order ? plan_.order->batch_size(place_.number) : size());
-  return exchange_.backward(world_, parameters, loss, own, plan_.state.buffers());
+  own.rates = plan_.state.hash_of_rates(place_.number);
+  loss_ = loss;
+  auto all = exchange_.backward(world_, parameters, loss, own, plan_.state.buffers());
+  if (all.finite)
+    require_same_rates(own.rates, all);
+  return all;
 }
 
 void running_step::update() {
@@ -103,6 +174,7 @@ void running_step::update() {
 detail::tensor_list running_step::run(const detail::collective_call& call) {
   if (phase_ == phase::update)
     refuse_broken_declaration(c10::str("update calls ", call.name(), "; do that in forward"));
+  has_exchanged_ = true;
   return timed_collectives::run(call);
 }
 

@@ -2,6 +2,7 @@
 
 #include "model/loop/loop_plan.hpp"
 #include "model/loop/step_exchange.hpp"
+#include "model/tensors/evaluation_mode.hpp"
 #include "model/tensors/timed_collectives.hpp"
 
 namespace troupe {
@@ -20,6 +21,7 @@ public:
   int64_t number() const override { return place_.number; }
   std::stop_token stop() const override { return place_.stop; }
   at::Tensor samples() const override;
+  batch load() override;
   double learning_rate() const override;
   void count_samples(int64_t count) override;
   void average_gradients() override { average(plan_.state.trainable()); }
@@ -38,6 +40,15 @@ public:
   /// Calls that loop's `update`, in which no collective is allowed.
   void update();
 
+  /// This member's loss, once the step has one.
+  const at::Tensor& own_loss() const { return loss_; }
+
+  /// Whether the user's code has called a collective of its own.
+  bool has_exchanged() const { return has_exchanged_; }
+
+  /// Puts the wrapped modules in evaluation mode, for as long as this lives.
+  void evaluate_modules();
+
   /// What rank 0 has reported, on every member.
   std::optional<evaluation> share_score();
 
@@ -45,7 +56,8 @@ private:
   enum class phase { any, forward, update };
 
   detail::tensor_list run(const detail::collective_call& call) override;
-  index_range share() const;
+  index_range share(int64_t number) const;
+  void require_same_rates(int64_t own, const step_tally& all) const;
   void average(const std::vector<at::Tensor>& parameters);
 
   const loop_plan& plan_;
@@ -55,6 +67,12 @@ private:
   phase phase_ = phase::any;
   step_tally tally_{.weight = 1};
   std::optional<evaluation> score_;
+  at::Tensor loss_;
+  bool needs_pairs_;
+  bool has_averaged_ = false;
+  bool counted_late_ = false;
+  bool has_exchanged_ = false;
+  std::list<evaluation_mode> modes_;
 };
 
 } // namespace troupe

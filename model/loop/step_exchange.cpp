@@ -99,13 +99,14 @@ bool step_exchange::average_gradients(communicator& world,
   return finite;
 }
 
-step_tally step_exchange::close(communicator& world, const at::Tensor& loss, step_tally own,
+step_tally step_exchange::close(communicator& world, const at::Tensor& loss, const step_tally& own,
                                 const std::vector<at::Tensor>& buffers) {
   const at::NoGradGuard no_grad;
   const bool counts = loss.defined() && own.weight > 0;
-  const std::array<double, 4> numbers = {counts ? loss.item<double>() * own.weight : 0,
-                                         counts ? own.weight : 0, static_cast<double>(own.samples),
-                                         own.finite ? 0.0 : 1.0};
+  std::vector<double> numbers = {counts ? loss.item<double>() * own.weight : 0,
+                                 counts ? own.weight : 0, static_cast<double>(own.samples),
+                                 own.finite ? 0.0 : 1.0, static_cast<double>(own.rates)};
+  numbers.insert(numbers.end(), own.more.begin(), own.more.end());
   const auto shared = at::tensor(at::ArrayRef(numbers), at::kDouble).to(device_);
   buffer_broadcast first_buffers(world, buffers);
   timed_exchange(world, device_, {[&] {
@@ -119,16 +120,18 @@ step_tally step_exchange::close(communicator& world, const at::Tensor& loss, ste
   return {.loss = mean,
           .weight = sums[1],
           .samples = static_cast<int64_t>(sums[2]),
-          .finite = sums[3] == 0 && std::isfinite(mean)};
+          .finite = sums[3] == 0 && std::isfinite(mean),
+          .rates = static_cast<int64_t>(sums[4]),
+          .more = {sums + 5, sums + numbers.size()}};
 }
 
 step_tally step_exchange::backward(communicator& world, const std::vector<at::Tensor>& parameters,
-                                   const at::Tensor& loss, step_tally own,
+                                   const at::Tensor& loss, const step_tally& own,
                                    const std::vector<at::Tensor>& buffers) {
   auto& sums = reducer_for(world, parameters, true);
   const double weight = loss.defined() ? own.weight : 0;
   sums.begin(world, false);
-  sums.tally(weight, own.samples);
+  sums.tally(weight, own.samples, own.rates);
   if (weight > 0)
     sums.backward(loss, {.weight = weight});
   const at::NoGradGuard no_grad;
@@ -139,7 +142,8 @@ step_tally step_exchange::backward(communicator& world, const std::vector<at::Te
   return {.loss = all.weight > 0 ? all.loss / all.weight : 0,
           .weight = all.weight,
           .samples = all.samples,
-          .finite = std::isfinite(all.loss) && std::isfinite(all.gradient_norm)};
+          .finite = std::isfinite(all.loss) && std::isfinite(all.gradient_norm),
+          .rates = all.check};
 }
 
 } // namespace troupe

@@ -12,6 +12,9 @@ struct step_tally {
   double weight = 0;
   int64_t samples = 0;
   bool finite = true;
+  int64_t rates = 0; ///< Their hash.
+  /// Numbers of which each member's own are summed. `close` alone sends them.
+  std::vector<double> more;
 };
 
 /// The exchanges that a loop's step needs.
@@ -27,13 +30,13 @@ public:
 
   /// Ends a step: it sums up the members' tallies, and gives all of them rank 0's `buffers`.
   /// `loss` is undefined if the step has none, and then the result's is 0.
-  step_tally close(communicator& world, const at::Tensor& loss, step_tally own,
+  step_tally close(communicator& world, const at::Tensor& loss, const step_tally& own,
                    const std::vector<at::Tensor>& buffers);
 
   /// The backward pass from `loss`, and both of the above, in one exchange that overlaps with it.
   /// The gradients must be dropped before the next step.
   step_tally backward(communicator& world, const std::vector<at::Tensor>& parameters,
-                      const at::Tensor& loss, step_tally own,
+                      const at::Tensor& loss, const step_tally& own,
                       const std::vector<at::Tensor>& buffers);
 
   /// Call at the start of each generation.

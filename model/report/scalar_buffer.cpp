@@ -52,10 +52,18 @@ void scalar_buffer::undo() {
 }
 
 std::map<std::string, double> scalar_buffer::take() {
+  return take(&series::committed);
+}
+
+std::map<std::string, double> scalar_buffer::take_open() {
+  return take(&series::open);
+}
+
+std::map<std::string, double> scalar_buffer::take(sum series::* which) {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, double> means;
   for (auto& [name, each] : series_)
-    if (const auto [total, count] = std::exchange(each.committed, {}); count > 0)
+    if (const auto [total, count] = std::exchange(each.*which, {}); count > 0)
       means[name] = total / static_cast<double>(count);
   return means;
 }

@@ -30,6 +30,9 @@ public:
   /// The means of what was committed since the last call.
   std::map<std::string, double> take();
 
+  /// The same for what is neither committed nor undone.
+  std::map<std::string, double> take_open();
+
   /// Forgets the names too, for the next job.
   void clear();
 
@@ -43,6 +46,8 @@ private:
     sum open;
     sum committed;
   };
+
+  std::map<std::string, double> take(sum series::* which);
 
   std::function<void(const std::string&, double)> sink_;
   std::mutex mutex_;

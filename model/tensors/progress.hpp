@@ -13,6 +13,7 @@ struct progress {
   int64_t skipped = 0;
   int64_t skipped_in_a_row = 0;
   std::vector<int64_t> updates; ///< For each of the trainer's slots, the steps that have used it.
+  best_score best;
 
   /// Counts a committed step, which was skipped unless it was `finite`.
   step_result count(double loss, int64_t samples, bool finite);

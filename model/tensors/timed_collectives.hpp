@@ -3,6 +3,8 @@
 #include "base/step_meter.hpp"
 #include "net/tensor/collective_call.hpp"
 
+#include <ATen/ops/from_blob.h>
+
 namespace troupe {
 
 /// `Base`'s collectives on a communicator, which count as waiting in the step's time.
@@ -25,5 +27,12 @@ private:
   communicator& peers_;
   at::Device device_;
 };
+
+/// The largest of all members' numbers.
+inline int64_t most_among(communicator& world, at::Device device, int64_t own) {
+  timed_collectives<>(world, device)
+      .all_reduce(at::from_blob(&own, {1}, at::kLong), reduce_op::max);
+  return own;
+}
 
 } // namespace troupe

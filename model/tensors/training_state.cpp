@@ -40,6 +40,11 @@ std::vector<named_tensor> state_dict_of(const torch::nn::Module& module) {
   return all;
 }
 
+bool has_batch_norm(const std::vector<named_tensor>& state_dict) {
+  return std::ranges::any_of(
+      state_dict, [](const named_tensor& item) { return item.name.ends_with("running_var"); });
+}
+
 parameter_layout lay_out_parameters(const std::vector<named_tensor>& parameters,
                                     const std::set<std::string>& of_part, bool widens) {
   parameter_layout layout;
@@ -85,6 +90,7 @@ training_state::training_state(const torch::nn::Module& module, const optimizer_
     for (auto& bound : *bindings) {
       bound.home.copy_(bound.tensor);
       bound.tensor.set_data(bound.home);
+      bound.tensor.mutable_grad().reset();
       bound.version = bound.tensor._version();
     }
   }
@@ -163,6 +169,25 @@ std::vector<named_tensor> training_state::contents() const {
   return all;
 }
 
+std::string training_state::frozen_slots() const {
+  std::string lines;
+  for (const auto& slot : layout_.slots)
+    if (!slot.tensor.requires_grad())
+      lines += slot.name + "\n";
+  return lines;
+}
+
+void training_state::freeze(const std::string& slots) const {
+  const auto lines = "\n" + slots;
+  for (const auto& slot : layout_.slots)
+    slot.tensor.requires_grad_(lines.find("\n" + slot.name + "\n") == std::string::npos);
+}
+
+bool training_state::has(const at::Tensor& tensor) const {
+  return std::ranges::any_of(state_dict_,
+                             [&](const named_tensor& each) { return each.tensor.is_same(tensor); });
+}
+
 void training_state::save_buffers() {
   if (!buffers_.empty())
     saved_buffers_.copy_(buffer_bytes_);
@@ -183,6 +208,11 @@ void training_state::audit() {
         bound.tensor.const_data_ptr() != bound.home.const_data_ptr())
       throw std::runtime_error("the model changed its parameter " + bound.name +
                                ", which only the optimizer may do; keep such state in a buffer");
+    if (const auto& gradient = bound.tensor.grad();
+        gradient.defined() && gradient.any().item<bool>())
+      throw training_error("the model has called backward, whose gradient for " + bound.name +
+                           " would be lost; add that loss to the one that it returns, or use "
+                           "torch::autograd::grad");
     if (!bound.trainable && bound.tensor.requires_grad())
       throw std::runtime_error("the model unfroze its parameter " + bound.name +
                                "; build it unfrozen, and freeze it for the steps that need that");

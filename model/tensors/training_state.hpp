@@ -23,6 +23,8 @@ struct named_tensor {
 /// The module's parameters and buffers as PyTorch names them, a tied one under each of its names.
 std::vector<named_tensor> state_dict_of(const torch::nn::Module& module);
 
+bool has_batch_norm(const std::vector<named_tensor>& state_dict);
+
 /// Where a trainable parameter lies in the flat tensors of its group.
 struct parameter_slot {
   std::string name;  ///< The first of its names, if it is tied.
@@ -83,6 +85,12 @@ public:
 
   /// Each tensor of the block once, the optimizer's too.
   std::vector<named_tensor> contents() const;
+
+  /// The names of the slots that the model has frozen for now, each on a line.
+  std::string frozen_slots() const;
+  void freeze(const std::string& slots) const;
+
+  bool has(const at::Tensor& tensor) const;
 
   /// Remembers the buffers, which a forward pass may change.
   void save_buffers();

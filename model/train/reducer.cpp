@@ -51,7 +51,7 @@ reducer::reducer(parameter_layout layout, at::Device device, const job_settings&
       exchange_(bucket_bytes > 0 ? bucket_bytes : default_bucket_bytes(device),
                 std::bind_front(&reducer::pack, this)) {
   const int64_t shards = job.exact ? job.shards : 1;
-  const auto counts = std::ssize(layout_.slots) + 2;
+  const auto counts = std::ssize(layout_.slots) + 3;
   for (const auto& group : layout_.groups) {
     const auto tail = &group == &layout_.groups.back() ? shards + counts : 0;
     const auto type = summation_->sum_type(group.type);
@@ -212,10 +212,11 @@ void reducer::take_gradients(double weight) {
   }
 }
 
-void reducer::tally(double weight, int64_t samples) {
+void reducer::tally(double weight, int64_t samples, int64_t check) {
   auto* cells = counts_here_.data_ptr<double>() + inlets_.size();
   cells[0] = weight;
   cells[1] = static_cast<double>(samples);
+  cells[2] = static_cast<double>(check);
 }
 
 const at::Tensor& reducer::travelling(size_t group) const {
@@ -286,9 +287,10 @@ const reduced_step& reducer::finish(const std::function<void()>& start_more,
   const auto* counts = losses + losses_.numel();
   const auto* squares = counts + counts_.numel();
   result_.loss = std::accumulate(losses, counts, 0.0);
-  std::transform(counts, squares - 2, result_.used.begin(), [](double ranks) { return ranks > 0; });
-  result_.weight = squares[-2];
-  result_.samples = static_cast<int64_t>(squares[-1]);
+  std::transform(counts, squares - 3, result_.used.begin(), [](double ranks) { return ranks > 0; });
+  result_.weight = squares[-3];
+  result_.samples = static_cast<int64_t>(squares[-2]);
+  result_.check = static_cast<int64_t>(squares[-1]);
   const auto* common =
       squares +
       (measures_norm_ ? std::ranges::count_if(layout_.groups, &parameter_group::of_part) : 0);

@@ -20,8 +20,9 @@ struct reduced_step {
   /// Of a split model, the squared norm of this part's gradient, which `gradient_norm` leaves out.
   /// Only replicas get the same bits.
   double part_squares = 0;
-  double weight = 0; ///< The sums of what `reducer::tally` was told, as is the next.
+  double weight = 0; ///< The sums of what `reducer::tally` was told, as are the next two.
   int64_t samples = 0;
+  int64_t check = 0;
 };
 
 /// How a member of a split model takes part in a step.
@@ -69,7 +70,7 @@ public:
   void take_gradients(double weight);
 
   /// Numbers to be summed beside the gradients, by members that do not know their share.
-  void tally(double weight, int64_t samples);
+  void tally(double weight, int64_t samples, int64_t check = 0);
 
   /// Reduces all that `backward` has not. `start_more` may start other collectives for the same
   /// wait, and `meanwhile` runs before that wait. It is the step's one wait for a GPU.
@@ -124,7 +125,7 @@ private:
   at::Tensor tail_;                ///< The losses, and then the counts.
   at::Tensor losses_;              ///< [shards]
   std::vector<at::Tensor> shard_losses_; ///< Its elements.
-  at::Tensor counts_;      ///< [slots + 2]: the ranks that used each slot, the weight, the samples.
+  at::Tensor counts_;      ///< [slots + 3]: the ranks that used each slot, and what was tallied.
   at::Tensor counts_here_; ///< This rank's, on the host.
   std::vector<inlet> inlets_;
   std::optional<weight_shortcuts> shortcuts_;

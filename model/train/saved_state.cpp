@@ -8,12 +8,14 @@
 
 #include <ATen/ATen.h>
 
+#include <fmt/format.h>
+
 #include <charconv>
 
 namespace troupe {
 namespace {
 
-constexpr const char* state_format = "1";
+constexpr const char* state_format = "2";
 
 /// The tensors of a file: the block's, and a view of each number in `updates`.
 std::vector<named_tensor> saved_tensors(const training_state& state,
@@ -41,6 +43,8 @@ text_map state_metadata(const progress& counters, const std::string& identity) {
           {"step", std::to_string(counters.step)},
           {"skipped", std::to_string(counters.skipped)},
           {"skipped_in_a_row", std::to_string(counters.skipped_in_a_row)},
+          {"best_step", std::to_string(counters.best.step)},
+          {"best_loss", fmt::format("{}", counters.best.loss)},
           {"identity", identity}};
 }
 
@@ -48,16 +52,22 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
   const auto& format = metadata["troupe_state"];
   if (format.empty())
     throw input_error("this safetensors file is not a saved training state");
-  if (format != state_format)
+  if (format != "1" && format != state_format)
     throw input_error(c10::str(saved_subject, " has format ", printable(format),
-                               ", but this version of troupe reads format ", state_format));
-  if (const auto& saved = metadata["identity"]; saved != identity)
+                               ", but this version of troupe reads formats 1 to ", state_format));
+  const auto& saved = metadata["identity"];
+  if (const auto own = with_samples_as_in(identity, saved); with_samples_as_in(saved, own) != own)
     throw input_error(c10::str(saved_subject, " belongs to another job: ",
-                               describe_difference(saved, "there", identity, "here")));
+                               describe_difference(saved, "there", own, "here")));
 
   progress counters{.step = saved_count(metadata, "step"),
                     .skipped = saved_count(metadata, "skipped"),
                     .skipped_in_a_row = saved_count(metadata, "skipped_in_a_row")};
+  if (format != "1") {
+    const auto& loss = metadata["best_loss"];
+    std::from_chars(loss.data(), loss.data() + loss.size(), counters.best.loss);
+    counters.best.step = saved_count(metadata, "best_step");
+  }
   if (counters.step > last_step)
     throw input_error(c10::str(saved_subject, " is at step ", counters.step,
                                ", but this job ends at step ", last_step,
@@ -73,6 +83,7 @@ file_bytes save_state(const training_state& state, const std::string& identity,
                       const std::string& recipe_text, const tensor_map& whole) {
   auto metadata = state_metadata(state.counters, identity);
   metadata[recipe::metadata_key] = recipe_text;
+  metadata["frozen"] = state.frozen_slots();
   auto updates = state.counters.updates;
   auto tensors = saved_tensors(state, updates);
   for (auto& [name, tensor] : tensors)
@@ -88,6 +99,8 @@ void load_state(std::string_view file, const std::string& identity, int64_t last
   counters.updates = state.counters.updates;
   read_tensors(file, index, saved_tensors(state, counters.updates), saved_subject);
   state.counters = std::move(counters);
+  if (const auto frozen = index.metadata.find("frozen"); frozen != index.metadata.end())
+    state.freeze(frozen->second);
 }
 
 } // namespace troupe

@@ -8,6 +8,7 @@
 #include "model/registry/registry.hpp"
 #include "model/tensors/evaluation_mode.hpp"
 #include "model/tensors/progress.hpp"
+#include "model/tensors/timed_collectives.hpp"
 #include "model/train/identity.hpp"
 #include "model/train/optimizer.hpp"
 #include "model/train/saved_state.hpp"
@@ -20,6 +21,7 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/nn/module.h>
 
+#include <bit>
 #include <cmath>
 
 namespace troupe {
@@ -72,12 +74,6 @@ at::ScalarType first_real_type(const training_state& state) {
   return std::ranges::find_if(state.state_dict(), is_real)->tensor.scalar_type();
 }
 
-bool has_batch_norm(const training_state& state) {
-  return std::ranges::any_of(state.state_dict(), [](const named_tensor& item) {
-    return item.name.ends_with("running_var");
-  });
-}
-
 std::optional<c10::Stream> stream_for(const job_settings& job, at::Device device) {
   if (!job.cuda_graph || device.is_cpu())
     return std::nullopt;
@@ -115,7 +111,7 @@ training_core::training_core(const trainer_options& options, at::Device home,
       built(build_for(job, files, options.stop)),
       state(std::make_unique<training_state>(*built.module, job.optimizer, home)),
       description(describe_identity(job, files, built, *state)),
-      needs_pairs(micro_batch > 1 && has_batch_norm(*state)) {
+      needs_pairs(micro_batch > 1 && has_batch_norm(state->state_dict())) {
   const batch_format format{device, first_real_type(*state), built.classes > 0};
   if (const auto* own = std::get_if<stream_source>(&built.train))
     stream.emplace(*own, options, device);
@@ -158,8 +154,7 @@ bool training_core::has_next_step(communicator& world, const std::stop_token& st
 }
 
 index_range training_core::piece_of(index_range whole, int64_t index, int64_t parts) const {
-  parts = needs_pairs ? std::clamp<int64_t>(whole.size() / 2, 1, parts) : parts;
-  return index < parts ? whole.part(index, parts) : index_range{whole.end, whole.end};
+  return troupe::piece_of(whole, index, parts, needs_pairs);
 }
 
 tensor_map training_core::fetch(int64_t step, index_range range, bool training,
@@ -171,14 +166,7 @@ tensor_map training_core::fetch(int64_t step, index_range range, bool training,
       return held_out->in_order(range);
     return stream ? stream->rows(range) : fixed->for_step(step, range);
   });
-  for (auto& [name, tensor] : rows) {
-    if (tensor.device() == device)
-      continue;
-    // Only from pinned memory does a copy leave the host free to go on.
-    const auto staged =
-        tensor.is_cpu() && !tensor.is_sparse() ? tensor.contiguous().pin_memory() : tensor;
-    tensor = staged.to(device, tensor.scalar_type(), /*non_blocking=*/!device.is_cpu());
-  }
+  move_rows(rows, device);
   return rows;
 }
 
@@ -289,6 +277,10 @@ void training_core::learn(index_range positions, contribution share, const work_
     if (replayer_ && parts == 1 && replay(input, range, weight, scope))
       return;
     const auto [loss, logits] = forward(input, range, scope);
+    if (job.tensor_parallel == 1)
+      strays_.check(
+          loss, [this](const at::Tensor& leaf) { return state->has(leaf); },
+          "register its layer with register_module");
     if (first_step && !loss.requires_grad())
       warn("the first step's loss depends on no parameter that needs a gradient, so it trains "
            "nothing");
@@ -299,11 +291,27 @@ void training_core::learn(index_range positions, contribution share, const work_
   }
 }
 
+std::vector<index_range> training_core::passes_in(int64_t step, batch_sharer sharer) const {
+  const int64_t pieces = job.exact ? job.shards : sharer.count;
+  const auto mine = index_range{0, pieces}.part(sharer.index, sharer.count);
+  std::vector<index_range> ranges;
+  for (auto piece = mine.begin; piece < mine.end; ++piece) {
+    const auto share = piece_of({0, fixed->batch_size(step)}, piece, pieces);
+    for (int64_t part = 0; part < passes_over(share); ++part)
+      if (const auto range = piece_of(share, part, passes_over(share)); range.size() > 0)
+        ranges.push_back(range);
+  }
+  return ranges;
+}
+
 void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
   if (stream)
     return learn(stream->own_positions(), {}, scope);
   if (const auto next = state->counters.step + 1; next < length)
     fixed->announce(next, piece_of({0, fixed->batch_size(next)}, sharer.index, sharer.count));
+  fixed->load_ahead(
+      state->counters.step + 1, length, [&](int64_t step) { return passes_in(step, sharer); },
+      true);
   const index_range whole = {0, batch_size()};
   if (!job.exact)
     return learn(piece_of(whole, sharer.index, sharer.count), {}, scope);
@@ -355,7 +363,7 @@ void training_core::grade(const scored_pass& pass, int64_t samples, const at::Te
   score[1].add_(logits.argmax(1).eq(pass.targets.reshape({-1})).sum());
 }
 
-std::optional<evaluation> training_core::score(const scoring& how, const work_scope& scope) {
+std::optional<evaluation> training_core::score(const scoring_plan& how, const work_scope& scope) {
   if (!held_out)
     return std::nullopt;
   const c10::DeviceGuard on_device(device);
@@ -387,24 +395,30 @@ std::optional<evaluation> training_core::score(const scoring& how, const work_sc
   return result;
 }
 
+int64_t training_core::most_of(communicator& world, int64_t own) const {
+  return most_among(world, device, own);
+}
+
 void training_core::transfer(communicator& world, int source, bool behind) {
   auto& counters = state->counters;
   auto numbers = counters.updates;
-  numbers.insert(numbers.end(), {counters.step, counters.skipped, counters.skipped_in_a_row});
+  numbers.insert(numbers.end(), {counters.step, counters.skipped, counters.skipped_in_a_row,
+                                 std::bit_cast<int64_t>(counters.best.loss), counters.best.step});
   const bool receives = behind && world.rank() != source;
   if (receives)
     before_transfer_.emplace(*state);
   const auto received =
       transfer_tensors(world, source, receives,
                        {{"block", state->block()}, {"counters", at::tensor(numbers, at::kLong)}},
-                       {}, {{"block", state->block()}});
+                       {{"frozen", state->frozen_slots()}}, {{"block", state->block()}});
   before_transfer_.reset();
   holds = true;
   if (!receives)
     return;
   const auto* theirs = received.tensors.at("counters").const_data_ptr<int64_t>();
   const auto* rest = theirs + counters.updates.size();
-  counters = {rest[0], rest[1], rest[2], {theirs, rest}};
+  counters = {rest[0], rest[1], rest[2], {theirs, rest}, {std::bit_cast<double>(rest[3]), rest[4]}};
+  state->freeze(received.metadata.at("frozen"));
 }
 
 void training_core::open() {

@@ -4,6 +4,7 @@
 #include "model/feed/fixed_feed.hpp"
 #include "model/feed/stream_feed.hpp"
 #include "model/tensors/runtime.hpp"
+#include "model/tensors/stray_parameters.hpp"
 #include "model/tensors/tensor_transfer.hpp"
 #include "model/train/pass_replayer.hpp"
 #include "model/train/reducer.hpp"
@@ -36,7 +37,7 @@ struct work_scope {
 
 /// A registered model with its data and state, and the work on them that is the same whether or not
 /// the model is split.
-struct training_core : learner {
+struct training_core : learner, midway_scoring {
   /// Builds the state on the device, or else on the CPU. Throws `input_error`.
   training_core(const trainer_options& options, bool on_device);
 
@@ -46,6 +47,15 @@ struct training_core : learner {
   bool has_next_step(communicator& world, const std::stop_token& stop) override;
   void park() override;
   void import_state(std::string_view bytes) override;
+
+  midway_scoring* scoring() override { return held_out ? this : nullptr; }
+  int64_t steps_per_epoch() const override { return fixed ? fixed->steps_per_epoch() : 0; }
+  std::optional<evaluation> score_midway(communicator& world, const std::stop_token& stop,
+                                         const std::function<void()>& alive) override {
+    return evaluate(world, stop, alive);
+  }
+  int64_t most_of(communicator& world, int64_t own) const override;
+  best_score& best() override { return state->counters.best; }
 
   /// Sets this thread up for the steps of a generation.
   void tune(const sync_plan& plan) const;
@@ -80,13 +90,13 @@ struct training_core : learner {
   /// The plain forward pass over held-out samples.
   scored_pass pass_held_out(index_range range, const work_scope& scope);
 
-  struct scoring {
+  struct scoring_plan {
     batch_sharer sharer;
     bool counts = true; ///< False if another member has the same results.
     std::function<scored_pass(index_range)> pass;
     std::function<void()> alive;
   };
-  std::optional<evaluation> score(const scoring& how, const work_scope& scope);
+  std::optional<evaluation> score(const scoring_plan& how, const work_scope& scope);
 
   /// Sends `source`'s state to the members that are `behind`, after which all are holders.
   /// If it throws, `park` puts the state back.
@@ -131,6 +141,7 @@ private:
 
   tensor_map fetch(int64_t step, index_range range, bool training, const work_scope& scope);
   int64_t passes_over(index_range positions) const;
+  std::vector<index_range> passes_in(int64_t step, batch_sharer sharer) const;
   bool replay(const batch& input, index_range range, double weight, const work_scope& scope);
   model_output forward(const batch& input, index_range range, const work_scope& scope);
   void learn(index_range positions, contribution share, const work_scope& scope);
@@ -138,6 +149,7 @@ private:
 
   std::optional<state_backup> before_transfer_;
   std::optional<early_load> ahead_;
+  stray_parameters strays_;
   std::optional<pass_replayer> replayer_;
   std::vector<bool> replayed_slots_;
 };

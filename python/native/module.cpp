@@ -251,17 +251,17 @@ void bind_news(nb::class_<python_compute>& worker) {
       .def("notice",
            [](python_compute& self, const std::string& text) { self.tell().warned(text); })
       .def("brief", [](python_compute& self,
-                       const nb::bytes& bytes) { self.tell().python(briefing{text_of(bytes)}); })
+                       const nb::bytes& bytes) { self.tell().news(briefing{text_of(bytes)}); })
       .def("show_traceback",
            [](python_compute& self, const nb::bytes& text) {
-             self.tell().python(python_traceback{self.identity().worker, text_of(text)});
+             self.tell().news(python_traceback{self.identity().worker, text_of(text)});
            })
       .def("log",
            [](python_compute& self, int64_t step, const std::map<std::string, double>& given) {
              scalars_logged message{step};
              for (const auto& [name, value] : given)
                message.values.push_back({name, real::of(value)});
-             self.tell().python(message);
+             self.tell().news(message);
            });
 }
 

@@ -97,6 +97,25 @@ model make_streamed(const model_context& /*context*/) {
   return {.module = line, .forward = forward, .train = stream_source{next}};
 }
 
+/// Goes one further in each step, and has its best score at 30.
+void run_valley(loop& job) {
+  torch::nn::Module module;
+  const auto place = module.register_buffer("place", at::zeros({}));
+  job.wrap(module);
+  job.on_evaluate([&](step& now) {
+    if (now.leads() && fires(c10::str("die-scoring-at-", now.number())))
+      std::raise(SIGKILL);
+    now.report_score(std::abs(place.item<double>() - 30));
+  });
+  job.run([&](step& now) {
+    if (now.leads() && now.number() == 59)
+      std::cout << "led to " << job.out().string() << " from " << fs::current_path().string()
+                << '\n';
+    place.add_(1);
+    return at::Tensor();
+  });
+}
+
 void misbehave_in_duel() {
   duel_probe().before_run = [](loop& job) {
     static torch::nn::Linear head(2, 2);
@@ -196,6 +215,7 @@ int main(int argc, char** argv) {
   });
   register_model("streamed", make_streamed);
   register_toy_loops();
+  register_loop("valley", run_valley);
   misbehave_in_duel();
   if (argc == 4) {
     std::cout << nlohmann::json(plain_duel("adam", std::stol(argv[2]), std::stol(argv[3])));

@@ -104,8 +104,8 @@ BOOST_AUTO_TEST_CASE(a_cut_anywhere_or_another_format_is_refused_and_changes_not
   check_refused([&] { member->import_state(""); }, {"truncated"});
   check_refused([&] { member->import_state(member->export_model()); }, {"not a saved training"});
   auto newer = saved;
-  newer.replace(newer.find(R"("troupe_state":"1")"), 18, R"("troupe_state":"2")");
-  check_refused([&] { member->import_state(newer); }, {"has format 2"});
+  newer.replace(newer.find(R"("troupe_state":"2")"), 18, R"("troupe_state":"3")");
+  check_refused([&] { member->import_state(newer); }, {"has format 3"});
   BOOST_TEST((member->export_state() == before));
 }
 

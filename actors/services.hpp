@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/unique_fd.hpp"
 #include "config/cluster_settings.hpp"
 #include "config/job_settings.hpp"
 #include "net/endpoint.hpp"
@@ -35,6 +36,13 @@ public:
   /// Takes a checkpoint of each running job and, unless it keeps state, cancels it. Returns which
   /// steps are lost, if any are. The destructor does the same.
   std::string shut_down();
+
+  /// Takes no more jobs, unless launchers meet here under a run id other than `ignored`. Returns
+  /// whether it has closed.
+  bool close_if_unused(const std::optional<std::string>& ignored);
+
+  /// Takes a connection that another gate has let through.
+  void admit(unique_fd plain);
 
   /// Where it listens, with the real port.
   const endpoint& address() const;

@@ -27,8 +27,10 @@ troupe_embed(../bin/completion.sh completion_script)
 troupe_embed(launch/standby.py standby_source)
 troupe_library(troupe_launch
   SOURCES launch/attempt.cpp launch/back_ends.cpp launch/console_output.cpp launch/environment.cpp
-          launch/flags.cpp launch/horovod_store.cpp launch/job_plan.cpp launch/meeting.cpp
-          launch/output_relay.cpp launch/run_logs.cpp launch/runner_plan.cpp
+          launch/flags.cpp launch/horovod_store.cpp launch/job_plan.cpp launch/line_filter.cpp
+          launch/macros.cpp launch/meeting.cpp launch/meeting_file.cpp launch/node_address.cpp
+          launch/output_relay.cpp launch/process_family.cpp launch/rendezvous_conf.cpp
+          launch/run_logs.cpp launch/runner_plan.cpp
           launch/script_command.cpp launch/script_process.cpp launch/script_runner.cpp
           launch/submission.cpp
   LINK troupe_cluster)

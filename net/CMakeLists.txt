@@ -1,6 +1,6 @@
 troupe_library(troupe_net
-  SOURCES endpoint.cpp frame_link.cpp gate.cpp gate_link.cpp handshake.cpp supervisor_record.cpp
-          tcp.cpp tls.cpp
+  SOURCES endpoint.cpp frame_link.cpp gate.cpp gate_link.cpp handshake.cpp outward_address.cpp
+          supervisor_record.cpp tcp.cpp tls.cpp
   LINK troupe_base Boost::headers OpenSSL::SSL Threads::Threads)
 
 troupe_library(troupe_http SOURCES http_server.cpp LINK troupe_net)

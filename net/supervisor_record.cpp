@@ -1,7 +1,10 @@
 #include "net/supervisor_record.hpp"
 
-#include "base/errors.hpp"
+#include "base/home.hpp"
 #include "base/host_probe.hpp"
+#include "base/scope_exit.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -58,27 +61,34 @@ std::optional<live_supervisor> read_record(const fs::path& file) {
 
 supervisor_record::supervisor_record(const fs::path& home, const endpoint& listening) {
   live_supervisors(home); // This clears away the records of those that were killed.
-  const auto folder = home / "supervisors";
+  const auto line = fmt::format("troupe-supervisor {} {} {} {} {}\n", record_version, host_name(),
+                                ::getpid(), listening.host, listening.port);
   try {
-    fs::create_directories(folder);
-    auto name = (folder / "XXXXXX").string();
-    lock_ = unique_fd(::mkostemp(name.data(), O_CLOEXEC));
-    if (!lock_)
-      throw_errno(name);
-    file_ = name;
-    // Readers leave an empty file alone, so none takes it for a dead one before it is locked.
-    // On a file system without locks the supervisor still runs, and has to be named.
-    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0)
-      return;
-    std::ostringstream line;
-    line << "troupe-supervisor " << record_version << ' ' << host_name() << ' ' << ::getpid() << ' '
-         << listening.host << ' ' << listening.port << '\n';
-    write_all(lock_.get(), line.str(), name);
-  } catch (const std::system_error& error) {
-    ::unlink(file_.c_str());
-    throw input_error("cannot record the supervisor in " + folder.string() + ": " +
-                      error.code().message() + "; set TROUPE_HOME to a folder that you can write");
+    write_in_home(home, [&](const fs::path& folder) { write(folder / "supervisors", line); });
+  } catch (const std::system_error&) {
+    return; // The supervisor still runs, and has to be named.
   }
+}
+
+void supervisor_record::write(const fs::path& folder, const std::string& line) {
+  fs::create_directories(folder);
+  std::string name = folder / "XXXXXX";
+  unique_fd file(::mkostemp(name.data(), O_CLOEXEC));
+  if (!file)
+    throw_errno(name);
+  const scope_exit removal([&] {
+    if (!lock_)
+      ::unlink(name.c_str());
+  });
+  // Readers leave an empty file alone, so none takes it for a dead one before it is locked.
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0)
+    throw_errno(name);
+  write_all(file.get(), line, name);
+  // NFS tells of a full disk no sooner.
+  if (::fdatasync(file.get()) != 0)
+    throw_errno(name);
+  file_ = name;
+  lock_ = std::move(file);
 }
 
 supervisor_record::~supervisor_record() {
@@ -88,9 +98,10 @@ supervisor_record::~supervisor_record() {
 std::vector<live_supervisor> live_supervisors(const fs::path& home) {
   std::vector<live_supervisor> live;
   std::error_code missing;
-  for (const auto& entry : fs::directory_iterator(home / "supervisors", missing))
-    if (auto found = read_record(entry.path()))
-      live.push_back(std::move(*found));
+  for (const auto& folder : home_and_stand_ins(home))
+    for (const auto& entry : fs::directory_iterator(folder / "supervisors", missing))
+      if (auto found = read_record(entry.path()))
+        live.push_back(std::move(*found));
   std::ranges::sort(live, {}, [](const live_supervisor& one) { return to_string(one.address); });
   return live;
 }

@@ -13,13 +13,15 @@ namespace troupe {
 /// The file counts only while it is locked, so the record ends with the process, however it dies.
 class supervisor_record {
 public:
-  /// Throws `input_error` if `home` cannot be written.
+  /// Where `home` cannot take the file, a stand-in does.
   supervisor_record(const std::filesystem::path& home, const endpoint& listening);
   supervisor_record(const supervisor_record&) = delete;
   supervisor_record& operator=(const supervisor_record&) = delete;
   ~supervisor_record();
 
 private:
+  void write(const std::filesystem::path& folder, const std::string& line);
+
   std::filesystem::path file_;
   unique_fd lock_;
 };

@@ -111,6 +111,19 @@ unique_fd tcp_connect(const endpoint& where, std::chrono::steady_clock::time_poi
   throw gate_error("cannot reach " + to_string(where) + ": " + problem, false);
 }
 
+int tcp_probe(const endpoint& where, std::chrono::steady_clock::time_point deadline) {
+  std::string problem;
+  const auto addresses = resolve(where, problem);
+  int result = EHOSTUNREACH;
+  for (const auto* at = addresses.get(); at != nullptr && result != 0; at = at->ai_next) {
+    const unique_fd socket(::socket(at->ai_family, SOCK_STREAM | socket_flags, 0));
+    const int error = socket ? connect_by(socket.get(), *at, deadline) : errno;
+    if (error == 0 || result != ECONNREFUSED)
+      result = error;
+  }
+  return result;
+}
+
 void set_option(int socket, int level, int name, int value) {
   ::setsockopt(socket, level, name, &value, sizeof value);
 }

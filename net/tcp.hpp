@@ -16,6 +16,9 @@ unique_fd tcp_listen(const endpoint& where);
 /// A connection to the first address of `where` that takes it. Throws `gate_error`.
 unique_fd tcp_connect(const endpoint& where, std::chrono::steady_clock::time_point deadline);
 
+/// Connects and hangs up. Returns 0, or why it could not, as an `errno`.
+int tcp_probe(const endpoint& where, std::chrono::steady_clock::time_point deadline);
+
 /// A connection to a numeric address that may still be on its way; or none, with `errno` set.
 unique_fd tcp_start_connecting(const endpoint& where);
 

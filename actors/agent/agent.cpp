@@ -94,7 +94,7 @@ void agent::connected(const contact& link) {
   }
   supervisor_ = link.supervisor;
   if (setup_.node.offer().address.empty() && workers_.empty())
-    offer_.address = link.local_address;
+    offer_.address = link.address_for_peers();
   agent_hello hello{
       .offer = offer_, .may_rename = setup_.may_rename, .exits = {exits_.begin(), exits_.end()}};
   for (const auto& [id, each] : workers_)

@@ -24,7 +24,7 @@ public:
         .receive(
             [&](const coordinator_found& found) {
               const std::lock_guard lock(mutex_);
-              local_address_ = reached.local_address;
+              local_address_ = reached.address_for_peers();
               coordinator_ = caf::actor_cast<coordinator_actor>(found.handle);
               own_ = actors.system().spawn<listening_actor>(this, found);
             },

@@ -60,8 +60,8 @@ using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_onli
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
                            pong, leaving, script_ready, script_began, script_failed, script_ended,
-                           script_signal, script_remark, script_output, read_logs, logs_taken,
-                           follow_job>::extend<answers<job_command, job_answer>>;
+                           script_vitals, script_signal, script_remark, script_output, read_logs,
+                           logs_taken, follow_job>::extend<answers<job_command, job_answer>>;
 
 using runner_actor = takes<ping, output_taken, script_prepare, script_begin, script_stop,
                            script_signal, script_remark, script_over, job_event>;
@@ -107,6 +107,7 @@ BOOST_PP_SEQ_FOR_EACH(TROUPE_ADD_TYPE_ID, troupe_messages,
   (job_progress) (group_request) (group_change) (group_changed) (group_ranked) (read_logs)
   (logs_found) (logs_taken) (script_request) (runner_hello) (script_prepare) (script_ready)
   (script_begin) (script_began) (script_failed) (script_stop) (script_ended) (script_signal)
+  (script_vitals)
   (script_remark) (script_output) (script_over) (rank_report) (node_checkup) (node_findings)
   (step_trace) (gpu_spoilt) (memory_measured) (steps_lost) (move_workers) (export_failed)
   (coordinator_query) (coordinator_found) (world_join) (world_fenced) (world_leave)

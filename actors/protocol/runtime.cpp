@@ -2,6 +2,7 @@
 
 #include "actors/protocol/basic_actor.hpp"
 #include "base/errors.hpp"
+#include "net/outward_address.hpp"
 
 #include <caf/io/basp_broker.hpp>
 #include <caf/io/doorman.hpp>
@@ -110,11 +111,16 @@ endpoint runtime::publish(const supervisor_actor& supervisor, const endpoint& wh
                  throw std::runtime_error("cannot publish the supervisor: " +
                                           system_.render(error));
                });
-  return gate_.listen(where, [&loop, door](unique_fd plain) {
+  admit_ = [&loop, door](unique_fd plain) {
     loop.post([door, held = std::make_shared<unique_fd>(std::move(plain))] {
       door->admit(std::move(*held));
     });
-  });
+  };
+  return gate_.listen(where, admit_);
+}
+
+std::string contact::address_for_peers() const {
+  return outward_address(local_address, port);
 }
 
 contact runtime::connect(const endpoint& where) {
@@ -126,7 +132,7 @@ contact runtime::connect(const endpoint& where) {
       throw input_error(error.what());
     throw;
   }
-  contact result{.local_address = passage.local_address};
+  contact result{.local_address = passage.local_address, .port = where.port};
   const auto fail = [&](const caf::error&) {
     throw gate_error(fmt::format("the supervisor at {} does not answer", to_string(where)), false);
   };

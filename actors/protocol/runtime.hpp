@@ -13,6 +13,10 @@ struct contact {
   supervisor_actor supervisor;
   greeting_reply welcome;
   std::string local_address;
+  uint16_t port = 0;
+
+  /// By which the other members of the cluster reach this host.
+  std::string address_for_peers() const;
 };
 
 /// An actor system whose middleman talks only through the gate.
@@ -28,6 +32,9 @@ public:
   /// Opens the port, and returns it.
   endpoint publish(const supervisor_actor& supervisor, const endpoint& where);
 
+  /// After `publish`: takes a connection that another gate has let through.
+  void admit(unique_fd plain) const { admit_(std::move(plain)); }
+
   /// Throws `gate_error` if it may work later, and `input_error` for another key or version.
   contact connect(const endpoint& where);
 
@@ -39,6 +46,7 @@ private:
   gate gate_; // It outlives the middleman, to pass on its last words.
   configuration config_;
   caf::actor_system system_;
+  gate::admission admit_;
 };
 
 } // namespace troupe

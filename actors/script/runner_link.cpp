@@ -30,8 +30,10 @@ struct runner_post {
 
   void deliver(runner_link::order order) {
     const std::scoped_lock lock(mutex);
-    if (const auto* prepare = std::get_if<script_prepare>(&order))
+    if (const auto* prepare = std::get_if<script_prepare>(&order)) {
       silence_ms = prepare->silence_ms;
+      port_is_lent = prepare->is_full;
+    }
     if (std::holds_alternative<script_over>(order)) {
       waits_for_room = false;
       room.notify_all();
@@ -42,6 +44,7 @@ struct runner_post {
 
   std::atomic<bool> heard = false;
   std::atomic<int64_t> silence_ms = 0;
+  std::atomic<bool> port_is_lent = false; ///< The supervisor's, to a script that may not listen.
   std::mutex mutex;
   std::condition_variable room;
   std::function<void()> wake;
@@ -93,16 +96,15 @@ private:
   std::string supervisor_;
 };
 
-bool takes_connections(const endpoint& where, std::chrono::milliseconds patience) {
-  try {
-    return static_cast<bool>(tcp_connect(where, std::chrono::steady_clock::now() + patience));
-  } catch (const gate_error&) {
-    return false;
-  }
+/// A firewall may refuse a connection too, so that counts only where it is expected.
+bool is_reachable(const endpoint& where, std::chrono::steady_clock::time_point deadline,
+                  bool may_refuse) {
+  const int error = tcp_probe(where, deadline);
+  return error == 0 || (may_refuse && error == ECONNREFUSED);
 }
 
 /// A runner that is cut off must end its workers when the job gives their ranks to others. A
-/// supervisor that is merely stopped gives up nobody, and its kernel still takes connections.
+/// supervisor that is merely stopped gives up nobody, and its kernel still answers.
 void watch_for_cut(const std::stop_token& stop, runner_post& post, const endpoint& supervisor) {
   constexpr std::chrono::milliseconds tick{500};
   // Ticks are counted, since this process may have been stopped too.
@@ -111,7 +113,7 @@ void watch_for_cut(const std::stop_token& stop, runner_post& post, const endpoin
     const int64_t limit = post.silence_ms;
     quiet_ms += tick.count();
     if (post.heard.exchange(false) || limit == 0 ||
-        (quiet_ms > limit / 2 && takes_connections(supervisor, tick)))
+        (quiet_ms > limit / 2 && is_reachable(supervisor, next, post.port_is_lent)))
       quiet_ms = 0;
     if (quiet_ms >= limit && limit != 0)
       return post.deliver(script_over{
@@ -164,7 +166,7 @@ void runner_link::join(job_id job, const runner_hello& hello) {
   asker->receive([&](job_found& answer) { found = std::move(answer); }, [](const caf::down_msg&) {},
                  [](const caf::error&) {}, caf::after(std::chrono::seconds(30)) >> [] {});
   if (!found.refused.message.empty())
-    throw std::runtime_error(found.refused.message);
+    throw gate_error(found.refused.message, false);
 
   auto& post = *impl_->post;
   const std::scoped_lock lock(post.mutex);

@@ -16,8 +16,8 @@ public:
   /// Losing the supervisor comes as a `script_over`.
   using order = std::variant<script_prepare, script_begin, script_stop, script_signal,
                              script_remark, script_over, job_event>;
-  using report = std::variant<script_ready, script_began, script_failed, script_ended,
-                              script_signal, script_remark>;
+  using report = std::variant<script_ready, script_began, script_vitals, script_failed,
+                              script_ended, script_signal, script_remark>;
 
   /// Connects, and throws as `runtime::connect` does. `wake` runs when an order has come.
   runner_link(const endpoint& supervisor, const cluster_settings& settings,
@@ -27,7 +27,7 @@ public:
   /// The address from which this host reaches the supervisor.
   const std::string& local_address() const;
 
-  /// Job 0 is the one with this run id, which is made if there is none.
+  /// Job 0 is the one with this run id, which is made if there is none. Throws `gate_error`.
   void join(job_id job, const runner_hello& hello);
   void leave();
 

@@ -58,7 +58,7 @@ script_job::behavior_type script_job::make_behavior() {
   }
   beat();
   run_.advance();
-  return handlers<script_ready, script_began, script_failed, script_ended>(
+  return handlers<script_ready, script_began, script_vitals, script_failed, script_ended>(
       [this](const auto& message) {
         if (const auto id = sender_id())
           run_.on(id, message);
@@ -180,9 +180,11 @@ void script_job::on(const job_command& message, promise reply) {
     refuse(fmt::format("has ended ({})", name_of(run_.outcome()->state)), false);
   } else if (message.what == kind::checkpoint) {
     refuse("is a launched script, which saves its own checkpoints", true);
-  } else if (message.what != kind::scale) {
+  } else if (message.what == kind::drain) {
     refuse("is a launched script, whose ranks all restart together; use `scale`", true);
-  } else if (const auto why = run_.scale(message.number); !why.empty()) {
+  } else if (const auto why = message.what == kind::scale ? run_.scale(message.number)
+                                                          : run_.replace(message.number);
+             !why.empty()) {
     refuse(why, true);
   } else {
     reply.deliver(job_answer{.status = run_.status()});

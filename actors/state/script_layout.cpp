@@ -1,7 +1,5 @@
 #include "actors/state/script_layout.hpp"
 
-#include "net/endpoint.hpp"
-
 #include <algorithm>
 
 namespace troupe {
@@ -61,21 +59,14 @@ std::map<runner_id, script_prepare> seat_runners(const runner_offers& offers,
       homes.push_back(id);
     }
   }
-  const bool fixed = offers.at(runners.front().first).node_rank >= 0;
+  const bool fixed = offers.at(runners.back().first).node_rank >= 0;
   const auto seats = fixed ? seat_in_order(workers) : rank_workers(workers);
 
-  // A node that reaches the supervisor over loopback is on its machine, which others know better.
-  const auto remote = std::ranges::find_if(
-      runners, [&](const auto& each) { return !is_loopback(offers.at(each.first).address); });
-  script_prepare common;
+  script_prepare common{.is_full = fixed};
   for (const auto& place : seats) {
     const auto& offer = offers.at(homes.at(static_cast<size_t>(place.worker)));
     if (place.local_rank == 0)
-      common.nodes.push_back({offer.node,
-                              is_loopback(offer.address) && remote != runners.end()
-                                  ? offers.at(remote->first).supervisor_host
-                                  : offer.address,
-                              place.local_world_size});
+      common.nodes.push_back({offer.node, offer.address, place.local_world_size});
   }
   std::map<runner_id, script_prepare> orders;
   for (const auto& place : seats)

@@ -10,7 +10,7 @@
 //   script_prepare  ->
 //                   <-  script_ready
 //   script_begin    ->
-//                   <-  script_began, and perhaps script_failed
+//                   <-  script_began, script_vitals each second, and perhaps script_failed
 //   script_stop     ->                 (after a failure, or for a resize or a cancel)
 //                   <-  script_ended
 
@@ -43,10 +43,9 @@ struct runner_offer {
   std::string node;
   bool shares_node = false; ///< Else a name that is taken gets a number.
   std::string address;
-  std::string supervisor_host; ///< As this runner knows it.
-  bool hosts = false;          ///< Then it is the one node that is sure to stay, and comes first.
-  int node_rank = -1;          ///< -1 leaves it to the ranking.
-  int workers = 1;             ///< How many it runs, until the job is scaled.
+  bool hosts = false; ///< Then it is the one node that is sure to stay, and comes first.
+  int node_rank = -1; ///< -1 leaves it to the ranking.
+  int workers = 1;    ///< How many it runs, until the job is scaled.
   int capacity = max_workers;
   int gpus_per_worker = 0;
   std::vector<int> gpus; ///< Sorted.
@@ -69,20 +68,32 @@ struct script_prepare {
   int64_t silence_ms = 0;         ///< After which the job gives a runner up.
   std::vector<seat> seats;        ///< Of this runner's workers.
   std::vector<script_node> nodes; ///< By node rank, so the first is the master.
+  bool is_full = false; ///< Each node has its `--node-rank`, and there is none for another.
 };
 
 struct script_ready {
   uint16_t master_port = 0;           ///< From the runner that has rank 0.
   std::vector<uint16_t> worker_ports; ///< One for each seat, if the back end needs them.
+  std::string address;                ///< By which the other nodes of this attempt reach this one.
 };
 
 struct script_begin {
+  std::string master_address;
   uint16_t master_port = 0;
   std::vector<std::string> worker_endpoints; ///< By rank, if the back end needs them.
 };
 
 struct script_began {
   std::vector<int> pids;
+};
+
+struct worker_vitals {
+  int64_t quiet_ms = 0;  ///< Since its latest output, or its start.
+  int64_t frozen_ms = 0; ///< For how long a signal has stopped it.
+};
+
+struct script_vitals {
+  std::vector<worker_vitals> workers; ///< One for each seat.
 };
 
 struct script_failed {
@@ -93,6 +104,7 @@ struct script_failed {
 /// The workers get this signal, and SIGKILL after the grace period.
 struct script_stop {
   int signal = 0;
+  int killed_rank = -1; ///< It is stuck, and gets no grace.
 };
 
 /// Nothing of the attempt runs on this node any more.

@@ -71,13 +71,13 @@ void script_run::prepare(const script_layout& layout) {
   phase_ = phase::preparing;
   waits_for_nodes_ = false;
   layout_ = layout;
+  attempt_scaled_to_ = scaled_to_;
   for (auto& [id, order] : seat_runners(offers(), layout)) {
     order.attempt = attempts_;
     order.restarts = restarts_;
     order.silence_ms = setup_.silence.count();
+    order.is_full = order.is_full && setup_.terms.min_nodes == setup_.terms.max_nodes;
     shares_[id] = {runners_.at(id).offer, order.seats};
-    shares_[id].offer.address =
-        order.nodes.at(static_cast<size_t>(order.seats.front().node_rank)).address;
     tell_.runner(id, std::move(order));
   }
   ++attempts_;
@@ -88,16 +88,18 @@ void script_run::prepare(const script_layout& layout) {
 
 void script_run::begin() {
   script_begin order;
-  const int workers = shares_.begin()->second.seats.front().world_size;
+  const int workers = world_size();
   std::set<int> nodes;
   for (const auto& [id, own] : shares_) {
     nodes.insert(own.seats.front().node_rank);
-    if (own.seats.front().rank == 0)
+    if (own.seats.front().rank == 0) {
+      order.master_address = own.ready->address;
       order.master_port = own.ready->master_port;
+    }
     for (size_t at = 0; at < own.ready->worker_ports.size(); ++at) {
       order.worker_endpoints.resize(static_cast<size_t>(workers));
       order.worker_endpoints.at(static_cast<size_t>(own.seats.at(at).rank)) =
-          to_string(endpoint{own.offer.address, own.ready->worker_ports[at]});
+          to_string(endpoint{own.ready->address, own.ready->worker_ports[at]});
     }
   }
   // Like torchrun, a launch on one machine starts without a word.
@@ -109,6 +111,7 @@ void script_run::begin() {
     tell_.runner(id, order);
   phase_ = phase::running;
   has_run_ = true;
+  try_size();
 }
 
 void script_run::on(runner_id id, const script_ready& message) {
@@ -124,6 +127,23 @@ void script_run::on(runner_id id, const script_began& message) {
   own->second.pids = message.pids;
   if (std::ranges::none_of(shares_, [](const auto& each) { return each.second.pids.empty(); }))
     tell_.running();
+}
+
+/// With no restart left, killing a frozen worker would end a job that SIGCONT can still save.
+void script_run::on(runner_id id, const script_vitals& message) {
+  const auto own = shares_.find(id);
+  if (own == shares_.end())
+    return;
+  const auto& vitals = own->second.vitals = message.workers;
+  const auto longest = std::ranges::max_element(vitals, {}, &worker_vitals::frozen_ms);
+  if (longest == vitals.end() || milliseconds(longest->frozen_ms) < setup_.silence ||
+      restarts_ == setup_.terms.max_restarts)
+    return;
+  const int rank = own->second.seats.at(static_cast<size_t>(longest - vitals.begin())).rank;
+  fail({id,
+        fmt::format("rank {} on node {} was frozen for {}", rank, printable(own->second.offer.node),
+                    format_duration(setup_.silence)),
+        false, rank});
 }
 
 void script_run::on(runner_id id, const script_ended& message) {
@@ -150,7 +170,7 @@ void script_run::fail(const fault& first) {
     return;
   }
   fault_ = first;
-  stop(SIGTERM);
+  stop(SIGTERM, first.stuck_rank);
   tell_.later(quiet_wait, [this, attempt = attempts_] {
     if (attempts_ == attempt && fault_)
       announce(fmt::format("{}; the other workers have up to {} to end", fault_->headline,
@@ -158,16 +178,17 @@ void script_run::fail(const fault& first) {
   });
 }
 
-void script_run::stop(int signal) {
+void script_run::stop(int signal, int killed_rank) {
   phase_ = phase::stopping;
   for (const auto& [id, own] : shares_)
     if (!own.ended)
-      tell_.runner(id, script_stop{signal});
+      tell_.runner(id, script_stop{signal, killed_rank});
 }
 
 void script_run::conclude() {
   const bool succeeded = phase_ == phase::running;
   const auto failure = fault_ && !outcome_ ? describe_failure() : "";
+  const bool scales_back = gives_size_up();
   shares_.clear();
   fault_.reset();
   phase_ = phase::gathering;
@@ -178,15 +199,19 @@ void script_run::conclude() {
       dismiss(id, {job_state::cancelled, "this node has left the job"});
   if (failure.empty())
     return;
-  if (restarts_ == setup_.terms.max_restarts)
+  if (!scales_back && restarts_ == setup_.terms.max_restarts)
     return end_with({.reason = failure});
   announce(failure);
+  if (scales_back)
+    return scale_back();
   announce(fmt::format("restart {} of {}", ++restarts_, setup_.terms.max_restarts));
 }
 
 std::string script_run::describe_failure() const {
   const auto& first = *shares_.at(fault_->runner).ended;
-  auto report = fault_->is_of_node || first.failure.empty() ? fault_->headline : first.failure;
+  auto report = fault_->is_of_node || fault_->stuck_rank >= 0 || first.failure.empty()
+                    ? fault_->headline
+                    : first.failure;
   // A rank that cleans up after an exception can outlast the peers that it has brought down.
   constexpr size_t longest_report = 8192;
   for (const auto& [id, own] : shares_)

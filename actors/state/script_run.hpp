@@ -44,6 +44,7 @@ public:
   void on(runner_id id, const runner_hello& message);
   void on(runner_id id, const script_ready& message);
   void on(runner_id id, const script_began& message);
+  void on(runner_id id, const script_vitals& message);
   void on(runner_id id, const script_failed& message);
   void on(runner_id id, const script_ended& message);
   void on(runner_id id, const script_signal& message);
@@ -57,8 +58,10 @@ public:
   void lacking(const std::string& reason);
   void gone(worker_id worker, loss_kind loss, const std::string& detail);
 
-  /// Returns why not, if it cannot.
+  /// Returns why not, if it cannot; as does the next.
   std::string scale(int workers);
+  /// Kills that worker, and restarts all for free.
+  std::string replace(int rank);
   void cancel(int signal, script_over outcome);
 
   bool has_runner(runner_id id) const { return runners_.contains(id); }
@@ -82,6 +85,7 @@ private:
     std::vector<seat> seats;
     std::optional<script_ready> ready;
     std::vector<int> pids;
+    std::vector<worker_vitals> vitals;
     std::optional<script_ended> ended;
   };
 
@@ -89,6 +93,13 @@ private:
     runner_id runner = 0;
     std::string headline;
     bool is_of_node = true; ///< And not of one of its workers.
+    int stuck_rank = -1;
+  };
+
+  /// What to go back to, if the script fails at the size that it has been scaled to.
+  struct earlier_size {
+    std::optional<int> scaled_to;
+    int restarts = 0;
   };
 
   // script_run.cpp
@@ -96,7 +107,7 @@ private:
   void prepare(const script_layout& layout);
   void begin();
   void fail(const fault& first);
-  void stop(int signal);
+  void stop(int signal, int killed_rank = -1);
   void conclude();
   std::string describe_failure() const;
   void end_with(script_over outcome);
@@ -111,11 +122,19 @@ private:
   // script_run_commands.cpp
   void announce(const std::string& text, bool to_launchers = true);
   std::string shortage() const;
+  int world_size() const;
+  bool is_trying_size() const;
+  void try_size();
+  bool gives_size_up() const;
+  void scale_back();
 
   script_rules setup_;
   script_effects tell_;
   phase phase_ = phase::gathering;
   std::optional<int> scaled_to_;
+  std::optional<int> attempt_scaled_to_;
+  std::vector<earlier_size>
+      earlier_sizes_; ///< The latest last. None once a size has proved itself.
   int64_t attempts_ = 0;
   int restarts_ = 0;
   bool has_run_ = false;

@@ -26,17 +26,19 @@ runner_offers script_run::offers() const {
 
 std::string script_run::objection_to(const runner_hello& message) const {
   const auto flags = [](const script_terms& terms) {
-    return fmt::format("--nnodes={}:{} --max-restarts={} --backend={}", terms.min_nodes,
-                       terms.max_nodes, terms.max_restarts, terms.backend);
+    return fmt::format("--nnodes={}:{} --backend={}", terms.min_nodes, terms.max_nodes,
+                       terms.backend);
   };
   if (flags(message.terms) != flags(setup_.terms))
     return fmt::format("the job has {}, but this node has {}", flags(setup_.terms),
                        flags(message.terms));
+  // As in torchrun, node 0 need not say so.
+  const auto is_unranked = [](const runner_offer& one) { return one.node_rank < 0 && !one.hosts; };
   const int rank = message.offer.node_rank;
   int workers = message.offer.workers;
   for (const auto& [id, other] : offers()) {
     workers += other.workers;
-    if ((other.node_rank < 0) != (rank < 0))
+    if ((is_unranked(other) && rank >= 0) || (is_unranked(message.offer) && other.node_rank >= 0))
       return "either all nodes have a --node-rank, or all have --rdzv-backend=c10d";
     if (rank >= 0 && other.node_rank == rank)
       return fmt::format("node {} has joined with --node-rank {} already; give each node its own, "
@@ -57,6 +59,9 @@ void script_run::on(runner_id id, const runner_hello& message) {
   for (int number = 2; !offer.shares_node && std::ranges::any_of(runners_, has_name); ++number)
     offer.node = fmt::format("{}-{}", message.offer.node, number);
   runners_[id] = {offer};
+  if (message.terms.max_restarts != setup_.terms.max_restarts)
+    tell_.runner(id, script_remark{fmt::format("the job has --max-restarts={}, from its first node",
+                                               setup_.terms.max_restarts)});
   if (!setup_.submitted && std::ssize(offers()) > setup_.terms.max_nodes)
     tell_.runner(id, script_remark{"the job has all its nodes, so this one waits as a spare"});
   ++recent_runners_;

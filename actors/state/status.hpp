@@ -66,13 +66,14 @@ enum class member_state {
   running,
   stopping,
   ended,
-  lost
+  lost,
+  frozen
 };
 
 inline const char* name_of(member_state state) {
-  constexpr const char* names[] = {"starting", "preparing", "ready",  "forming",
-                                   "training", "parking",   "silent", "leaving",
-                                   "running",  "stopping",  "ended",  "lost"};
+  constexpr const char* names[] = {"starting", "preparing", "ready",   "forming", "training",
+                                   "parking",  "silent",    "leaving", "running", "stopping",
+                                   "ended",    "lost",      "frozen"};
   return names[static_cast<int>(state)];
 }
 
@@ -101,6 +102,7 @@ struct member_status {
   std::vector<int> gpus; ///< The worker's own.
   rank_vitals vitals;
   int part = -1; ///< Of a split model: its tensor rank, or its tower's place in `job.towers`.
+  int64_t quiet_ms = -1; ///< Of a launched script: since its latest output, or its start.
 };
 
 /// How far a job has come.
@@ -154,6 +156,13 @@ struct job_history {
   std::vector<scalar> scalars;            ///< The latest value of each.
 };
 
+/// A node on which the user has started `launch`. It belongs to that job, and not to the cluster.
+struct launcher_status {
+  std::string node;
+  std::string address;
+  int workers = 0;
+};
+
 struct job_status {
   job_id id = 0;
   std::string model;
@@ -170,6 +179,7 @@ struct job_status {
   bool is_script = false;             ///< Then it has no steps, and its generations are attempts.
   int restarts = 0;                   ///< That a script's failures have used up.
   job_history history;
+  std::vector<launcher_status> launchers;
 };
 
 /// "steps 5 to 9 are lost", for those after `saved` up to `reached`; empty if there are none.

@@ -43,6 +43,9 @@ public:
   /// Takes no more jobs. Returns those that have not ended, each with what gets it to safety.
   std::vector<std::pair<job_actor, job_command>> close();
 
+  /// As `supervisor_service::close_if_unused`.
+  bool close_if_unused(const std::optional<std::string>& ignored);
+
   /// Whether an agent that is stopping still waits to hear that its workers may go.
   bool has_leaving_node() const {
     return std::ranges::any_of(

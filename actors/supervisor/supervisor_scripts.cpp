@@ -38,6 +38,13 @@ job_found supervisor::open_script(const script_request& message) {
   return find(id);
 }
 
+bool supervisor::close_if_unused(const std::optional<std::string>& ignored) {
+  open_ = open_ && std::ranges::any_of(scripts_, [&](const auto& each) {
+            return each.second.open_as && each.second.open_as != ignored;
+          });
+  return !open_;
+}
+
 void supervisor::end_script(job_id job) {
   auto& link = scripts_.at(job);
   link.ended = true;

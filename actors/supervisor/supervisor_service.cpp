@@ -128,6 +128,14 @@ std::string supervisor_service::shut_down() {
   return losses;
 }
 
+bool supervisor_service::close_if_unused(const std::optional<std::string>& ignored) {
+  return impl_->call([&] { return impl_->self->close_if_unused(ignored); });
+}
+
+void supervisor_service::admit(unique_fd plain) {
+  impl_->actors.admit(std::move(plain));
+}
+
 const endpoint& supervisor_service::address() const {
   return impl_->address;
 }

@@ -13,6 +13,18 @@ namespace {
 /// In a larger cluster, each node tries those that follow it.
 constexpr size_t most_peers_tried = 64;
 
+std::vector<finding> describe_launchers(const std::vector<job_status>& jobs) {
+  std::vector<finding> found;
+  for (const auto& job : jobs)
+    for (const auto& each : job.launchers)
+      found.push_back({.check = "launcher",
+                       .result = finding::verdict::ok,
+                       .detail = "runs " + count_of(each.workers, "worker") + " of job " +
+                                 std::to_string(job.id) + " at " + each.address,
+                       .node = each.node});
+  return found;
+}
+
 class doctor {
 public:
   doctor(session& context, const invocation& given)
@@ -48,13 +60,19 @@ private:
 
   void examine_cluster(connection& cluster) {
     std::vector<node_port> nodes;
-    for (const auto& node : cluster.calls().status(stop_).nodes)
+    const auto status = cluster.calls().status(stop_);
+    nodes.reserve(status.nodes.size());
+    for (const auto& node : status.nodes)
       nodes.push_back({node.name, node.address});
+    const auto launchers = describe_launchers(status.jobs);
     add("supervisor", finding::verdict::ok,
         to_string(cluster.address()) + " answers, takes the key, and has " +
-            count_of(std::ssize(nodes), "node"));
-    if (nodes.empty())
+            count_of(std::ssize(nodes) + std::ssize(launchers), "node"));
+    found_.insert(found_.end(), launchers.begin(), launchers.end());
+    if (nodes.empty() && launchers.empty())
       add("agent", finding::verdict::warning, "no node has joined; start one with `troupe agent`");
+    else if (nodes.empty())
+      excuse_worker_program();
     ask_each(cluster, nodes, node_checkup::kind::inspect);
     compare_builds();
     std::erase_if(nodes, [&](const node_port& node) {
@@ -68,6 +86,15 @@ private:
     std::erase_if(nodes, [](const node_port& node) { return node.port == 0; });
     if (nodes.size() > 1)
       ask_each(cluster, nodes, node_checkup::kind::reach);
+  }
+
+  void excuse_worker_program() {
+    for (auto& each : found_)
+      if (each.result == finding::verdict::failed &&
+          (each.check == "build" || each.check == "libtorch")) {
+        each.result = finding::verdict::warning;
+        each.detail += ". A launched script does not need it";
+      }
   }
 
   /// Collects the findings, and notes the ports that are opened.

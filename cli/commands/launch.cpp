@@ -6,6 +6,7 @@
 #include "cli/launch/submission.hpp"
 #include "cli/session/session.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,12 +17,15 @@
 namespace troupe {
 namespace {
 
-sigset_t block_launch_signals() {
+sigset_t block_launch_signals(const job_plan& plan) {
   sigset_t signals;
   ::sigemptyset(&signals);
   for (const int number :
        {SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, abandon_signal, wake_signal})
     ::sigaddset(&signals, number);
+  for (const int number : plan.ending_signals)
+    if (number != SIGHUP)
+      ::sigaddset(&signals, number);
   // Under nohup, a hang-up is not to end the job.
   if (struct sigaction given{};
       ::sigaction(SIGHUP, nullptr, &given) == 0 && given.sa_handler != SIG_IGN)
@@ -31,17 +35,30 @@ sigset_t block_launch_signals() {
   return signals;
 }
 
+/// Has the command end with `status`, and lets go of its terminal and pipes.
+void outlive_command(int parent, int status) {
+  ::prctl(PR_SET_PDEATHSIG, 0);
+  const unique_fd nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    ::dup2(nowhere.get(), stream);
+  if (::getppid() == parent)
+    ::sigqueue(parent, wake_signal, {.sival_int = status});
+}
+
 [[noreturn]] void become_runner(int parent, const runner_plan& plan, const sigset_t& signals,
                                 screen& out) {
   ::setsid();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (::prctl(PR_SET_PDEATHSIG, abandon_signal) != 0 || ::getppid() != parent)
     ::_exit(exit_failed);
-  ::_exit(exit_status_of(out, [&] { return run_script(plan, signals); }));
+  ::_exit(exit_status_of(out, [&] {
+    return run_script(plan, signals, [parent](int status) { outlive_command(parent, status); });
+  }));
 }
 
-/// Passes signals on, and returns the runner's wait status.
-int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
+/// Passes signals on, and returns the runner's wait status. Adds a runner that stays to `spared`.
+int await_runner(int runner, const runner_plan& plan, const sigset_t& signals,
+                 std::set<int>& spared) {
   std::optional<std::chrono::steady_clock::time_point> due;
   int status = 0;
   while (::waitpid(runner, &status, WNOHANG) == 0) {
@@ -49,6 +66,10 @@ int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
     if (!await_signal(signals, due, signal)) {
       ::kill(runner, SIGKILL);
       return W_EXITCODE(exit_cancelled, 0);
+    }
+    if (signal.si_code == SI_QUEUE && signal.si_pid == runner) {
+      spared.insert(runner);
+      return W_EXITCODE(signal.si_int, 0);
     }
     if (signal.si_signo != SIGCHLD)
       ::kill(runner, signal.si_signo);
@@ -61,15 +82,15 @@ int await_runner(int runner, const runner_plan& plan, const sigset_t& signals) {
 int run_on_this_node(session& context, const runner_plan& plan, const sigset_t& signals) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   // A shell that has become this command may have left it children, such as a `tee`.
-  const auto inherited = children_of_this_process();
+  auto spared = children_of_this_process();
   const int parent = ::getpid();
   const int runner = ::fork();
   if (runner < 0)
     throw_errno("fork");
   if (runner == 0)
     become_runner(parent, plan, signals, context.out);
-  const int status = await_runner(runner, plan, signals);
-  end_descendants(inherited);
+  const int status = await_runner(runner, plan, signals, spared);
+  end_descendants(spared);
   if (WIFSIGNALED(status))
     throw std::runtime_error("the process that watches the workers was killed by signal " +
                              std::to_string(WTERMSIG(status)));
@@ -95,8 +116,9 @@ int launch_in_console(session& context, const invocation& given) {
 int perform_launch(session& context, const invocation& given) {
   if (context.console != nullptr)
     return launch_in_console(context, given);
-  const auto signals = block_launch_signals(); // Before CAF or the GPU driver can start a thread.
   auto plan = plan_runner(given, plan_job(given, false));
+  const auto signals =
+      block_launch_signals(plan.job); // Before CAF or the GPU driver start a thread.
   if (plan.job.how != job_plan::way::submit) {
     fit_to_this_node(given, plan);
     return run_on_this_node(context, plan, signals);

@@ -66,6 +66,10 @@ std::optional<remedy> remedy_for(const job_status& job, const command_style& typ
     return remedy{typed(fmt::format("logs {}", job.id)), "shows what its workers printed"};
   if (job.state == job_state::cancelled && job.history.checkpoint_step >= 0)
     return resumption(job, typed);
+  const auto frozen = std::ranges::find(job.members, member_state::frozen, &member_status::state);
+  if (frozen != job.members.end())
+    return remedy{typed(fmt::format("replace {} {}", job.id, frozen->rank)),
+                  "kills that worker, and restarts all"};
   if (has_ended(job.state) || job.is_script)
     return {};
   if (job.state == job_state::stopping)
@@ -103,7 +107,9 @@ std::vector<member_flag> member_flags(const job_status& job) {
   flags.reserve(job.members.size());
   const auto late = ranks_holding_up(job);
   for (const auto& member : job.members) {
-    if (is_unheard(member))
+    if (member.state == member_state::frozen)
+      flags.push_back({name_of(member.state)});
+    else if (is_unheard(member))
       flags.push_back({member.state == member_state::silent ? "silent" : "unheard"});
     else if (std::ranges::count(late, &member) > 0)
       flags.push_back({"stuck"});

@@ -7,6 +7,7 @@
 #include "cli/display/progress.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -89,6 +90,11 @@ std::string member_table(const std::vector<member_status>& members,
   for (size_t at = 0; at < flags.size(); ++at)
     if (auto& state = all[at + 1].back(); !flags[at].text.empty() && flags[at].text != state)
       state += ", " + flags[at].text;
+  if (!members.empty() && members.front().quiet_ms >= 0) {
+    all.front().emplace_back("NO OUTPUT FOR");
+    for (size_t at = 0; at < members.size(); ++at)
+      all[at + 1].push_back(time_text(std::floor(units(members[at].quiet_ms))));
+  }
   return table(all);
 }
 
@@ -139,17 +145,20 @@ ordered_json json_of(const job_history& history) {
 ordered_json json_of(const std::vector<member_status>& members) {
   auto workers = ordered_json::array();
   for (const auto& member : members)
-    workers.push_back({{"worker", member.worker},
-                       {"pid", member.pid},
-                       {"node", member.node},
-                       {"state", name_of(member.state)},
-                       {"rank", member.rank},
-                       {"node_rank", member.node_rank},
-                       {"local_rank", member.local_rank},
-                       {"local_world_size", member.local_world_size},
-                       {"gpus", member.gpus},
-                       {"part", member.part < 0 ? ordered_json() : ordered_json(member.part)},
-                       {"vitals", json_of(member.vitals)}});
+    workers.push_back(
+        {{"worker", member.worker},
+         {"pid", member.pid},
+         {"node", member.node},
+         {"state", name_of(member.state)},
+         {"rank", member.rank},
+         {"node_rank", member.node_rank},
+         {"local_rank", member.local_rank},
+         {"local_world_size", member.local_world_size},
+         {"gpus", member.gpus},
+         {"part", member.part < 0 ? ordered_json() : ordered_json(member.part)},
+         {"quiet_seconds",
+          member.quiet_ms < 0 ? ordered_json() : ordered_json(units(member.quiet_ms))},
+         {"vitals", json_of(member.vitals)}});
   return workers;
 }
 

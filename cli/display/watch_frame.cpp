@@ -51,7 +51,10 @@ frame table_rows(const cell_rows& cells, size_t width = SIZE_MAX) {
   return rows;
 }
 
-frame_row nodes_row(std::vector<node_status> nodes, size_t width) {
+frame_row nodes_row(std::vector<node_status> nodes, const std::vector<launcher_status>& launchers,
+                    size_t width) {
+  for (const auto& each : launchers)
+    nodes.push_back({.name = each.node, .busy_workers = each.workers});
   if (nodes.empty())
     return {"no node has joined", tone::faint};
   std::ranges::stable_partition(nodes, &node_status::silent);
@@ -271,12 +274,12 @@ std::vector<frame_row> watch_frame(const watch_scene& scene, size_t width, size_
   add_wrapped(rows, scene.trouble, is_over ? tone::faint : tone::alarm, width, 2);
   if (job == jobs.end()) {
     rows.push_back({"no job; it appears here when one starts", tone::strong});
-    rows.push_back(nodes_row(scene.cluster.nodes, width));
+    rows.push_back(nodes_row(scene.cluster.nodes, {}, width));
   } else {
     rows.push_back(title_row(*job, width));
     add_diagnosis(rows, scene, *job, width);
     add_figures(rows, *job, width);
-    rows.push_back(nodes_row(scene.cluster.nodes, width));
+    rows.push_back(nodes_row(scene.cluster.nodes, job->launchers, width));
     add_sections(rows, *job, scene.unicode, width, body - std::min(body, rows.size()));
   }
   if (has_keys_row || rows.size() > body)

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <csignal>
 #include <fstream>
 #include <sstream>
 
@@ -29,25 +30,28 @@ std::optional<std::string> recorded_error(const std::filesystem::path& logs) {
 } // namespace
 
 attempt::attempt(const runner_plan& plan, const std::filesystem::path& run_folder,
-                 script_prepare ranks)
+                 script_prepare ranks, bool has_meeting_port)
     : plan_(plan), folder_(run_folder / fmt::format("attempt_{}", ranks.attempt)),
       facts_{std::move(ranks)} {
   const auto& back_end = back_end_named(plan.job.terms.backend);
   const auto& seats = facts_.ranks.seats;
+  facts_.here = locate_node(facts_.ranks);
+  ports_.address = facts_.here.address;
+  const auto& point = plan.job.meeting;
   if (seats.front().rank == 0) {
     // Also one that the user names: the workers would join the store of whoever has it.
-    ports_.master_port = hold_port(plan.job.master_port);
+    ports_.master_port = hold_port(
+        has_meeting_port ? endpoint{meeting_listen_address(point.host), point.port}
+                         : endpoint{listen_address_for(ports_.address), plan.job.master_port});
     if (back_end.serve != nullptr)
       server_ = back_end.serve(std::move(held_ports_.back()), facts_.ranks);
   }
   if (back_end.needs_worker_ports && seats.front().world_size > 1)
     while (ports_.worker_ports.size() < seats.size())
-      ports_.worker_ports.push_back(hold_port());
+      ports_.worker_ports.push_back(hold_port({listen_address_for(ports_.address), 0}));
 }
 
-uint16_t attempt::hold_port(uint16_t port) {
-  const auto node = static_cast<size_t>(facts_.ranks.seats.front().node_rank);
-  const endpoint where{listen_address_for(facts_.ranks.nodes.at(node).address), port};
+uint16_t attempt::hold_port(const endpoint& where) {
   return local_endpoint(held_ports_.emplace_back(tcp_listen(where)).get()).port;
 }
 
@@ -62,6 +66,9 @@ variables attempt::environment_of(const seat& place) const {
 std::vector<int> attempt::begin(script_begin ports, script_processes& standbys,
                                 const chunk_sink& job) {
   facts_.ports = std::move(ports);
+  // It may be reached through a forwarder, and by another name from each node.
+  if (plan_.job.is_static && facts_.ports.master_port == plan_.job.meeting.port)
+    facts_.ports.master_address = plan_.job.meeting.host;
   held_ports_.clear();
   std::vector<int> pids;
   for (const auto& place : facts_.ranks.seats) {
@@ -88,6 +95,19 @@ void attempt::add_standbys(script_processes& standbys) const {
 void attempt::signal(int number, bool alone) const {
   for (const auto& worker : workers_)
     worker->signal(number, alone);
+}
+
+void attempt::kill(int rank) const {
+  for (const auto& worker : workers_)
+    if (worker->rank() == rank)
+      worker->signal(SIGKILL);
+}
+
+script_vitals attempt::examine(std::chrono::milliseconds interval) const {
+  script_vitals report;
+  for (const auto& worker : workers_)
+    report.workers.push_back(worker->examine(interval));
+  return report;
 }
 
 void attempt::reaped(int pid, int wait_status) {

@@ -12,7 +12,8 @@ using script_processes = std::vector<std::unique_ptr<script_process>>;
 class attempt {
 public:
   /// Takes the ports that it needs. Throws `input_error` if the user's is busy.
-  attempt(const runner_plan& plan, const std::filesystem::path& run_folder, script_prepare ranks);
+  attempt(const runner_plan& plan, const std::filesystem::path& run_folder, script_prepare ranks,
+          bool has_meeting_port);
 
   const script_ready& ports() const { return ports_; }
 
@@ -24,6 +25,10 @@ public:
   void add_standbys(script_processes& standbys) const;
 
   void signal(int number, bool alone = false) const;
+  void kill(int rank) const;
+
+  /// To be called once in `interval`.
+  script_vitals examine(std::chrono::milliseconds interval) const;
 
   /// Takes note of a child that has ended, which need not be one of these.
   void reaped(int pid, int wait_status);
@@ -37,7 +42,7 @@ public:
   script_ended finish();
 
 private:
-  uint16_t hold_port(uint16_t port = 0);
+  uint16_t hold_port(const endpoint& where);
   std::filesystem::path logs_of(const seat& place) const;
   variables environment_of(const seat& place) const;
 

@@ -1,6 +1,5 @@
 #include "cli/launch/back_ends.hpp"
 
-#include "cli/cluster/addresses.hpp"
 #include "cli/launch/horovod_store.hpp"
 
 #include <nlohmann/json.hpp>
@@ -49,14 +48,11 @@ variables horovod_environment(const attempt_facts& attempt, const seat& place) {
       {"HOROVOD_LOCAL_SIZE", to_string(place.local_world_size)},
       {"HOROVOD_CROSS_RANK", to_string(std::count_if(nodes.begin(), own, has_local_rank))},
       {"HOROVOD_CROSS_SIZE", to_string(std::ranges::count_if(nodes, has_local_rank))},
-      {"HOROVOD_GLOO_RENDEZVOUS_ADDR", nodes.front().address},
+      {"HOROVOD_GLOO_RENDEZVOUS_ADDR", attempt.ports.master_address},
       {"HOROVOD_GLOO_RENDEZVOUS_PORT", to_string(attempt.ports.master_port)},
       {"HOROVOD_CONTROLLER", "gloo"},
       {"HOROVOD_CPU_OPERATIONS", "gloo"}};
-  // A host's own name often stands for loopback there, so the way to a peer says more.
-  const auto peer =
-      std::ranges::find_if(nodes, [&](const auto& node) { return node.address != own->address; });
-  const auto interface = interface_toward((peer != nodes.end() ? peer : own)->address);
+  const auto& interface = attempt.here.interface;
   for (const auto* name : {"HOROVOD_GLOO_IFACE", "NCCL_SOCKET_IFNAME"})
     if (interface && std::getenv(name) == nullptr)
       all[name] = *interface;

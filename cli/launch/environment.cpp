@@ -1,8 +1,7 @@
 #include "cli/launch/environment.hpp"
 
 #include "cli/launch/back_ends.hpp"
-
-#include <boost/algorithm/string/replace.hpp>
+#include "cli/launch/macros.hpp"
 
 namespace troupe {
 namespace {
@@ -22,7 +21,7 @@ variables script_environment(const runner_plan& plan, const attempt_facts& attem
   using std::to_string;
   variables all = {{"RANK", to_string(place.rank)},
                    {"WORLD_SIZE", to_string(place.world_size)},
-                   {"LOCAL_RANK", to_string(place.local_rank)},
+                   {"LOCAL_RANK", to_string(plan.virtual_local_rank ? 0 : place.local_rank)},
                    {"LOCAL_WORLD_SIZE", to_string(place.local_world_size)},
                    {"NODE_RANK", to_string(place.node_rank)},
                    {"GROUP_RANK", to_string(place.node_rank)},
@@ -30,8 +29,9 @@ variables script_environment(const runner_plan& plan, const attempt_facts& attem
                    {"ROLE_NAME", plan.role},
                    {"ROLE_RANK", to_string(place.rank)},
                    {"ROLE_WORLD_SIZE", to_string(place.world_size)},
-                   {"MASTER_ADDR", attempt.ranks.nodes.front().address},
+                   {"MASTER_ADDR", attempt.ports.master_address},
                    {"MASTER_PORT", to_string(attempt.ports.master_port)},
+                   {"TROUPE_ATTEMPT", to_string(attempt.ranks.attempt)},
                    {"TORCHELASTIC_RESTART_COUNT", to_string(attempt.ranks.restarts)},
                    {"TORCHELASTIC_MAX_RESTARTS", to_string(plan.job.terms.max_restarts)},
                    {"TORCHELASTIC_RUN_ID", plan.job.terms.run_id},
@@ -45,6 +45,13 @@ variables script_environment(const runner_plan& plan, const attempt_facts& attem
     all["OMP_NUM_THREADS"] = "1";
   if (plan.gpus_per_worker)
     all["CUDA_VISIBLE_DEVICES"] = visible_devices(plan, place);
+  else if (plan.virtual_local_rank)
+    all["CUDA_VISIBLE_DEVICES"] =
+        plan.gpu_ids.empty() ? to_string(place.local_rank) : plan.gpu_ids.at(place.local_rank);
+  // Left to themselves, Gloo and TensorPipe would tell their peers to connect to loopback.
+  for (const auto* name : {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME"})
+    if (attempt.here.name_misleads && attempt.here.interface && std::getenv(name) == nullptr)
+      all[name] = *attempt.here.interface;
   // The order in which nvidia-smi, and so `agent --gpus`, numbers them.
   if (!place.own_gpus.empty())
     all["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
@@ -54,11 +61,10 @@ variables script_environment(const runner_plan& plan, const attempt_facts& attem
 
 std::string tee_prefix(const runner_plan& plan, const seat& place) {
   const char* own = std::getenv("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE");
-  std::string prefix = own != nullptr && *own != 0 ? own : "[${role_name}${local_rank}]:";
-  boost::replace_all(prefix, "${rank}", std::to_string(place.rank));
-  boost::replace_all(prefix, "${local_rank}", std::to_string(place.local_rank));
-  boost::replace_all(prefix, "${role_name}", plan.role);
-  return prefix;
+  return expand_macros(own != nullptr && *own != 0 ? own : "[${role_name}${local_rank}]:",
+                       {{"rank", std::to_string(place.rank)},
+                        {"local_rank", std::to_string(place.local_rank)},
+                        {"role_name", plan.role}});
 }
 
 } // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/launch/node_address.hpp"
 #include "cli/launch/runner_plan.hpp"
 
 namespace troupe {
@@ -9,6 +10,7 @@ using variables = std::map<std::string, std::string>;
 /// What differs from one attempt to the next.
 struct attempt_facts {
   script_prepare ranks;
+  node_address here;
   script_begin ports;
 };
 

@@ -4,13 +4,13 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace troupe {
 namespace {
 
 using flag_values = std::map<std::string, std::vector<std::string>>;
 
-/// Those with no help are known, and refused.
 const std::vector<parameter>& known_flags() {
   static const std::vector<parameter> all = {
       {"--nproc-per-node", "N", "workers on a node: a number (default 1), cpu, gpu or auto"},
@@ -32,26 +32,34 @@ const std::vector<parameter>& known_flags() {
       {"--redirects", "WHICH", "or -r: to files; 1 stdout, 2 stderr, 3 both, or 0:1,1:2 by rank"},
       {"--tee", "WHICH", "or -t: to files, and with a prefix to the terminal"},
       {"--local-ranks-filter", "LIST", "the only ranks whose output is shown"},
+      {"--duplicate-stdout-filters", "LIST", "copy teed lines with one of these texts to a file"},
+      {"--duplicate-stderr-filters", "LIST", "the same for standard error"},
+      {"--virtual-local-rank", "", "each worker sees one GPU, and has LOCAL_RANK 0"},
       {"--node-rank", "N", "this node's place; node 0 hosts the supervisor"},
       {"--master-addr", "HOST", "node 0 (default 127.0.0.1)"},
-      {"--master-port", "PORT", "where nodes meet (default 29500); on one node, MASTER_PORT"},
+      {"--master-port", "PORT", "where nodes meet (default 29500), and MASTER_PORT"},
       {"--local-addr", "HOST", "how the other nodes reach this one"},
       {"--standalone", "", "use this node alone, and make up a run id"},
       {"--rdzv-backend", "NAME", "static (default) or c10d, which needs no --node-rank"},
       {"--rdzv-endpoint", "HOST:PORT", "where nodes meet; its owner hosts the supervisor"},
       {"--rdzv-id", "ID", "the same on all nodes of a job; TORCHELASTIC_RUN_ID"},
-      {"--rdzv-conf", "KEY=VALUE,...", "join_timeout, timeout, last_call_timeout or is_host"},
+      {"--rdzv-conf", "KEY=VALUE,...", "torchrun's, such as join_timeout or last_call_timeout"},
       {"--role", "NAME", "ROLE_NAME"},
-      {"--signals-to-handle", "LIST", "add SIGUSR1 or SIGUSR2 to have them end the job"},
+      {"--signals-to-handle", "LIST", "more signals that end the job, such as SIGUSR1"},
       {"--monitor-interval", "SECONDS", "any; an exit is seen at once"},
-      {"--start-method", "NAME", "spawn"},
-      {"--event-log-handler", "NAME", ""},
-      {"--logs-specs", "NAME", ""},
-      {"--duplicate-stdout-filters", "LIST", ""},
-      {"--duplicate-stderr-filters", "LIST", ""},
-      {"--numa-binding", "MODE", ""},
-      {"--virtual-local-rank", "", ""}};
+      {"--start-method", "NAME", "any; each worker is a new program"},
+      {"--event-log-handler", "NAME", "console prints the job's events"},
+      {"--logs-specs", "NAME", "any; logs are laid out as by torchrun's default"},
+      {"--numa-binding", "MODE", "any; workers are not bound"}};
   return all;
+}
+
+bool is_own_flag(const parameter* flag) {
+  static const std::set<std::string> own = {
+      "--standby",     "--shutdown-timeout", "--backend",
+      "--init-method", "--gpus-per-worker",  "--own-gpus-only",
+      "--supervisor",  "--config-file",      "--detach"};
+  return own.contains(flag->name);
 }
 
 [[noreturn]] void refuse_usage(const std::string& problem) {
@@ -74,6 +82,9 @@ const parameter& find_flag(const std::string& spelt) {
   }
   if (longer.empty())
     refuse_usage("unknown option " + in_quotes(spelt) + did_you_mean(name, names));
+  // What torchrun can cut short keeps its meaning.
+  if (!std::ranges::all_of(longer, is_own_flag))
+    std::erase_if(longer, is_own_flag);
   if (longer.size() > 1)
     refuse_usage(in_quotes(spelt) + " could be " + longer[0]->name + " or " + longer[1]->name);
   return *longer.front();
@@ -96,8 +107,7 @@ void add_defaults(flag_values& values) {
 std::vector<parameter> launch_parameters() {
   std::vector<parameter> shown = {{"SCRIPT", "", "what each worker runs"},
                                   {"ARGS", "", "all that follows, for the script", true}};
-  std::ranges::copy_if(known_flags(), std::back_inserter(shown),
-                       [](const parameter& flag) { return !flag.help.empty(); });
+  std::ranges::copy(known_flags(), std::back_inserter(shown));
   return shown;
 }
 
@@ -124,13 +134,12 @@ std::optional<invocation> parse_launch(const std::vector<std::string>& words) {
   }
   if (word == words.end())
     refuse_usage("SCRIPT is missing");
-  values["SCRIPT"] = {*word};
-  values["ARGS"] = {word + 1, words.end()};
+  values["SCRIPT"] = {*word++};
+  if (word != words.end() && *word == "--")
+    ++word;
+  values["ARGS"] = {word, words.end()};
   values["WORDS"] = words;
   add_defaults(values);
-  for (const auto& flag : known_flags())
-    if (flag.help.empty() && values.contains(flag.name))
-      throw input_error("launch: " + flag.name + " is not supported; leave it out");
   return invocation("launch", std::move(values));
 }
 

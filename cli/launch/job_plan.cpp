@@ -5,12 +5,16 @@
 #include "base/host_probe.hpp"
 #include "base/text.hpp"
 #include "cli/cluster/addresses.hpp"
+#include "cli/launch/console_output.hpp"
 #include "cli/launch/flag_values.hpp"
+#include "cli/launch/rendezvous_conf.hpp"
+#include "cli/launch/script_runner.hpp"
 #include "cli/session/discovery.hpp"
 
 #include <fmt/format.h>
 
 #include <csignal>
+#include <cstring>
 #include <random>
 #include <unistd.h>
 
@@ -51,25 +55,6 @@ void read_node_counts(const invocation& given, script_terms& terms) {
     refuse_value(flag_of(given, "--nnodes"), "N, or MIN:MAX with MIN at most MAX");
 }
 
-void read_meeting_settings(const invocation& given, job_plan& plan) {
-  auto list = flag_of(given, "--rdzv-conf");
-  std::ranges::replace(list.value, ';', ',');
-  for (const auto& entry : parts_of(list, ',')) {
-    const auto pair = parts_of(entry, '=');
-    if (pair.size() != 2)
-      refuse_value(list, "a list of KEY=VALUE");
-    const auto key = as_choice({"a key of --rdzv-conf", pair[0].value, "launch"},
-                               {"is-host", "last-call-timeout", "join-timeout", "timeout"});
-    const setting value{pair[0].value, pair[1].value, "--rdzv-conf"};
-    if (key == 0)
-      plan.hosts = as_boolean(value);
-    else if (key == 1)
-      plan.terms.last_call_ms = as_duration(value, {}).count();
-    else
-      plan.terms.join_ms = as_duration(value, std::chrono::milliseconds(1)).count();
-  }
-}
-
 script_terms read_terms(const invocation& given) {
   script_terms terms{.name = std::filesystem::path(given.text("SCRIPT")).filename(),
                      .log_folder = given.text("--log-dir")};
@@ -86,14 +71,27 @@ script_terms read_terms(const invocation& given) {
   return terms;
 }
 
+/// 0 unless it is one that this program can pass on.
+int signal_named(const setting& name) {
+  for (int number = 1; number < SIGRTMIN; ++number)
+    if (const char* word = ::sigabbrev_np(number);
+        word != nullptr &&
+        ::strcasecmp(name.value.c_str(), (std::string("SIG") + word).c_str()) == 0)
+      return std::set{SIGKILL, SIGSTOP, SIGCHLD, SIGPIPE, wake_signal}.contains(number) ? 0
+                                                                                        : number;
+  return 0;
+}
+
 void choose_signals(const invocation& given, job_plan& plan) {
-  constexpr std::array numbers = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
   plan.ending_signals = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
   if (given.has("--signals-to-handle"))
     plan.signal_names = given.text("--signals-to-handle");
-  for (const auto& name : parts_of(flag_of(given, "--signals-to-handle"), ','))
-    plan.ending_signals.insert(numbers.at(
-        as_choice(name, {"sigterm", "sigint", "sighup", "sigquit", "sigusr1", "sigusr2"})));
+  for (const auto& name : parts_of(flag_of(given, "--signals-to-handle"), ',')) {
+    if (const int number = signal_named(name))
+      plan.ending_signals.insert(number);
+    else
+      say("--signals-to-handle: " + in_quotes(name.value) + " is no signal that can be handled");
+  }
 }
 
 void serve_agent(job_plan& plan) {
@@ -138,14 +136,28 @@ endpoint read_meeting_point(const invocation& given, bool fixed) {
     return {read_endpoint("--rdzv-endpoint", text + ":0").host};
   if (!fixed)
     return {"127.0.0.1"};
-  return {given.has("--master-addr") ? given.text("--master-addr") : "127.0.0.1",
+  if (given.has("--master-addr") && given.text("--master-addr").empty())
+    refuse_value(flag_of(given, "--master-addr"), "a host's name or address");
+  const auto host = given.has("--master-addr") ? given.text("--master-addr") : "127.0.0.1";
+  return {host.starts_with('[') ? read_endpoint("--master-addr", host + ":0").host : host,
           static_cast<uint16_t>(
               given.has("--master-port") ? given.integer("--master-port", 0, UINT16_MAX) : 0)};
 }
 
 void meet_at_endpoint(const invocation& given, job_plan& plan) {
-  const bool fixed = !given.has("--rdzv-backend") ||
-                     as_choice(flag_of(given, "--rdzv-backend"), {"static", "c10d"}) == 0;
+  const auto backend = flag_of(given, "--rdzv-backend");
+  if (plan.terms.max_nodes == 1 && (backend.value == "etcd" || backend.value == "etcd-v2"))
+    return;
+  const bool fixed = !given.has("--rdzv-backend") || as_choice(backend, {"static", "c10d"}) == 0;
+  if (!fixed && rendezvous_conf(given).meets_in_file()) {
+    plan.meeting_file = given.text("--rdzv-endpoint");
+    if (plan.terms.max_nodes > 1 && !plan.meeting_file.empty())
+      plan.how = way::endpoint;
+    else if (plan.terms.min_nodes > 1)
+      throw input_error("launch: store_type=file needs a file that all nodes share; name it with "
+                        "--rdzv-endpoint");
+    return;
+  }
   const auto point = read_meeting_point(given, fixed);
   if (!fixed)
     remark_unused(given, {"--node-rank"}, "c10d");
@@ -161,6 +173,7 @@ void meet_at_endpoint(const invocation& given, job_plan& plan) {
     return;
   }
   plan.how = way::endpoint;
+  plan.is_static = fixed;
   plan.meeting = {point.host, point.port != 0 ? point.port : fixed ? static_port : c10d_port};
   // An endpoint with no rank is what is left when --rdzv-backend=c10d is forgotten.
   if (fixed && (given.has("--node-rank") || !given.has("--rdzv-endpoint"))) {
@@ -182,9 +195,6 @@ void stand_alone(const invocation& given, job_plan& plan) {
 }
 
 void choose_way(const invocation& given, bool in_console, job_plan& plan) {
-  for (const auto* flag : {"--local-addr", "--master-addr"})
-    if (given.has(flag) && given.text(flag).empty())
-      refuse_value(flag_of(given, flag), "a host's name or address");
   // What the command line says wins over TROUPE_SUPERVISOR.
   const auto* meeting_flag = first_given(given, meeting_flags);
   const auto choice = read_cluster_choice(given, meeting_flag == nullptr);
@@ -228,7 +238,7 @@ job_plan plan_job(const invocation& given, bool in_console) {
     serve_agent(plan);
   else
     choose_way(given, in_console, plan);
-  read_meeting_settings(given, plan);
+  rendezvous_conf(given).apply_to(plan);
   return plan;
 }
 

@@ -6,6 +6,7 @@
 #include "config/cluster_settings.hpp"
 #include "net/endpoint.hpp"
 
+#include <filesystem>
 #include <set>
 
 namespace troupe {
@@ -24,7 +25,9 @@ struct job_plan {
   script_terms terms;
   cluster_settings settings;
   endpoint meeting;
-  std::optional<bool> hosts; ///< Unless set, whoever can listen at `meeting` does.
+  std::filesystem::path meeting_file; ///< If set, that is where they learn `meeting`.
+  bool is_static = false;             ///< Then `meeting` is also meant for the script's store.
+  std::optional<bool> hosts;          ///< Unless set, whoever can listen at `meeting` does.
   std::optional<slurm_task> task;
   job_id job = 0;
   runner_offer offer;       ///< Who and where this node is; an empty address is found out later.

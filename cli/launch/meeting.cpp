@@ -2,16 +2,16 @@
 
 #include "base/errors.hpp"
 #include "base/home.hpp"
+#include "base/host_probe.hpp"
 #include "base/text.hpp"
 #include "cli/cluster/addresses.hpp"
 #include "cli/launch/console_output.hpp"
-#include "net/gate.hpp"
+#include "cli/launch/node_address.hpp"
 #include "net/tcp.hpp"
 
 #include <fmt/format.h>
 
 #include <thread>
-#include <unistd.h>
 
 namespace troupe {
 namespace {
@@ -19,33 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 bool has_cluster_key() {
-  std::error_code ignored;
-  return exists(troupe_home() / "cluster.key", ignored);
-}
-
-bool has_writable_home() {
-  try {
-    std::error_code ignored;
-    if (create_directories(troupe_home(), ignored))
-      permissions(troupe_home(), std::filesystem::perms::owner_all);
-    return ::access(troupe_home().c_str(), W_OK) == 0;
-  } catch (const input_error&) {
-    return false;
-  }
-}
-
-/// Returns what removes it.
-std::shared_ptr<void> use_temporary_home() {
-  std::string home = std::filesystem::temp_directory_path() / "troupe-home_XXXXXX";
-  if (::mkdtemp(home.data()) == nullptr)
-    throw_errno("cannot make " + printable(home));
-  ::setenv("TROUPE_HOME", home.c_str(), 1);
-  say("this user has no home to write to; `status` finds the job with TROUPE_HOME=" +
-      printable(home));
-  return {nullptr, [home](void*) {
-            std::error_code ignored;
-            std::filesystem::remove_all(home, ignored);
-          }};
+  return find_cluster_key(troupe_home()).has_value();
 }
 
 } // namespace
@@ -61,9 +35,6 @@ void require_cluster_key(const endpoint& supervisor) {
 
 meeting::meeting(job_plan& plan, const std::function<void()>& wake) : plan_(plan), wake_(wake) {
   if (plan.how == job_plan::way::alone) {
-    // It shares its key with nobody, so any folder will do.
-    if (!has_writable_home())
-      temporary_home_ = use_temporary_home();
     connect(host_at({"127.0.0.1", 0}));
   } else if (plan.how == job_plan::way::endpoint) {
     meet_at_endpoint();
@@ -72,10 +43,6 @@ meeting::meeting(job_plan& plan, const std::function<void()>& wake) : plan_(plan
   } else {
     connect(plan.meeting);
   }
-  if (plan.offer.address.empty())
-    plan.offer.address = link_->local_address();
-  plan.offer.hosts = hosts();
-  link_->join(plan.job, {plan.offer, plan.terms});
 }
 
 endpoint meeting::host_at(const endpoint& listen) {
@@ -85,31 +52,80 @@ endpoint meeting::host_at(const endpoint& listen) {
 
 void meeting::connect(const endpoint& supervisor) {
   link_.emplace(supervisor, plan_.settings, wake_);
-  plan_.offer.supervisor_host = supervisor.host;
+  auto offer = plan_.offer;
+  if (offer.address.empty())
+    offer.address = link_->local_address();
+  offer.hosts = hosts();
+  link_->join(plan_.job, {offer, plan_.terms});
+}
+
+bool meeting::lend_port() {
+  if (door_is_open_)
+    door_->stop_listening();
+  return std::exchange(door_is_open_, false);
+}
+
+void meeting::reclaim_port() {
+  if (!door_ || door_is_open_)
+    return;
+  door_->listen({meeting_listen_address(plan_.meeting.host), plan_.meeting.port},
+                [this](unique_fd plain) { supervisor_->admit(std::move(plain)); });
+  door_is_open_ = true;
+}
+
+bool meeting::leave() {
+  link_.reset();
+  return supervisor_ && !supervisor_->close_if_unused(plan_.terms.run_id);
+}
+
+bool meeting::is_needed() {
+  return !supervisor_->close_if_unused({});
+}
+
+/// Of several launchers on the endpoint's machine, the first hosts.
+bool meeting::try_hosting() {
+  const auto& point = plan_.meeting;
+  if (file_) {
+    if (!file_->claim())
+      return false;
+    const auto name = plan_.offer.address.empty() ? host_name() : plan_.offer.address;
+    file_->announce({name, host_at({meeting_listen_address(name), 0}).port});
+    return true;
+  }
+  if (!plan_.hosts.value_or(can_listen_on(point.host)))
+    return false;
+  try {
+    host_at({meeting_listen_address(point.host), plan_.is_static ? uint16_t{0} : point.port});
+    if (plan_.is_static)
+      door_.emplace(load_cluster_key(troupe_home()));
+    reclaim_port();
+    return true;
+  } catch (const input_error&) {
+    door_.reset();
+    supervisor_.reset();
+    if (plan_.hosts)
+      throw;
+    return false;
+  }
 }
 
 void meeting::meet_at_endpoint() {
-  const auto& point = plan_.meeting;
-  const endpoint listen{listen_address_for(point.host), point.port};
+  auto& point = plan_.meeting;
+  if (!plan_.meeting_file.empty())
+    file_.emplace(plan_.meeting_file);
   const bool had_key = has_cluster_key();
   const auto began = std::chrono::steady_clock::now();
   bool told = false;
   for (auto pause = 10ms;; pause = std::min(pause * 2, 500ms)) {
-    try {
-      // Of several launchers on the endpoint's machine, the first hosts.
-      if (plan_.hosts.value_or(can_listen_on(point.host))) {
-        const auto own = host_at(listen);
-        if (!had_key)
-          say(fmt::format(
-              "made the cluster key {}; nodes that do not share that folder need a copy",
-              printable((troupe_home() / "cluster.key").string())));
-        return connect(own);
-      }
-    } catch (const input_error&) {
-      if (plan_.hosts || supervisor_)
-        throw;
+    if (try_hosting()) {
+      if (!had_key)
+        say(fmt::format("made the cluster key {}; nodes that do not share that folder need a copy",
+                        printable(find_cluster_key(troupe_home()).value_or("").string())));
+      return connect(local_address_of(supervisor_->address()));
     }
     try {
+      if (file_)
+        point = file_->announced();
       // Where nodes share their home, the host makes the key before it listens.
       if (!has_cluster_key())
         tcp_connect(point, std::chrono::steady_clock::now() + 2s);

@@ -32,13 +32,18 @@ void output_relay::run() {
     const std::string_view bytes(block.data(), static_cast<size_t>(count));
     tail_ += bytes;
     tail_.erase(0, tail_.size() - std::min(tail_.size(), tail_bytes));
+    last_heard_ = std::chrono::steady_clock::now();
     store(bytes);
+    if (to_.filter)
+      to_.filter->add(bytes);
     auto chunk = to_.label;
     chunk.text = bytes;
     to_.job(chunk);
     if (to_.console)
       console.print(chunk);
   }
+  if (to_.filter)
+    to_.filter->finish();
 }
 
 void output_relay::store(std::string_view bytes) {

@@ -2,9 +2,13 @@
 
 #include "actors/state/output_store.hpp"
 #include "base/unique_fd.hpp"
+#include "cli/launch/line_filter.hpp"
 
+#include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <thread>
 
 namespace troupe {
@@ -20,10 +24,14 @@ public:
     bool console = false;       ///< This process's.
     chunk_sink job;
     output_chunk label; ///< All but the text.
+    std::optional<line_filter> filter;
   };
 
   /// Throws `std::system_error` if the file cannot be made.
   output_relay(unique_fd source, targets to);
+
+  /// When it last had bytes, or else when it began.
+  std::chrono::steady_clock::time_point last_heard() const { return last_heard_; }
 
   /// Waits for the stream to end, and returns its last lines.
   std::string finish();
@@ -36,6 +44,7 @@ private:
   targets to_;
   unique_fd file_;
   std::string tail_;
+  std::atomic<std::chrono::steady_clock::time_point> last_heard_ = std::chrono::steady_clock::now();
   std::jthread thread_;
 };
 

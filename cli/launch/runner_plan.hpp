@@ -2,6 +2,7 @@
 
 #include "cli/launch/job_plan.hpp"
 
+#include <array>
 #include <filesystem>
 
 namespace troupe {
@@ -30,10 +31,13 @@ struct runner_plan {
   std::optional<int> gpus_per_worker;
   bool own_gpus_only = false;
   std::map<int, std::string> gpu_ids;
+  bool virtual_local_rank = false;
 
   stream_choice redirected;
   stream_choice teed;
-  std::set<int64_t> shown_ranks; ///< Empty for all.
+  std::set<int64_t> shown_ranks;                      ///< Empty for all.
+  std::array<std::vector<std::string>, 2> duplicated; ///< Texts to look for, by stream.
+  bool prints_events = false;
 
   /// Stream 0 is stdout.
   stream_route route_of(int local_rank, size_t stream) const;

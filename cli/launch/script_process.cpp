@@ -1,6 +1,8 @@
 #include "cli/launch/script_process.hpp"
 
 #include "base/child_process.hpp"
+#include "cli/launch/macros.hpp"
+#include "cli/launch/process_family.hpp"
 
 #include <fmt/format.h>
 
@@ -60,12 +62,14 @@ script_process::script_process(const runner_plan& plan, const seat& place, varia
     written[stream] = std::move(ends[1]);
   }
   auto go = waits ? make_pipe() : std::array<unique_fd, 2>();
-  pid_ = start_process(waits ? plan.waiting_command : plan.command,
-                       {.input = STDIN_FILENO,
-                        .output = written[merged ? 1 : 0].get(),
-                        .errors = written[1].get(),
-                        .fourth = go[0].get(),
-                        .variables = first_environment_});
+  auto command = waits ? plan.waiting_command : plan.command;
+  for (auto word = command.begin() + 1; word != command.end(); ++word)
+    *word = expand_macros(*word, {{"local_rank", std::to_string(place.local_rank)}});
+  pid_ = start_process(std::move(command), {.input = STDIN_FILENO,
+                                            .output = written[merged ? 1 : 0].get(),
+                                            .errors = written[1].get(),
+                                            .fourth = go[0].get(),
+                                            .variables = first_environment_});
   tie_ = tie_group(pid_);
   go_ = std::move(go[1]);
 }
@@ -90,6 +94,9 @@ void script_process::begin(const seat& place, const variables& environment,
     if (route.to_file) {
       to.file = logs / (stream == 0 ? "stdout.log" : "stderr.log");
       to.label.prefix = tee_prefix(plan_, place);
+      if (route.shown && !plan_.duplicated[stream].empty())
+        to.filter.emplace(logs.parent_path() / ("filtered_" + to.file.filename().string()),
+                          plan_.duplicated[stream], to.label.prefix);
     }
     if (outputs_[stream])
       relays_[stream].emplace(std::move(outputs_[stream]), std::move(to));
@@ -115,15 +122,55 @@ void script_process::signal(int number, bool alone) {
   if (!(alone ? alive() : lingers()))
     return;
   group_signalled_ = group_signalled_ || !alone;
-  // It may not have made its session yet.
-  if ((alone || ::kill(-pid_, number) != 0) && alive())
+  if (alone) {
     ::kill(pid_, number);
+    return;
+  }
+  const auto family = family_of(pid_);
+  // That also reaches a child that is being started just now. The leader may have no group yet.
+  if ((number == SIGKILL || std::ranges::none_of(family, &family_member::is_helper)) &&
+      ::kill(-pid_, number) == 0) {
+    if (std::ranges::any_of(family, &family_member::is_stopped))
+      ::kill(-pid_, SIGCONT);
+    return;
+  }
+  for (const auto& member : family)
+    owed_signals_[member.pid] = number;
+  signal_those_due();
+}
+
+void script_process::signal_those_due() {
+  if (owed_signals_.empty())
+    return;
+  auto owed = std::exchange(owed_signals_, {});
+  for (const auto& member : family_of(pid_)) {
+    if (!owed.contains(member.pid))
+      continue;
+    if (member.is_helper)
+      owed_signals_.insert(owed.extract(member.pid));
+    else if (::kill(member.pid, owed.at(member.pid)) == 0 && member.is_stopped)
+      ::kill(member.pid, SIGCONT);
+  }
+}
+
+worker_vitals script_process::examine(std::chrono::milliseconds interval) {
+  const auto is_frozen = [](const auto& each) { return each.is_stopped && !each.is_helper; };
+  frozen_ms_ = alive() && std::ranges::any_of(family_of(pid_), is_frozen)
+                   ? frozen_ms_ + interval.count()
+                   : 0;
+  std::chrono::steady_clock::time_point heard;
+  for (const auto& relay : relays_)
+    if (relay)
+      heard = std::max(heard, relay->last_heard());
+  return {(std::chrono::steady_clock::now() - heard) / std::chrono::milliseconds(1), frozen_ms_};
 }
 
 // A shell that wraps the script dies at once, while the script may be saving a checkpoint.
 bool script_process::lingers() {
   // Once the group is empty, its number may come to mean another.
   group_signalled_ = group_signalled_ && (alive() || ::kill(-pid_, 0) == 0);
+  if (group_signalled_)
+    signal_those_due();
   return alive() || group_signalled_;
 }
 

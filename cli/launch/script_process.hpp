@@ -26,8 +26,12 @@ public:
   bool alive() const { return !status_; }
   bool failed() const { return status_.value_or(0) != 0; }
 
-  /// To its whole process group; or with `alone`, as helpers would die of USR1, only to it.
+  /// To its process group, but to a script's helpers only once `lingers` finds that script gone: it
+  /// may need them while it saves. With `alone`, as a shell would die of USR1, only to the leader.
   void signal(int number, bool alone = false);
+
+  /// To be called once in `interval`. Calls are counted, since this process may be stopped too.
+  worker_vitals examine(std::chrono::milliseconds interval);
 
   /// Whether it, or anything of a group that it led when that was signalled, still runs.
   bool lingers();
@@ -42,6 +46,7 @@ public:
 
 private:
   void let_go(const variables& environment);
+  void signal_those_due();
 
   const runner_plan& plan_;
   seat place_;
@@ -49,6 +54,8 @@ private:
   int pid_ = 0;
   std::optional<int> status_;
   bool group_signalled_ = false;
+  std::map<int, int> owed_signals_; ///< By pid.
+  int64_t frozen_ms_ = 0;
   unique_fd go_;
   std::array<unique_fd, 2> outputs_; ///< Of stdout and stderr.
   std::array<std::optional<output_relay>, 2> relays_;

@@ -1,6 +1,7 @@
 #include "cli/launch/script_runner.hpp"
 
 #include "base/child_process.hpp"
+#include "base/errors.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "cli/launch/attempt.hpp"
@@ -24,6 +25,8 @@ using deadline = std::optional<clock::time_point>;
 /// The next interpreters leave the cores to those that are starting now.
 constexpr std::chrono::seconds standby_delay{3};
 
+constexpr std::chrono::milliseconds checkup_interval{500};
+
 void wake_runner() {
   ::kill(::getpid(), wake_signal);
 }
@@ -40,26 +43,48 @@ public:
   script_runner(const script_runner&) = delete;
   script_runner& operator=(const script_runner&) = delete;
 
-  ~script_runner() {
-    end_descendants({});
-    current_.reset();
-    close_logs();
+  int run(const std::function<void(int)>& detach) {
+    const int status = take_part();
+    if (!meeting_ || !meeting_->leave())
+      return status;
+    say(fmt::format("other jobs meet here, so process {} stays until they have ended", ::getpid()));
+    detach(status);
+    for (siginfo_t signal{}; meeting_->is_needed();)
+      if (await_signal(signals_, clock::now() + checkup_interval, signal) &&
+          plan_.job.ending_signals.contains(signal.si_signo))
+        break;
+    return status;
   }
 
-  int run() {
+private:
+  runner_link& link() { return meeting_->link(); }
+
+  int take_part() {
+    const scope_exit clear_up([this] {
+      end_descendants({});
+      current_.reset();
+      standbys_.clear();
+      close_logs();
+    });
+    try {
+      follow_orders();
+    } catch (const std::runtime_error& error) {
+      outcome_ = {.reason = printable(error.what()),
+                  .bad_input = exit_status_for(error) == exit_bad_input};
+    }
+    return report_outcome(*outcome_);
+  }
+
+  void follow_orders() {
     meet();
     while (current_ || !outcome_) {
-      take_signals(stop_due_ ? stop_due_ : standby_due_);
+      take_signals(stop_due_ ? stop_due_ : current_ ? deadline(checkup_due_) : std::nullopt);
       for (auto& order : link().take_orders())
         std::visit([this](auto& each) { obey(std::move(each)); }, order);
       if (current_)
         watch();
     }
-    return report_outcome(*outcome_);
   }
-
-private:
-  runner_link& link() { return meeting_->link(); }
 
   /// Nothing has started yet, so a signal need not wait for a connection to time out.
   void meet() {
@@ -82,8 +107,11 @@ private:
   }
 
   void obey(script_prepare order) {
-    if (!outcome_)
-      link().tell(current_.emplace(plan_, logs_.folder(), std::move(order)).ports());
+    if (outcome_)
+      return;
+    // No node can join meanwhile, so the script's store gets the port, as it does from torchrun.
+    const bool has_port = order.is_full && order.seats.front().rank == 0 && meeting_->lend_port();
+    link().tell(current_.emplace(plan_, logs_.folder(), std::move(order), has_port).ports());
   }
 
   void obey(script_begin order) {
@@ -96,6 +124,8 @@ private:
   }
 
   void obey(script_stop order) {
+    if (current_)
+      current_->kill(order.killed_rank);
     if (!stop_due_ || order.signal == SIGKILL)
       stop(order.signal);
   }
@@ -107,7 +137,11 @@ private:
 
   static void obey(const script_remark& order) { say(order.text); }
 
-  void obey(const job_event& event) const { logs_.add_event(event.json); }
+  void obey(const job_event& event) const {
+    logs_.add_event(event.json);
+    if (plan_.prints_events)
+      say(event.json);
+  }
 
   void obey(script_over order) {
     obey(script_stop{order.is_given_up ? SIGKILL : SIGTERM});
@@ -131,7 +165,14 @@ private:
     if (stop_due_ ? !current_->lingers() || clock::now() >= *stop_due_
                   : current_->has_begun() && !current_->lingers())
       conclude();
-    else if (!stop_due_ && standby_due_ && clock::now() >= *standby_due_)
+    else if (!stop_due_ && clock::now() >= checkup_due_)
+      check_up();
+  }
+
+  void check_up() {
+    checkup_due_ = clock::now() + checkup_interval;
+    link().tell(current_->examine(checkup_interval));
+    if (standby_due_ && clock::now() >= *standby_due_)
       stand_by();
   }
 
@@ -152,9 +193,15 @@ private:
     end_descendants(spared);
     for (const int pid : current_->live_pids())
       current_->reaped(pid, SIGKILL);
-    link().tell(current_->finish());
+    const auto report = current_->finish();
     current_.reset();
     stop_due_ = standby_due_ = std::nullopt;
+    try {
+      meeting_->reclaim_port();
+    } catch (const input_error& error) {
+      remark(fmt::format("no node can join any more: {}", error.what()));
+    }
+    link().tell(report);
   }
 
   /// Waits for one signal, and acts on all that have come.
@@ -226,6 +273,7 @@ private:
   script_processes standbys_;
   deadline stop_due_;
   deadline standby_due_;
+  clock::time_point checkup_due_;
   std::optional<script_over> ended_; ///< By a signal to this process.
   std::optional<script_over> outcome_;
 };
@@ -241,8 +289,8 @@ int report_outcome(const script_over& outcome) {
                                                  : exit_failed;
 }
 
-int run_script(runner_plan plan, const sigset_t& signals) {
-  return script_runner(std::move(plan), signals).run();
+int run_script(runner_plan plan, const sigset_t& signals, const std::function<void(int)>& detach) {
+  return script_runner(std::move(plan), signals).run(detach);
 }
 
 } // namespace troupe

@@ -3,12 +3,16 @@
 #include "cli/launch/runner_plan.hpp"
 
 #include <csignal>
+#include <functional>
 
 namespace troupe {
 
 /// Joins the job, and runs this node's part of each attempt until the job or a signal ends that.
 /// `signals` are blocked, and hold SIGCHLD and the two below. Returns the exit status.
-int run_script(runner_plan plan, const sigset_t& signals);
+///
+/// If other jobs meet at this process's supervisor, it first gives that status to `detach`, and
+/// serves them to their end.
+int run_script(runner_plan plan, const sigset_t& signals, const std::function<void(int)>& detach);
 
 /// Has `run_script` kill its workers at once.
 inline constexpr int abandon_signal = SIGPWR;

@@ -62,8 +62,17 @@ BOOST_AUTO_TEST_CASE(a_key_that_protects_nothing_is_refused_with_the_mend) {
   BOOST_TEST(key_or_error("abc", private_file | fs::perms::group_read).find("chmod 600") !=
              std::string::npos);
   BOOST_TEST(key_or_error(std::string(5000, 'x')).find("4096 bytes") != std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(only_a_private_folder_stands_in_for_a_home) {
   const testing::temp_dir folder;
-  BOOST_CHECK_THROW(load_cluster_key(folder.write("a-file", "")), input_error);
+  const auto home = folder.write("a-file", "");
+  const auto key = load_cluster_key(home).bytes;
+  BOOST_TEST(load_cluster_key(home).bytes == key);
+  const auto stand_in = find_cluster_key(home).value().parent_path();
+  fs::permissions(stand_in, fs::perms::all);
+  BOOST_TEST(!find_cluster_key(home).has_value());
+  fs::remove_all(stand_in);
 }
 
 BOOST_AUTO_TEST_CASE(a_supervisor_is_listed_for_as_long_as_its_record_is_held) {

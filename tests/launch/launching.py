@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import socket
 import subprocess
 import sys
 import tempfile
@@ -31,7 +32,7 @@ def wait_for(name):
 
 # Each attempt tells its environment, and then runs until the file `done` is there.
 TELLER = """
-    attempt = os.environ["TORCHELASTIC_ERROR_FILE"].split("/")[-3][len("attempt_"):]
+    attempt = os.environ["TROUPE_ATTEMPT"]
     print("attempt", attempt, "of rank", rank)
     tell(f"env{attempt}", dict(os.environ, pid=os.getpid(), folder=os.getcwd(), argv=sys.argv))
     wait_for("done")
@@ -49,8 +50,18 @@ def isolate(tests: str) -> None:
     if "ISOLATED" in os.environ:
         return
     raise_loopback = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"'
-    for options in (["--net"], ["--net", "--map-root-user"]):
-        command = ["unshare", *options, "sh", "-c", raise_loopback, "sh"]
+    for options in ([], ["--map-root-user"]):
+        command = [
+            "unshare",
+            "--net",
+            "--uts",
+            "--mount",
+            *options,
+            "sh",
+            "-c",
+            raise_loopback,
+            "sh",
+        ]
         if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
             os.environ["ISOLATED"] = "yes"
             os.execvp("unshare", [*command, sys.executable, "-B", *sys.argv])
@@ -118,6 +129,9 @@ class LaunchTest(unittest.TestCase):
     def status(self) -> Any:
         return json.loads(self.troupe("status", "--json"))
 
+    def job(self) -> Any:
+        return self.status()["jobs"][0]
+
     def hear(self, process: subprocess.Popen[str], text: str) -> None:
         """Reads standard error up to `text`, and no further."""
         assert process.stderr is not None
@@ -142,12 +156,17 @@ class LaunchTest(unittest.TestCase):
         return [self.end(each) for each in launchers]
 
     def second_host(self) -> list[str]:
-        """After `isolate`: makes this 10.77.0.1, and returns the words that run on 10.77.0.2."""
+        """After `isolate`: makes this 10.77.0.1, and returns the words that run on 10.77.0.2.
+
+        As on Debian, each host's own name stands for 127.0.1.1.
+        """
+        self.addCleanup(socket.sethostname, socket.gethostname())
+        socket.sethostname("127.0.1.1")
         anchor = self.start("--net", "sleep", "1000", launcher=["unshare"])
         own = os.readlink("/proc/self/ns/net")
         self.wait_until(lambda: os.readlink(f"/proc/{anchor.pid}/ns/net") != own)
         there = ["nsenter", f"--net=/proc/{anchor.pid}/ns/net"]
-        self.env |= {"PATH": self.env["PATH"] + ":/usr/sbin:/sbin", "GLOO_SOCKET_IFNAME": "wire"}
+        self.env["PATH"] += ":/usr/sbin:/sbin"
         veth = f"ip link add wire type veth peer name wire netns {anchor.pid}"
         subprocess.run(veth.split(), env=self.env, check=True)
         self.addCleanup(subprocess.run, ["ip", "link", "delete", "wire"], env=self.env, check=True)

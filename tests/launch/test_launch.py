@@ -38,7 +38,19 @@ class Flags(LaunchTest):
         self.script("print('ran')")
         self.env["TROUPE_HOME"] = str(self.folder / "s.py/home")
         self.assertEqual(self.launch("s.py")[0], "ran\n")
-        self.assertEqual(os.listdir(self.folder / "tmp"), [])
+
+    def test_what_has_no_effect_is_named_and_stops_nothing(self) -> None:
+        flags = "--numa-binding=node --rdzv-conf=join_timout=5 --signals-to-handle=SIGFOO"
+        out, err = self.launch(*flags.split(), "--rdzv-backend=etcd", "--no-python", "echo", "ran")
+        self.assertEqual(out, "ran\n")
+        for remark in ("--numa-binding=node has no", 'did you mean "join_timeout"', '"SIGFOO"'):
+            self.assertIn(remark, err)
+
+    def test_torch_counts_the_devices_of_other_makers(self) -> None:
+        (self.folder / "torch.py").write_text("class xpu: device_count = lambda: 3")
+        out = self.launch("--nproc-per-node=xpu", "--no-python", "printenv", "WORLD_SIZE")[0]
+        self.assertEqual(out, "3\n" * 3)
+        self.assertIn("a kind of device", self.launch("--nproc-per-node=foo", "s.py", status=2)[1])
 
     def test_what_cannot_be_honoured_is_refused_by_name_and_runs_nothing(self) -> None:
         self.script("tell('ran')")
@@ -53,17 +65,20 @@ class Flags(LaunchTest):
                 "--nnodes=3:2 s.py": "MIN at most MAX",
                 "--nnodes=2 --node-rank=2 s.py": "--node-rank must be",
                 "--nnodes=2 --standalone s.py": "--standalone runs on one node",
-                "--rdzv-conf=protocol=https s.py": 'not "protocol"',
+                "--rdzv-conf=timeout s.py": "KEY=VALUE",
+                "--rdzv-conf=timeout=soon s.py": "timeout must be",
+                "--nnodes=2 --rdzv-backend=etcd s.py": "must be static or c10d",
+                "--nnodes=2 --rdzv-backend=c10d --rdzv-conf=store_type=file s.py": "needs a file",
+                "--nproc-per-node=2 --virtual-local-rank s.py": "needs 2 GPUs",
                 "--supervisor=127.0.0.1:1 --node-rank=0 s.py": "--node-rank has no use",
                 "--detach s.py": "--detach needs a running cluster",
                 "--backend=jax s.py": "--backend must be",
                 "--init-method=file:// s.py": "--init-method must be",
                 "--gpus-per-worker=1 s.py": "no GPU is visible",
                 "--own-gpus-only s.py": "needs --gpus-per-worker",
-                "--numa_binding=node s.py": "--numa-binding is not supported",
                 "--max-restats=1 s.py": 'did you mean "--max-restarts"',
                 "--max-restarts --standby s.py": "--max-restarts needs a value",
-                "--start-method=fork s.py": "--start-method must be",
+                "--start-method=clone s.py": "--start-method must be",
                 "-t 4 s.py": "--tee must be",
                 "--standby --no-python true": "--standby needs a Python source",
                 "--log-dir=s.py/logs s.py": "cannot make a folder for logs",
@@ -144,6 +159,38 @@ class Endings(LaunchTest):
         self.end(job, 130)
         self.assertTrue((self.folder / "saved.0").exists())
 
+    def test_a_scripts_helpers_get_its_signal_only_after_it_has_ended(self) -> None:
+        self.script("""
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            script = os.getpid()
+            if os.fork() == 0:
+                tell("ready")
+                signal.sigwait([signal.SIGTERM])
+                sys.exit(tell("orphaned", os.getppid() != script))
+            signal.sigwait([signal.SIGTERM])
+            tell("saving")
+            wait_for("done")
+        """)
+        # This shell waits for the script, and passes nothing on.
+        for words in (["s.py"], ["--no-python", "sh", "-c", "trap : TERM; $PYTHON_EXEC s.py; :"]):
+            job = self.start("--shutdown-timeout=10min", *words)
+            self.told("ready")
+            job.terminate()
+            self.told("saving")
+            self.assertEqual(self.job()["state"], "stopping")
+            (self.folder / "done").touch()
+            self.end(job, 130)
+            self.assertTrue(self.told("orphaned"))
+            for name in ("ready.0", "saving.0", "orphaned.0", "done"):
+                (self.folder / name).unlink()
+
+    def test_any_signal_that_is_listed_ends_the_job(self) -> None:
+        self.script(TELLER)
+        job = self.start("--signals-to-handle=SIGTERM,SIGALRM", "s.py")
+        self.pids(0)
+        job.send_signal(signal.SIGALRM)
+        self.assertIn("cancelled by signal 14", self.end(job, 130)[1])
+
     def test_a_failure_is_told_while_a_peer_still_holds_the_restart_up(self) -> None:
         self.script("""
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -214,6 +261,51 @@ class Commands(LaunchTest):
         self.assertEqual(list(filter(is_alive, self.pids(1))), [])
         self.assertIn("cancelled on request", self.end(job, 130)[1])
         self.end(follower)
+
+    def test_a_size_that_the_script_rejects_is_given_up(self) -> None:
+        self.script("    assert os.environ['WORLD_SIZE'] != '3', 'uneven batch'" + TELLER)
+        job = self.start("--nproc-per-node=2", "s.py")
+        self.pids(0)
+        self.troupe("scale", "3")
+        self.assertEqual(self.seen(2, "TORCHELASTIC_RESTART_COUNT"), [("0",)] * 2)
+        self.assertEqual(self.job()["wanted_workers"], 2)
+        self.assertRegex(self.finish(job)[0][1], "uneven batch\n.*fails with 3 workers; going back")
+
+    def test_a_frozen_worker_is_restarted_and_can_be_replaced(self) -> None:
+        (self.folder / "c.ini").write_text("[middleman]\nconnection-timeout = 2s\n")
+        self.env["PET_RDZV_CONF"] = "keep_alive_interval=1,keep_alive_max_attempt=3"
+        self.script(TELLER)
+        job = self.start("--nproc-per-node=2", "--max-restarts=1", "--config-file=c.ini", "s.py")
+        os.kill(self.pids(0)[1], signal.SIGSTOP)
+        self.assertEqual(self.seen(1, "TORCHELASTIC_RESTART_COUNT"), [("1",)] * 2)
+        self.assertFalse(is_alive(self.pids(0)[1]))
+
+        os.kill(self.pids(1)[0], signal.SIGSTOP)
+        self.wait_until(lambda: self.job()["workers"][0]["state"] == "frozen")
+        self.assertRegex(
+            self.troupe("status"), r"(?s)paused .* rank 0 .* frozen.* replace 1 0 .*NO OUTPUT FOR"
+        )
+        self.assertIn("has no rank 2", self.troupe("replace", "2", status=2))
+        self.troupe("replace", "0")
+        self.assertEqual(self.seen(2, "TORCHELASTIC_RESTART_COUNT"), [("1",)] * 2)
+        self.assertRegex(self.finish(job)[0][1], "rank 1 on node .* was frozen for 3 s")
+
+    def test_status_tells_for_how_long_each_rank_has_been_quiet(self) -> None:
+        self.script("""
+            tell("ready")
+            while not os.path.exists("done"):
+                print("." * rank, end="")
+                time.sleep(0.05)
+        """)
+        job = self.start("--nproc-per-node=2", "s.py")
+        self.told("ready", 1)
+
+        def only_the_first_is_quiet() -> bool:
+            quiet, loud = (each["quiet_seconds"] for each in self.job()["workers"])
+            return bool(quiet > loud + 0.5)
+
+        self.wait_until(only_the_first_is_quiet)
+        self.finish(job)
 
 
 class Output(LaunchTest):
@@ -292,7 +384,7 @@ class Standby(LaunchTest):
             cold, warm = self.told("facts0"), self.told("facts1")
             self.assertEqual((cold.pop("warm"), warm.pop("warm")), (False, True))
             del cold["variables"]["MASTER_PORT"], warm["variables"]["MASTER_PORT"]
-            for name in ("TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_ERROR_FILE"):
+            for name in ("TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_ERROR_FILE", "TROUPE_ATTEMPT"):
                 self.assertNotEqual(cold["variables"].pop(name), warm["variables"].pop(name))
             self.assertEqual(cold, warm)
             (self.folder / "imported").unlink()

@@ -1,5 +1,6 @@
 """`troupe launch` started on each of several nodes, which here share one machine."""
 
+import functools
 import json
 import os
 import signal
@@ -18,6 +19,10 @@ def waiting_connections() -> int:
     listener = f"{socket.inet_aton(HOST)[::-1].hex().upper()}:{int(PORT):04X}"
     rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
     return next(int(row[4][-8:], 16) for row in rows if (row[1], row[3]) == (listener, "0A"))
+
+
+def has_ended(pid: int) -> bool:
+    return not is_alive(pid)
 
 
 class Nodes(LaunchTest):
@@ -61,13 +66,43 @@ class Meeting(Nodes):
     def test_a_node_that_does_not_fit_is_told_why_and_the_job_waits_on(self) -> None:
         first = self.ranked(0)
         self.hear(first, "waiting for nodes: 1 of 2 have joined")
-        self.assertIn("--max-restarts=0", self.end(self.ranked(1, "--max-restarts=1"), 2)[1])
+        self.assertIn("--backend=torch", self.end(self.ranked(1, "--backend=horovod"), 2)[1])
         self.assertIn("the port is in use", self.end(self.ranked(0), 2)[1])
         shared, self.env["TROUPE_HOME"] = self.env["TROUPE_HOME"], str(self.folder / "other")
         self.assertRegex(self.end(self.ranked(1), 2)[1], "no cluster key.*copy cluster.key")
         self.assertFalse((self.folder / "other/cluster.key").exists())
         self.env["TROUPE_HOME"] = shared
-        self.finish(first, self.ranked(1))
+        lenient = self.finish(first, self.ranked(1, "--max-restarts=1"))[1][1]
+        self.assertIn("the job has --max-restarts=0", lenient)
+
+    def test_watch_and_doctor_show_the_launchers_as_nodes(self) -> None:
+        nodes = [self.ranked(0, "--nproc-per-node=2"), self.ranked(1)]
+        self.pids(0)
+        self.assertRegex(self.troupe("watch", "--once"), r"2 nodes: \S+ \([12] worker")
+        checks = json.loads(self.troupe("doctor", "--json"))["checks"]
+        self.assertEqual([each["result"] for each in checks if each["node"]], ["ok", "ok"])
+        self.assertNotIn("agent", [each["check"] for each in checks])
+        self.finish(*nodes)
+
+    def test_a_job_outlasts_the_one_whose_launcher_hosts_their_endpoint(self) -> None:
+        self.script("tell(sys.argv[1]); wait_for(sys.argv[1])")
+        flags = ["--nnodes=1:2", "--rdzv-backend=c10d", f"--rdzv-endpoint={HOST}:{PORT}"]
+        flags += ["--rdzv-conf=last_call_timeout=0"]
+        for status in (0, 130):
+            host = self.start(*flags, "--rdzv-id=a", "s.py", f"a{status}")
+            self.told(f"a{status}")
+            guest = self.start(*flags, "--rdzv-id=b", "s.py", f"b{status}")
+            self.told(f"b{status}")
+            (runner,) = children_of(host.pid)
+            if status == 0:
+                (self.folder / "a0").touch()
+            else:
+                host.terminate()
+            self.assertIn(f"process {runner} stays", self.end(host, status)[1])
+            self.assertEqual(self.status()["jobs"][1]["state"], "training")
+            (self.folder / f"b{status}").touch()
+            self.end(guest)
+            self.wait_until(functools.partial(has_ended, runner))
 
     def test_waiting_ends_with_a_message_or_a_signal(self) -> None:
         for rank, cause in ((0, "1 of 2 have joined"), (1, f"{HOST}:{PORT}")):
@@ -133,7 +168,10 @@ class Changes(Nodes):
 
     def test_a_suspended_supervisor_costs_nothing(self) -> None:
         (self.folder / "c.ini").write_text("[middleman]\nconnection-timeout = 2s\n")
-        host, other = (self.ranked(rank, "--config-file=c.ini") for rank in (0, 1))
+        flags = ("--nnodes=2", "--config-file=c.ini")
+        host = self.elastic(*flags)
+        self.hear(host, "made the cluster key")
+        other = self.elastic(*flags)
         pids = self.pids(0)
         runner = children_of(host.pid)[0]
         os.kill(runner, signal.SIGSTOP)
@@ -141,6 +179,14 @@ class Changes(Nodes):
         self.wait_until(lambda: waiting_connections() >= 3)
         os.kill(runner, signal.SIGCONT)
         self.assertTrue(all(map(is_alive, pids)))
+        self.finish(host, other)
+
+    def test_a_lost_node_finds_the_port_again_that_the_workers_had(self) -> None:
+        host, lost = (self.ranked(rank, "--max-restarts=1") for rank in (0, 1))
+        self.assertEqual(self.seen(0, "MASTER_ADDR", "MASTER_PORT"), [(HOST, PORT)] * 2)
+        lost.kill()
+        other = self.ranked(1, "--max-restarts=1")
+        self.assertEqual(self.seen(1, "MASTER_PORT", RESTARTS), [(PORT, "1")] * 2)
         self.finish(host, other)
 
     def test_the_job_ends_with_its_host(self) -> None:

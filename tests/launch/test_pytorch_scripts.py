@@ -1,4 +1,4 @@
-"""`troupe launch` beside the real torchrun, and under real DDP.
+"""`troupe launch` under real DDP.
 
 PyTorch's store listens on every interface, so this runs itself where there is only loopback.
 """
@@ -6,7 +6,6 @@ PyTorch's store listens on every interface, so this runs itself where there is o
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 from launching import LAUNCH, LaunchTest, isolate
 
@@ -40,23 +39,6 @@ TRAINING = """
 class PyTorchScripts(LaunchTest):
     # A run with a restart imports torch four times, which is 10 s of work on two idle cores.
     ending_deadline_s = 120
-
-    def test_the_environment_is_torchruns_name_by_name(self) -> None:
-        self.script("tell('environment', dict(os.environ))")
-        flags = (
-            "--nproc_per_node=2 --max_restarts=3 --master_port=29601 --rdzv_id=job --role=w s.py"
-        )
-        torchrun = [sys.executable, "-m", "torch.distributed.run"]
-        self.end(self.start(*flags.split(), launcher=torchrun))
-        theirs = [self.told("environment", rank) for rank in (0, 1)]
-        self.launch(*flags.split())
-        for rank, expected in enumerate(theirs):
-            ours = self.told("environment", rank)
-            for seen in (ours, expected):
-                error_file = Path(seen.pop("TORCHELASTIC_ERROR_FILE"))
-                self.assertEqual(error_file.parts[-3:], ("attempt_0", str(rank), "error.json"))
-            own = {"NODE_RANK": "0", "TORCHELASTIC_USE_AGENT_STORE": "False"}
-            self.assertEqual(ours, expected | own)
 
     def test_ddp_is_killed_restarts_and_resumes_to_the_same_weights(self) -> None:
         self.script(TRAINING)

@@ -5,7 +5,7 @@
 namespace troupe::testing {
 namespace {
 
-/// A submitted script of two nodes, whose timers never fire.
+/// A submitted script of two nodes, whose timers fire only when a test says so.
 struct scripted {
   scripted() {
     run.advance();
@@ -23,11 +23,25 @@ struct scripted {
       run.on(id, script_ready{});
   }
 
+  /// Ends the attempt, and starts the next one if there is any.
+  void turn_over() {
+    for (const runner_id id : {1, 2})
+      run.on(id, script_ended{});
+    for (const runner_id id : {1, 2})
+      run.on(id, script_ready{});
+  }
+
+  void fail_once() {
+    run.on(2, script_failed{"rank 1 failed"});
+    turn_over();
+  }
+
+  std::function<void()> latest_timer;
   script_terms terms{.min_nodes = 2, .max_nodes = 2, .max_restarts = 1};
   std::vector<group_change> changes;
   std::vector<std::string> news;
   int attempts = 0;
-  script_run run{{1, terms, true},
+  script_run run{{1, terms, true, std::chrono::seconds(10)},
                  {.runner = [](runner_id, const auto&) {},
                   .supervisor = [this](const group_change& change) { changes.push_back(change); },
                   .announce = [this](const std::string& text, bool) { news.push_back(text); },
@@ -35,7 +49,7 @@ struct scripted {
                   .running = [] {},
                   .concluded = [](const script_over&) {},
                   .finished = [] {},
-                  .later = [](auto, const auto&) {}}};
+                  .later = [this](auto, const auto& task) { latest_timer = task; }}};
 };
 
 } // namespace
@@ -47,13 +61,48 @@ BOOST_AUTO_TEST_CASE(a_failure_restarts_all_workers_until_the_restarts_are_used_
   for (const int attempt : {1, 2}) {
     BOOST_TEST(attempts == attempt);
     BOOST_TEST(!run.outcome());
-    run.on(2, script_failed{"rank 1 failed"});
-    for (const runner_id id : {1, 2})
-      run.on(id, script_ended{});
-    for (const runner_id id : {1, 2})
-      run.on(id, script_ready{});
+    fail_once();
   }
   BOOST_TEST(run.outcome().value().reason == "rank 1 failed");
+}
+
+BOOST_AUTO_TEST_CASE(a_new_size_that_fails_twice_gives_way_to_the_one_before_for_free) {
+  start_both();
+  for (const int size : {4, 3}) {
+    run.scale(size);
+    turn_over();
+  }
+  fail_once();
+  BOOST_TEST(run.status().world_size == 3);
+  BOOST_TEST(run.status().restarts == 1);
+  fail_once();
+  BOOST_TEST(run.status().world_size == 4);
+  BOOST_TEST(run.status().restarts == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_size_that_has_lasted_is_kept) {
+  start_both();
+  run.scale(3);
+  turn_over();
+  latest_timer();
+  fail_once();
+  fail_once();
+  BOOST_TEST(run.outcome().value().reason == "rank 1 failed");
+}
+
+BOOST_AUTO_TEST_CASE(a_frozen_worker_is_killed_only_while_a_restart_is_left) {
+  start_both();
+  const auto state_after = [&](int64_t frozen_ms) {
+    run.on(2, script_began{{7}});
+    run.on(2, script_vitals{{{.frozen_ms = frozen_ms}}});
+    return std::string(name_of(run.status().state));
+  };
+  BOOST_TEST(state_after(9'500) == "paused");
+  BOOST_TEST(state_after(0) == "training");
+  BOOST_TEST(state_after(10'000) == "regrouping");
+  turn_over();
+  BOOST_TEST(std::ranges::count(news, "rank 1 on node b was frozen for 10 s") == 1);
+  BOOST_TEST(state_after(99'000) == "paused");
 }
 
 BOOST_AUTO_TEST_CASE(the_kind_of_a_loss_decides_and_not_its_words) {

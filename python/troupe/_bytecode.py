@@ -74,14 +74,13 @@ def _walk(module: torch.nn.Module, name: str) -> Iterator[tuple[Any, list[dis.In
                 waiting += [scope[each.argval] for scope in scopes if each.argval in scope]
 
 
-def summed_attributes(module: torch.nn.Module, name: str) -> set[str]:
-    """Those to which a method adds something other than a constant, by `+=`."""
+def increased_attributes(module: torch.nn.Module, name: str) -> dict[str, bool]:
+    """Those to which a method adds by `+=`, and for each whether it adds a constant."""
     return {
-        store.argval
+        store.argval: operand.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
         for _, each in _walk(module, name)
         for operand, operation, store in zip(each, each[1:], _next_stores(each[2:]), strict=False)
         if (operation.opname == "INPLACE_ADD" or operation.argrepr == "+=")
-        and operand.opname not in ("LOAD_CONST", "LOAD_SMALL_INT")
         and store.opname == "STORE_ATTR"
     }
 
@@ -94,13 +93,9 @@ def _next_stores(instructions: list[dis.Instruction]) -> Iterator[dis.Instructio
 
 def only_appends(module: torch.nn.Module, name: str, forbidden: set[str]) -> bool:
     """Whether a method can change nothing but the module's parts, and its lists by appending."""
-    parts = list(module.modules())
-    scopes = [
-        scope
-        for part in parts
-        if is_users_class(type(part))
-        for scope in (vars(part), part._buffers)
-    ]
+    parts: list[Any] = list(module.modules())
+    own = [part for part in parts if is_users_class(part.__class__)]
+    scopes = [scope for part in own for scope in (vars(part), part._buffers)]
     for function, instructions in _walk(module, name):
         cells = [each.cell_contents for each in function.__closure__ or ()]
         if not all(isinstance(each, _HARMLESS) for each in cells):

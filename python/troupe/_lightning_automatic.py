@@ -9,7 +9,7 @@ from lightning.pytorch.loops.optimization.automatic import ClosureResult, _Autom
 from lightning.pytorch.trainer import call
 
 from troupe import _lightning_batches
-from troupe._lightning_effects import Effects, count_of
+from troupe._lightning_effects import Effects, Recorder, count_of
 from troupe._trainers import replaced
 
 
@@ -33,6 +33,8 @@ def joined_outputs(outputs: list[Any], weights: list[float]) -> Any:
 
 
 class AutomaticOptimization(_AutomaticOptimization):  # type: ignore[misc]
+    _sends_outputs = False
+
     def run(self, optimizer: Any, batch_idx: int, kwargs: Any) -> dict[str, Any]:
         trainer, loop = self.trainer, self.trainer.fit_loop.epoch_loop
         state = loop.step._course.keeper.state
@@ -74,11 +76,10 @@ class AutomaticOptimization(_AutomaticOptimization):  # type: ignore[misc]
                     opened.notes.append(effects | {"part": part})
         opened.loss *= trainer.accumulate_grad_batches / loop.parts
 
-    _sends_outputs = False
-
     def run_micro_batch(self, batch: Any, index: int) -> Effects:
         trainer, loop = self.trainer, self.trainer.fit_loop.epoch_loop
-        recorder, (start, stop) = trainer.strategy.recorder, loop.step._step.piece
+        recorder: Recorder = trainer.strategy.recorder
+        start, stop = loop.step._step.piece
         with recorder.recording(stop - start) as effects:
             output = run_training_step(trainer, batch, index)
             result = ClosureResult.from_training_step_output(output)

@@ -32,6 +32,10 @@ def _is_small(value: Any) -> bool:
     return type(value) in _codec.ATOMS
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | torch.Tensor)
+
+
 def _grouped(calls_of_each: list[list[Any]]) -> Iterator[tuple[Any, list[Any]]]:
     """The first call of a kind in all micro-batches, then the second. A call ends in its value."""
     groups: dict[Any, list[Any]] = {}
@@ -51,7 +55,7 @@ class Recorder:
         self._log_options = list(inspect.signature(module.log).parameters)[2:]
         self._log = torch.compiler.disable(self._note_log)
         self._logs: list[Any] = []
-        self._sums = _bytecode.summed_attributes(module, "training_step")
+        self._increased = _bytecode.increased_attributes(module, "training_step")
 
     def _lists(self) -> Iterator[tuple[tuple[Any, ...], list[Any]]]:
         for name, value in vars(self._module).items():
@@ -66,7 +70,7 @@ class Recorder:
         attributes = vars(self._module)
         before = attributes.copy()
         lengths = {path: len(each) for path, each in self._lists()}
-        for name in self._sums & before.keys():
+        for name in self._increased.keys() & before.keys():
             attributes[name] = torch.clone(x) if torch.is_tensor(x := before[name]) else x
         self._logs = []
         effects: Effects = {"samples": samples, "logs": self._logs, "appended": [], "set": {}}
@@ -83,7 +87,8 @@ class Recorder:
             for name, value in list(attributes.items()):
                 is_new = before.get(name, before) is not value and name not in _MODULE_ATTRIBUTES
                 if is_new and _is_small(value):
-                    effects["set"][name] = value
+                    grows = name in self._increased and _is_number(before.get(name))
+                    effects["set"][name] = (value - before[name] if grows else value), grows
                     del attributes[name]
                     attributes.update({name: before[name]} if name in before else {})
 
@@ -149,18 +154,20 @@ class Recorder:
         dtype = torch.float64 if doubles[0] else torch.float32
         module.log(name, torch.tensor(value, dtype=dtype, device=module.device), **options)
 
-    def _replay_set(self, name: str, values: list[Any]) -> None:
-        attributes = vars(self._module)
-        if name not in self._sums or name not in attributes:
-            attributes[name] = values[0]
-        elif torch.as_tensor(values[0]).is_floating_point():
+    def _replay_set(self, name: str, entries: list[Any]) -> None:
+        attributes, (first, grows) = vars(self._module), entries[0]
+        if not grows:
+            attributes[name] = first
+        elif self._increased[name]:
+            attributes[name] = attributes[name] + first
+        elif torch.as_tensor(first).is_floating_point():
             refuse(
                 f"training_step adds to self.{name}, but runs once for each micro-batch, so the "
                 "sum would depend on the number of workers; use self.log with on_epoch=True, or "
                 "a metric of torchmetrics"
             )
         else:
-            attributes[name] = attributes[name] + sum(each - attributes[name] for each in values)
+            attributes[name] = attributes[name] + sum(each for each, _ in entries)
 
 
 def count_of(loss: torch.Tensor) -> float | None:

@@ -13,7 +13,7 @@ from lightning.pytorch.utilities.signature_utils import is_param_in_hook_signatu
 
 from troupe import _bytecode, _codec, _lightning_batches, _sharing
 from troupe._lightning_batches import Fetcher
-from troupe._lightning_effects import Effects
+from troupe._lightning_effects import Effects, Recorder
 from troupe._trainers import replaced
 
 # What a step could use to reach a run's files, or the batches that other workers have had.
@@ -80,7 +80,7 @@ class EvaluationLoop(_EvaluationLoop):  # type: ignore[misc]
     def _record(self, loader: int, index: int, batch: Any) -> Effects | None:
         """None if the step has kept what cannot be sent."""
         trainer, name = self.trainer, f"{self._stage_name}_step"
-        recorder = trainer.strategy.recorder
+        recorder: Recorder = trainer.strategy.recorder
         with recorder.recording(1) as effects:
             batch = _lightning_batches.to_device(trainer, batch, loader)
             given = self._build_kwargs(batch, index, loader if self.num_dataloaders > 1 else None)

@@ -64,12 +64,12 @@ class FitLoop(_FitLoop):  # type: ignore[misc]
 
     def _steps_left(self) -> float:
         trainer, repeats = self.trainer, self.trainer.accumulate_grad_batches
-        left = math.inf if self.max_steps == -1 else self.max_steps - trainer.global_step
+        left: float = math.inf if self.max_steps == -1 else self.max_steps - trainer.global_step
         if self.max_epochs == -1 or self.max_batches == math.inf:
             return left
         each = math.ceil(self.max_batches / repeats)
         done = trainer.strategy.job._course.keeper.progress.index
-        return min(left, (self.max_epochs - trainer.current_epoch) * each - done)
+        return min(left, int((self.max_epochs - trainer.current_epoch) * each - done))
 
     def _go_to_checkpoint(self) -> None:
         """One of Lightning's, which it writes while its counters are in the middle of things."""

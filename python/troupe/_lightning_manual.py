@@ -15,6 +15,7 @@ from lightning.pytorch.loops.optimization.manual import ManualResult, _ManualOpt
 from troupe import _comparison, _files, _lightning_batches, _seeds
 from troupe._codec import Tensors
 from troupe._core import Activity
+from troupe._course import Course
 from troupe._gradients import Gradients
 from troupe._guards import refuse
 from troupe._header import Header
@@ -47,7 +48,8 @@ def _undoing(keeper: Keeper) -> Callable[[], None]:
 
 class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
     def prepare(self) -> None:
-        self._course = course = self.trainer.strategy.job._course
+        self._course: Course = self.trainer.strategy.job._course
+        course = self._course
         course.passes.in_one_pass, course.can_rehearse = True, False
         self._gradients: dict[tuple[str, ...], Gradients] = {}
         self._is_in_step = self._is_in_backward = False

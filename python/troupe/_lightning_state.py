@@ -22,7 +22,6 @@ _OF_CONNECTOR = (
     *("_progress_bar_metrics", "_logged_metrics", "_callback_metrics"),
     *("_current_fx", "_first_loop_iter"),
 )
-_NAMES_OF_A_RUN = ("_version", "_id", "_run_id")
 _OF_THIS_WORKER = ("_last_time_checked", "_start_time", "_end_time")
 _LOG_OPTIONS = ("prog_bar", "logger", "on_step", "on_epoch", "metric_attribute")
 _OF_RESULTS = ("value", "cumulated_batch_size", "_forward_cache", "has_reset", "_update_count")
@@ -66,7 +65,7 @@ class LightningState(KeptAttributes):
     def _owners(self) -> Owners:
         owners = dict(self._fixed_owners)
         for index, logger in enumerate(self._trainer.loggers):
-            owners[f"logger {index}"] = logger, _NAMES_OF_A_RUN
+            owners[f"logger {index}"] = logger, ("_version",)
         for key, callback in self._callbacks().items():
             owners[key] = callback, vars(callback).keys() - _OF_THIS_WORKER
         for key, module in self._modules().items():

@@ -55,6 +55,9 @@ class Strategy(SingleDeviceStrategy):  # type: ignore[misc]
 
     def _make_job(self, trainer: Any) -> Job:
         guessed = self.kept.workers
+        for logger in trainer.loggers:
+            if isinstance(logger, CSVLogger | TensorBoardLogger):
+                _ = logger.version  # It is chosen now, so that all get the leader's.
         job = Job(model=self.lightning_module, trainer=self.kept)
         job._course.keeper.variables.find()
         job._course.team.on_leading.append(self._begin_to_lead)

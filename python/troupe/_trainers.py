@@ -90,4 +90,4 @@ class KeptAttributes:
             for name, value in saved["owners"].get(key, {}).items():
                 own = vars(owner).get(name)
                 if self._is_plain(key, name, own) and not _values.refill(own, value):
-                    vars(owner)[name] = value
+                    setattr(owner, name, value)

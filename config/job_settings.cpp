@@ -199,6 +199,7 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"data.test-labels", [&](in s) { job.data.test_labels = as_path(s); }},
       {"data.label-column", [&](in s) { job.data.label_column = s.value; }},
       {"data.skip-columns", [&](in s) { job.data.skip_columns = s.value; }},
+      {"data.keep-columns", [&](in s) { job.data.keep_columns = s.value; }},
       {"data.format",
        [&](in s) {
          job.data.format = as_enum<data_format>(s, {"auto", "table", "text", "tokens"});
@@ -247,7 +248,8 @@ bool wants_table(const job_settings& job) {
   const bool named_so = std::ranges::any_of(std::array{".csv", ".tsv", ".csv.gz", ".tsv.gz"},
                                             [&](const char* end) { return name.ends_with(end); });
   return job.model == "mlp" || job.model == "cnn" || (named_so && job.model != "gpt") ||
-         !data.label_column.empty() || !data.skip_columns.empty() || !data.train_labels.empty();
+         !data.label_column.empty() || !data.skip_columns.empty() || !data.keep_columns.empty() ||
+         !data.train_labels.empty();
 }
 
 int least_full_size(const job_settings& job) {

@@ -54,6 +54,9 @@ struct data_settings {
   /// What a file without a header is. `automatic` leaves text, and bare tokens.
   data_format format = data_format::automatic;
   label_kind label_type = label_kind::automatic;
+  std::string keep_columns; ///< Like `skip_columns`: those to learn from, whatever they look like.
+  /// No setting: the columns that a run which goes on has learnt from. They are kept too.
+  std::vector<std::string> trained_columns;
 };
 
 /// One item of `job.towers`.

@@ -1,11 +1,11 @@
 troupe_library(troupe_data
   SOURCES data/array_header.cpp data/array_writer.cpp data/byte_reader.cpp data/csv_rows.cpp
           data/data_set.cpp data/decoded_data_set.cpp data/decoded_file.cpp
-          data/file_checksum.cpp data/idx.cpp data/mapped_array.cpp data/npy.cpp
+          data/feature_column.cpp data/file_checksum.cpp data/idx.cpp data/mapped_array.cpp data/npy.cpp
           data/sample_order.cpp data/sequence.cpp data/stored_array.cpp data/table.cpp
-          data/table_cells.cpp data/table_columns.cpp data/table_labels.cpp data/table_layout.cpp
-          data/text_reader.cpp
-  LINK troupe_config ZLIB::ZLIB "${CSV_LIBRARY}" "${UTF8PROC_LIBRARY}")
+          data/table_cells.cpp data/table_columns.cpp data/table_features.cpp data/table_labels.cpp
+          data/table_layout.cpp data/table_survey.cpp data/text_reader.cpp
+  LINK troupe_config nlohmann_json::nlohmann_json ZLIB::ZLIB "${CSV_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 troupe_library(troupe_safetensors
   SOURCES files/safetensors.cpp

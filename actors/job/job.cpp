@@ -1,6 +1,7 @@
 #include "actors/job/job.hpp"
 
 #include "base/text.hpp"
+#include "model/files/recipe.hpp"
 
 #include <fmt/format.h>
 
@@ -119,6 +120,8 @@ void job::start() {
   const auto newest = checkpoint_store::newest_step(setup_.record.out);
   members_ = start_membership(setup_, newest.has_value());
   history_.saved(newest.value_or(no_step));
+  if (newest)
+    setup_.settings.data.trained_columns = trained_columns(setup_.record.out);
   events_.emplace(setup_.record.id, *setup_.folder, feed_);
   open_files();
   disk_thread_ = system().spawn<task_runner, caf::detached>();
@@ -265,7 +268,8 @@ void job::carry_out(const effect::form& what) {
 }
 
 void job::carry_out(const effect::want& what) {
-  send(setup_.supervisor, workers_wanted{setup_.record.id, what.total, what.size});
+  send(setup_.supervisor, workers_wanted{setup_.record.id, what.total, what.size,
+                                         setup_.settings.data.trained_columns});
 }
 
 void job::carry_out(const effect::give_back& what) {

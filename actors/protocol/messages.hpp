@@ -152,6 +152,7 @@ struct workers_wanted {
   job_id job = 0;
   int64_t total = 0;
   int size = 0; ///< How many the user wants it to have; 0 once it is ending.
+  std::vector<std::string> trained_columns; ///< For `data_settings`, from the job's checkpoint.
 };
 
 /// What a job's workers have been seen to need.

@@ -136,6 +136,7 @@ void supervisor::on(const workers_wanted& message) {
   if (const auto link = jobs_.find(message.job); link != jobs_.end()) {
     link->second.wanted = message.total;
     link->second.size = message.size;
+    link->second.settings.data.trained_columns = message.trained_columns;
     link->second.shortage.clear();
     link->second.losses_unanswered = 0;
     staff_jobs();

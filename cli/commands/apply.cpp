@@ -76,6 +76,7 @@ int perform_predict(session& context, const invocation& given) {
   prediction_order order{.data = given.text("DATA"),
                          .labels = given.text("--labels"),
                          .label_column = given.text("--label-column"),
+                         .id_column = given.text("--id-column"),
                          .out = given.text("--out"),
                          .probabilities = given.has("--probabilities")};
   if (order.labels.empty() && !order.label_column.empty())
@@ -123,6 +124,7 @@ command predict_command() {
           with_model({{"DATA", "", "the samples, in any format that a job reads"},
                       {"--labels", "FILE", "their labels, to report how well the model does"},
                       {"--label-column", "NAME", "their column in that table, or in DATA"},
+                      {"--id-column", "NAME", "a column of DATA to copy to the output"},
                       {"--out", "FILE", "where the CSV goes (default: standard output)"},
                       {"--probabilities", "", "add a column for each class"},
                       {"--batch", "N", "samples in one forward pass (default: 256)"}}),

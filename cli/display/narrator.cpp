@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 #include <utility>
 
 namespace troupe {
@@ -63,7 +64,9 @@ void narrator::on_event(const std::string& line, time_point now) {
       if (std::exchange(paused_for_, reason) != reason || !deaths_.empty())
         say_after_deaths("paused: " + reason);
     } else if (name == "data") {
-      say_("data: " + event.at("summary").get<std::string>());
+      std::istringstream summary(event.at("summary").get<std::string>());
+      for (std::string line; std::getline(summary, line);)
+        say_("data: " + line);
     } else if (name == "notice") {
       say_(event.at("message"));
     } else if (name == "adopted") {

@@ -58,6 +58,8 @@ struct model {
   std::vector<tower> towers{}; ///< With `join`, they take the place of `forward`.
   /// The loss from what each tower has made of a batch. Of that it is given only the "targets".
   std::function<model_output(const tensor_map& encoded, const batch&)> join{};
+  /// Turns the mean loss of the held-out samples into the test loss that is reported.
+  std::function<double(double mean)> test_loss{};
 };
 
 /// What a model is built from.

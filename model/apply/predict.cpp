@@ -63,7 +63,8 @@ std::vector<std::string> names_of_classes(std::vector<std::string> names, int64_
 void predict_samples(const trained_model& trained, const prediction_order& order, int output) {
   const auto classes = trained.built.classes;
   const prediction_data data(trained, order);
-  prediction_table table(order, output, names_of_classes(trained.made.class_names, classes));
+  prediction_table table(order, output, names_of_classes(trained.made.class_names, classes),
+                         data.ids());
   prediction_score score(classes > 0);
   for (int64_t begin = 0; begin < data.size(); begin += order.batch) {
     const auto count = std::min(order.batch, data.size() - begin);
@@ -80,6 +81,8 @@ void predict_samples(const trained_model& trained, const prediction_order& order
 void predict_tokens(const trained_model& trained, const prediction_order& order, int output) {
   if (!order.labels.empty())
     throw input_error("a language model takes no labels; it is scored on the file's next tokens");
+  if (!order.id_column.empty())
+    throw input_error("--id-column needs a table, and a language model reads none");
   const auto length = trained.context();
   const auto vocabulary = trained.token_logits(at::zeros({1, 1}, at::kLong)).size(2);
   const auto file = open_tokens(trained.made, order.data);

@@ -41,11 +41,16 @@ mapped_array open_labels(const recipe& made, const prediction_order& order) {
   }
 }
 
-data_set open_prediction_files(const trained_model& trained, const prediction_order& order) {
+data_set open_prediction_files(const trained_model& trained, const prediction_order& order,
+                               std::vector<std::string>& ids) {
   const auto& made = trained.made;
   const auto label_among_features = order.labels == order.data ? label_column_of(made, order) : "";
-  data_set data{
-      .train = {open_for_prediction(order.data, made.feature_names, {}, label_among_features)}};
+  auto opened =
+      open_for_prediction(order.data, {made.columns, label_among_features, order.id_column});
+  for (const auto& text : opened.remarks)
+    remark(opened.inputs.name() + ": " + text);
+  ids = std::move(opened.ids);
+  data_set data{.train = {opened.inputs}};
   if (order.labels.empty())
     return data;
   const auto& samples = data.train.inputs;
@@ -86,7 +91,7 @@ label_summary summarize_values(const at::Tensor& file) {
 } // namespace
 
 prediction_data::prediction_data(const trained_model& trained, const prediction_order& order)
-    : data_(open_prediction_files(trained, order)), files_(mapped_files(data_)),
+    : data_(open_prediction_files(trained, order, ids_)), files_(mapped_files(data_)),
       type_(input_type_of(trained)) {
   choose_shape(trained.made);
   choose_scale(trained.made);

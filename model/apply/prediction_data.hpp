@@ -19,10 +19,14 @@ public:
   /// Undefined if there are none.
   at::Tensor labels(int64_t begin, int64_t count) const;
 
+  /// The name of the id column and then its cells; none without `--id-column`.
+  const std::vector<std::string>& ids() const { return ids_; }
+
 private:
   void choose_shape(const recipe& made);
   void choose_scale(const recipe& made);
 
+  std::vector<std::string> ids_;
   data_set data_;
   tensor_map files_;
   at::ScalarType type_;

@@ -9,13 +9,15 @@
 #include <fcntl.h>
 #include <span>
 #include <unistd.h>
+#include <utility>
 
 namespace troupe {
 namespace fs = std::filesystem;
 
 prediction_table::prediction_table(const prediction_order& order, int output,
-                                   std::vector<std::string> class_names)
-    : output_(output), name_(order.out), class_names_(std::move(class_names)),
+                                   std::vector<std::string> class_names,
+                                   std::span<const std::string> ids)
+    : output_(output), name_(order.out), class_names_(std::move(class_names)), ids_(ids),
       probabilities_(order.probabilities) {
   if (probabilities_ && class_names_.empty())
     throw input_error("--probabilities needs a classifier, and this model predicts values");
@@ -43,12 +45,21 @@ prediction_table::prediction_table(const prediction_order& order, int output,
 
 std::string prediction_table::cell(const std::string& text) const {
   auto safe = ::isatty(output_) != 0 ? printable(text) : text;
+  // A spreadsheet would run it. Names such as "+", "-1" and "@me" stay as they are.
+  if (safe.starts_with('=') ||
+      (safe.find_first_of("+-@") == 0 && safe.find_first_of("(|!") != safe.npos))
+    safe.insert(0, "'");
   if (safe.find_first_of(",\"\r\n") == safe.npos)
     return safe;
   std::string quoted = "\"";
   for (const char letter : safe)
     quoted.append(letter == '"' ? 2 : 1, letter);
   return quoted + '"';
+}
+
+/// With its comma.
+std::string prediction_table::next_id() {
+  return ids_.empty() ? "" : cell(std::exchange(ids_, ids_.subspan(1)).front()) + ",";
 }
 
 std::string prediction_table::header(int64_t columns) const {
@@ -69,7 +80,7 @@ void prediction_table::add(const at::Tensor& outputs) {
   std::string text;
   if (columns_ < 0) {
     columns_ = classifies ? std::ssize(class_names_) : rows.size(1);
-    text = header(columns_);
+    text = next_id() + header(columns_);
     for (auto& name : class_names_)
       name = cell(name);
   }
@@ -85,6 +96,7 @@ void prediction_table::add(const at::Tensor& outputs) {
   };
   for (int64_t row = 0; row < rows.size(0); ++row) {
     const std::span values(rows.const_data_ptr<double>() + row * columns_, columns_);
+    text += next_id();
     if (classifies) {
       const auto best = std::ranges::max_element(values);
       text += (std::isnan(*best) ? "" : class_names_[best - values.begin()]) + ",";

@@ -21,6 +21,7 @@ void build_from_job(trained_model& trained, const apply_request& order) {
   if (!order.script.empty())
     job.script = order.script;
   job.data.test = job.data.test_labels = "";
+  job.data.trained_columns = trained_columns(order.weights);
   const decoded_data_set decoded(job.data);
   const auto files = open_files(job, decoded.paths());
   trained.built = build_model(job, context_for(job, files, {}));

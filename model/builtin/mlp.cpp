@@ -6,6 +6,7 @@
 #include <ATen/ATen.h>
 #include <torch/nn/modules/linear.h>
 
+#include <cmath>
 #include <optional>
 
 namespace troupe {
@@ -88,6 +89,7 @@ model make_mlp(const model_context& context) {
   built.predict = [=](const at::Tensor& inputs) {
     return target_scale.undo(outputs_for(inputs, false));
   };
+  built.test_loss = [=](double mean) { return std::sqrt(mean) / target_scale.gain.item<double>(); };
   return built;
 }
 

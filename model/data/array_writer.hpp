@@ -25,7 +25,7 @@ public:
   /// Instead of `append`: the elements stay in `origin`, from `offset` to its end.
   void refer(uint64_t offset, uint32_t checksum);
 
-  /// Gives the file up. `names` are those of a table's features, or of the classes.
+  /// Gives the file up. `names` are for `mapped_array::names`.
   decoded_file finish(std::span<const int64_t> sizes, std::span<const std::string> names = {});
 
 private:

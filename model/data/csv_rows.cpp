@@ -49,6 +49,7 @@ const csv_row* csv_rows::next() {
   while (read_row()) {
     if (row_.text_.empty())
       continue;
+    row_.written = row_.size();
     while (row_[row_.size() - 1].empty())
       row_.ends_.pop_back();
     return &row_;

@@ -18,7 +18,8 @@ inline constexpr size_t max_columns = 1'000'000;
 /// The cells of one row, without the blanks around them and without empty ones at its end.
 class csv_row {
 public:
-  int64_t line = 0; ///< Where it starts, counting from 1.
+  int64_t line = 0;   ///< Where it starts, counting from 1.
+  size_t written = 0; ///< Its cells, with the empty ones at its end.
 
   size_t size() const { return ends_.size(); }
 

@@ -1,6 +1,7 @@
 #include "model/data/data_set.hpp"
 
 #include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -13,6 +14,14 @@ namespace {
 std::string format_sample(const mapped_array& array) {
   return array.sample_shape().empty() ? "1"
                                       : fmt::format("{}", fmt::join(array.sample_shape(), " x "));
+}
+
+/// The remarks on a table's features, or the names of its classes.
+std::vector<std::string> later_names(const mapped_array& array) {
+  auto names = array.names();
+  if (!names.empty())
+    names.erase(names.begin());
+  return names;
 }
 
 /// `key` is `data.train` or `data.test`.
@@ -63,7 +72,7 @@ int64_t count_classes(const mapped_array& labels, label_kind kind) {
   const auto& summary = labels.summary();
   const bool idx = labels.format() == file_format::idx;
   const int64_t fewest = idx ? idx_classes : 2;
-  if (!labels.names().empty() || looks_numbered(summary, labels.samples()) ||
+  if (labels.names().size() > 1 || looks_numbered(summary, labels.samples()) ||
       (kind == label_kind::classes && can_be_classes(summary)))
     return std::max(fewest, static_cast<int64_t>(summary.most) + 1);
   // `check_classes` will name the first label that does not fit.
@@ -79,10 +88,12 @@ data_set open_data_set(const data_settings& files, const data_settings& decoded)
     throw input_error("the job has no training data; set data.train");
   data_set data{.train = open_samples("data.train", files.train, decoded.train, files.train_labels,
                                       decoded.train_labels)};
-  data.feature_names = data.train.inputs.names();
+  if (data.train.inputs.format() == file_format::table)
+    data.columns = columns_from_json(data.train.inputs.names().front());
+  data.feature_names = names_of_features(data.columns);
   if (data.train.labels) {
     data.classes = count_classes(*data.train.labels, files.label_type);
-    data.class_names = data.train.labels->names();
+    data.class_names = later_names(*data.train.labels);
   }
   if (files.test.empty())
     return data;
@@ -138,6 +149,13 @@ std::string describe_data(const data_set& data) {
     line += ", with quantities as labels";
   if (data.test)
     line += fmt::format("; {} held out", data.test->inputs.samples());
+  if (data.train.labels && data.train.labels->format() == file_format::table)
+    line += "\nlabel: " + in_quotes(data.train.labels->names().front());
+  for (const auto& remark : later_names(data.train.inputs))
+    line += "\n" + remark;
+  if (data.test)
+    for (const auto& remark : later_names(data.test->inputs))
+      line += "\nheld-out " + remark;
   return line;
 }
 

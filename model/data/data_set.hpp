@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/job_settings.hpp"
+#include "model/data/feature_column.hpp"
 #include "model/data/mapped_array.hpp"
 
 #include <optional>
@@ -20,6 +21,7 @@ struct data_set {
   int64_t classes = 0;                    ///< How many the labels have; 0 if they are not classes.
   std::vector<std::string> class_names;   ///< By class; none if each label is its class's number.
   std::vector<std::string> feature_names; ///< Of a table; else none.
+  feature_columns columns;                ///< What those are made from.
 };
 
 /// `files` are the user's and `decoded` open their decoded copies. Throws `input_error`.
@@ -31,7 +33,8 @@ void check_classes(const data_set& data, int64_t classes);
 /// Throws `input_error` if a mapped file has been written to. Call it after reading a step's data.
 void check_unchanged(const data_set& data);
 
-/// One line that shows what the files were taken for, so that a wrong guess is seen at once.
+/// Lines that show what the files and a table's columns were taken for, so that a wrong guess is
+/// seen at once.
 std::string describe_data(const data_set& data);
 
 /// Whether the first values are those of bytes, stored in a type that is not divided by 255.

@@ -31,6 +31,8 @@ public:
     } else {
       if (training && !files_.skip_columns.empty())
         file.fail("data.skip-columns is set, but this file is not read as a table");
+      if (training && !files_.keep_columns.empty())
+        file.fail("data.keep-columns is set, but this file is not read as a table");
       if (training && !files_.label_column.empty() && labels_schema.label.empty())
         file.fail("data.label-column is set, but this file is not read as a table");
       auto options = options_;
@@ -51,6 +53,8 @@ private:
   table_request request_like(const std::optional<table_schema>& trained) const {
     return {.label_column = files_.label_column,
             .skip_columns = files_.skip_columns,
+            .keep_columns = files_.keep_columns,
+            .trained_columns = files_.trained_columns,
             .label_type = files_.label_type,
             .trained = trained ? &*trained : nullptr};
   }
@@ -111,21 +115,28 @@ decoded_data_set::decoded_data_set(const data_settings& files, const decode_opti
   }
 }
 
-mapped_array open_for_prediction(const std::filesystem::path& file,
-                                 const std::vector<std::string>& feature_names,
-                                 const decode_options& options, const std::string& skip_columns) {
-  byte_reader reader(file, options.stop);
-  if (!is_table(reader, data_format::table))
-    return {decode_data_file(reader, options).path(), file};
-  const auto numbered = [](const std::string& name) { return name.starts_with("column "); };
-  const table_schema trained{.has_header = !std::ranges::all_of(feature_names, numbered),
-                             .columns = feature_names,
-                             .features = feature_names};
+prediction_samples open_for_prediction(const std::filesystem::path& file,
+                                       const prediction_columns& columns) {
+  byte_reader reader(file, {});
+  if (!is_table(reader, data_format::table)) {
+    if (!columns.id.empty())
+      reader.fail("--id-column needs a table, and this is an array");
+    return {{decode_data_file(reader, {}).path(), file}};
+  }
+  table_schema trained{.has_header = false, .features = columns.trained};
+  for (const auto& column : columns.trained) {
+    trained.columns.push_back(column.name);
+    trained.has_header = trained.has_header || !column.name.starts_with("column ");
+  }
   const table_request request{.label = label_need::none,
-                              .skip_columns = skip_columns,
+                              .skip_columns = columns.label,
+                              .id_column = columns.id,
                               .trained = &trained,
                               .same_columns = false};
-  return {decode_table(reader, request, options).features.value().path(), file};
+  auto table = decode_table(reader, request, {});
+  const mapped_array inputs(table.features.value().path(), file);
+  const auto names = inputs.names();
+  return {inputs, std::move(table.ids), {names.begin() + 1, names.end()}};
 }
 
 } // namespace troupe

@@ -2,6 +2,7 @@
 
 #include "config/job_settings.hpp"
 #include "model/data/decoded_file.hpp"
+#include "model/data/feature_column.hpp"
 #include "model/data/mapped_array.hpp"
 
 #include <vector>
@@ -22,13 +23,23 @@ private:
   data_settings paths_;
 };
 
-/// The samples of an IDX, .npy or CSV file, for a trained model; `load_inputs` takes them as a
-/// `sample_set`. Of a table these are the columns called `feature_names`, which are the training
-/// `data_set`'s, in that order; others, such as the labels, are passed over. With no names, all
-/// columns are taken but `skip_columns`. Throws `input_error`.
-mapped_array open_for_prediction(const std::filesystem::path& file,
-                                 const std::vector<std::string>& feature_names,
-                                 const decode_options& options = {},
-                                 const std::string& skip_columns = {});
+/// What to take from a table for a trained model.
+struct prediction_columns {
+  /// The training `data_set`'s; others, such as the labels, are passed over. With none, all columns
+  /// are taken as numbers, but the next two.
+  feature_columns trained;
+  std::string label;
+  std::string id;
+};
+
+struct prediction_samples {
+  mapped_array inputs;
+  std::vector<std::string> ids;     ///< The id column's name and then its cells, if there is one.
+  std::vector<std::string> remarks; ///< On cells unlike any in the training table.
+};
+
+/// The samples of an IDX, .npy or CSV file, for a trained model. Throws `input_error`.
+prediction_samples open_for_prediction(const std::filesystem::path& file,
+                                       const prediction_columns& columns);
 
 } // namespace troupe

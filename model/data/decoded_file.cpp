@@ -46,15 +46,6 @@ void refuse_foreign(const byte_reader& file) {
       file.fail(std::string("this is ") + description);
 }
 
-/// Wider tokens, read as 16-bit ones, have a zero in every second place.
-bool has_wide_tokens(std::string_view head) {
-  constexpr size_t fewest_bytes = 256;
-  for (size_t at = 2; at + 1 < head.size(); at += 4)
-    if (head[at] != 0 || head[at + 1] != 0)
-      return false;
-  return head.size() >= fewest_bytes && head.find_first_not_of('\0') != head.npos;
-}
-
 /// Fails if the content is known to be in no format of ours. Bare tokens are what is left.
 file_format format_of(const byte_reader& file, data_format wanted) {
   const auto head = file.head();
@@ -76,9 +67,6 @@ file_format format_of(const byte_reader& file, data_format wanted) {
   refuse_foreign(file);
   if (table)
     file.fail("this is in an unknown format; samples and labels come as IDX, .npy or CSV");
-  if (has_wide_tokens(head))
-    file.fail("this seems to hold bare tokens of 32 or 64 bits; save them as .npy, or if they have "
-              "16 bits set data.format = tokens");
   return file_format::tokens;
 }
 

@@ -39,7 +39,8 @@ public:
     return element_value(type(), elements_ + static_cast<size_t>(index) * size_of(type()));
   }
 
-  /// Those of a table's features, or of the classes that labels stand for; else none.
+  /// Only a table has any. Its features: their columns as JSON, then remarks for the user. Its
+  /// labels: their column's name, then the names of the classes.
   std::vector<std::string> names() const;
 
   /// Of a file that was decoded as labels.

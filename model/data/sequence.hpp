@@ -11,7 +11,7 @@ namespace troupe {
 /// Whether a file that starts with `head` is a token file of llm.c.
 bool has_token_header(std::string_view head);
 
-/// Decodes llm.c's tokens, or else nanoGPT's bare 16-bit ones.
+/// Decodes llm.c's tokens, or else bare ones of 16, 32 or 64 bits.
 decoded_file decode_tokens(byte_reader& file, const decode_options& options);
 
 /// The bytes of any text, without its byte order mark. UTF-16 and UTF-32 with one become UTF-8.

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <memory>
+#include <span>
 
 namespace troupe {
 namespace {
@@ -94,6 +95,12 @@ std::string normal_text(std::string_view cell) {
 }
 
 std::string folded_text(std::string_view cell) {
+  if (std::ranges::all_of(cell, [](char c) { return c >= ' ' && c <= '~'; })) {
+    std::string lower(cell);
+    for (char& c : lower)
+      c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    return lower;
+  }
   return map_text(cell, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
 }
 
@@ -101,6 +108,45 @@ bool means_missing(std::string_view cell) {
   constexpr auto marks = std::to_array<std::string_view>(
       {"", "na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#value!", "#ref!", "#div/0!"});
   return std::ranges::count(marks, folded_text(cell)) > 0;
+}
+
+bool is_empty_feature(std::string_view cell) {
+  constexpr auto marks = std::to_array<std::string_view>({"-", "--", "–", "—", ".", "none", "\\n"});
+  return means_missing(cell) || std::ranges::count(marks, folded_text(cell)) > 0;
+}
+
+std::string category_of(std::string_view cell) {
+  if (const auto number = number_in(cell))
+    return fmt::format("{}", *number);
+  return is_empty_feature(cell) ? "" : folded_text(cell.substr(0, max_name_bytes));
+}
+
+bool looks_like_number(std::string_view folded) {
+  constexpr size_t longest_unit = 4;
+  const auto first = folded.find_first_of("0123456789");
+  if (first == folded.npos)
+    return false;
+  const auto unit =
+      folded.substr(std::min(folded.size(), folded.find_first_not_of("0123456789.,' ", first)));
+  return folded.find_first_not_of("+-.( <>=~$£¥€−") >= first && unit.size() <= longest_unit &&
+         std::ranges::none_of(unit, is_digit);
+}
+
+std::string as_utf8(std::string_view cell) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(cell.data());
+  const bool valid =
+      ::utf8proc_decompose(bytes, std::ssize(cell), nullptr, 0, UTF8PROC_STABLE) >= 0;
+  return valid ? std::string(cell) : normal_text(cell);
+}
+
+void add_remark(std::vector<std::string>& lines, std::string_view title,
+                const std::vector<std::string>& items, size_t most_shown) {
+  if (items.empty())
+    return;
+  const auto shown = std::span(items).first(std::min(most_shown, items.size()));
+  lines.push_back(fmt::format("{}: {}", title, fmt::join(shown, ", ")));
+  if (shown.size() < items.size())
+    lines.back() += fmt::format(" and {} more", items.size() - shown.size());
 }
 
 std::optional<double> number_in(std::string_view cell) {
@@ -149,6 +195,23 @@ std::optional<double> table_cells::number(std::string_view cell, cell_place plac
                             in_quotes(first_marked_)));
   proven_ = proven_ || !could_be_grouped(cell);
   return value;
+}
+
+std::optional<double> table_cells::feature(std::string_view cell, cell_place place) {
+  if (const auto value = number(cell, place))
+    return value;
+  const auto truth = truth_in(cell);
+  return truth ? std::optional(*truth ? 1.0 : 0.0) : std::nullopt;
+}
+
+void table_cells::refuse_as_number(std::string_view cell, cell_place place,
+                                   std::string_view other_ways) const {
+  const char* advice = "mend it";
+  if (names_.size() == 1 && cell.find(' ') != cell.npos)
+    advice = "columns are separated by commas, semicolons, tabs or |, not by spaces";
+  else if (looks_like_number(folded_text(cell)))
+    advice = "write it like -1234.5, with no unit and nothing between thousands";
+  fail(place, fmt::format("{} is not a number; {}{}", in_quotes(cell), advice, other_ways));
 }
 
 void table_cells::finish() const {

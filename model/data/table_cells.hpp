@@ -22,6 +22,22 @@ std::string folded_text(std::string_view cell);
 /// Whether `cell` is what programs write where they have no value.
 bool means_missing(std::string_view cell);
 
+/// The same for a feature, where a dash or "none" is no value either.
+bool is_empty_feature(std::string_view cell);
+
+/// Equal for two cells of one category, and empty for one that has no value.
+std::string category_of(std::string_view cell);
+
+/// Whether `folded` is a number, or meant as one: `12 kg`, `$1,200`, `<5`.
+bool looks_like_number(std::string_view folded);
+
+/// `cell` as it is, unless it is not UTF-8.
+std::string as_utf8(std::string_view cell);
+
+/// Adds the line "`title`: `items`" to `lines`, unless there are none.
+void add_remark(std::vector<std::string>& lines, std::string_view title,
+                const std::vector<std::string>& items, size_t most_shown = 100);
+
 /// A finite number with a decimal point or comma, and perhaps marks between its thousands.
 std::optional<double> number_in(std::string_view cell);
 
@@ -42,6 +58,13 @@ public:
 
   /// Nothing if `cell` is no number.
   std::optional<double> number(std::string_view cell, cell_place place);
+
+  /// The same, with 1 and 0 for true and false.
+  std::optional<double> feature(std::string_view cell, cell_place place);
+
+  /// Fails because `cell` is no number, and says how to write one.
+  [[noreturn]] void refuse_as_number(std::string_view cell, cell_place place,
+                                     std::string_view other_ways = {}) const;
 
   /// Fails if the mark might as well have stood between thousands.
   void finish() const;

@@ -28,6 +28,29 @@ std::vector<std::string> split_list(std::string_view list) {
   return items;
 }
 
+column_hint hint_from(std::string_view name) {
+  constexpr auto ids = std::to_array<std::string_view>({"id", "uuid", "guid"});
+  constexpr auto counters = std::to_array<std::string_view>(
+      {"index", "idx", "row", "rownames", "no", "nr", "num", "number", "key", "unnamed"});
+  std::vector<std::string> words(1);
+  for (size_t at = 0; at < name.size(); ++at) {
+    const bool capital = name[at] >= 'A' && name[at] <= 'Z';
+    const bool letter = capital || (name[at] >= 'a' && name[at] <= 'z');
+    const bool hump = capital && at > 0 && name[at - 1] >= 'a' && name[at - 1] <= 'z';
+    if ((!letter || hump) && !words.back().empty())
+      words.emplace_back();
+    if (letter)
+      words.back() += name[at];
+  }
+  if (words.size() > 1 && words.back().empty())
+    words.pop_back();
+  const auto last = folded_text(words.back());
+  if (std::ranges::count(ids, last) + std::ranges::count(ids, folded_text(words.front())) > 0)
+    return column_hint::id;
+  return last.ends_with("id") || std::ranges::count(counters, last) > 0 ? column_hint::counter
+                                                                        : column_hint::none;
+}
+
 class column_planner {
 public:
   column_planner(const byte_reader& file, const table_layout& layout, const table_request& request)
@@ -39,6 +62,10 @@ public:
   }
 
   column_plan plan() {
+    if (!request_.id_column.empty())
+      plan_.id = find_given("--id-column", request_.id_column);
+    if (request_.features && (trained() == nullptr || trained()->features.empty()))
+      note_wishes();
     if (request_.label != label_need::none)
       take_label();
     if (!request_.features)
@@ -95,6 +122,30 @@ private:
     return static_cast<size_t>(number > 0 ? number - 1 : count + number);
   }
 
+  void note_wishes() {
+    for (const auto& given : split_list(request_.skip_columns))
+      taken_[find_given("data.skip-columns", given)] = true;
+    if (plan_.id)
+      taken_[*plan_.id] = true;
+    if (trained() != nullptr)
+      return;
+    plan_.hints.resize(taken_.size());
+    std::ranges::transform(layout_.names, plan_.hints.begin(), hint_from);
+    // No name, "#", or one in another script.
+    if (std::ranges::none_of(folded_text(layout_.names[0]),
+                             [](char c) { return c >= 'a' && c <= 'z'; }))
+      plan_.hints[0] = column_hint::counter;
+    for (const auto& given : split_list(request_.keep_columns)) {
+      const auto column = find_given("data.keep-columns", given);
+      if (taken_[column])
+        fail(column, "this column is in both data.skip-columns and data.keep-columns");
+      plan_.hints[column] = column_hint::kept;
+    }
+    for (const auto& name : request_.trained_columns)
+      if (const auto column = find_name(name))
+        plan_.hints[*column] = column_hint::kept;
+  }
+
   void take_label() {
     if (trained() != nullptr && !trained()->label.empty()) {
       plan_.label = find_name(trained()->label);
@@ -121,15 +172,43 @@ private:
         continue;
       const auto found = find_name(name);
       if (found && plan_.label)
-        fail(*found, fmt::format("this column or {} may hold the labels; set data.label-column",
-                                 in_quotes(plan_.names[*plan_.label])));
+        refuse_rivals(*found, *plan_.label);
       if (found)
         plan_.label = found;
     }
+    if (plan_.label && !plan_.hints.empty())
+      refuse_doubtful_label(*plan_.label);
+  }
+
+  bool may_be_label(size_t column) const {
+    const auto hint = plan_.hints[column];
+    return !taken_[column] && hint != column_hint::kept &&
+           (hint == column_hint::none || layout_.two_valued[column]);
+  }
+
+  /// Features are called "class" and "y" too. Labels stand first or last, as would their rival.
+  void refuse_doubtful_label(size_t label) const {
+    if (const auto name = folded_text(plan_.names[label]); name != "class" && name != "y")
+      return;
+    std::vector<size_t> open;
+    for (size_t column = 0; column < taken_.size(); ++column)
+      if (column == label || may_be_label(column))
+        open.push_back(column);
+    const bool inside = label != open.front() && label != open.back();
+    for (const auto rival : {open.front(), open.back()})
+      if (rival != label &&
+          (layout_.two_valued[rival] || (inside && !layout_.two_valued[open.back()])))
+        refuse_rivals(label, rival);
+  }
+
+  [[noreturn]] void refuse_rivals(size_t one, size_t other) const {
+    fail(one, fmt::format("the label is ambiguous: it may be {} or {}; set data.label-column",
+                          in_quotes(plan_.names[one]), in_quotes(plan_.names[other])));
   }
 
   void take_trained_features() {
-    for (const auto& name : trained()->features) {
+    for (const auto& feature : trained()->features) {
+      const auto& name = feature.name;
       const auto column = find_name(name);
       if (!column || taken_[*column])
         refuse_missing(name, "that the model is trained on");
@@ -147,12 +226,14 @@ private:
   }
 
   void take_other_columns() {
-    for (const auto& given : split_list(request_.skip_columns))
-      taken_[find_given("data.skip-columns", given)] = true;
+    if (trained() == nullptr && layout_.has_header && layout_.names[0].empty() && !taken_[0] &&
+        plan_.hints[0] != column_hint::kept)
+      plan_.unnamed = 0;
     for (size_t column = 0; column < taken_.size(); ++column) {
-      if (taken_[column])
+      if (taken_[column] || column == plan_.unnamed)
         continue;
-      if (layout_.has_header && layout_.names[column].empty())
+      if (layout_.has_header && layout_.names[column].empty() &&
+          (column > 0 || trained() != nullptr))
         fail(column, fmt::format("this column has no name; give it one or, if it only numbers the "
                                  "rows, set data.skip-columns = {}",
                                  column + 1));
@@ -195,7 +276,7 @@ private:
 } // namespace
 
 std::vector<std::string> expected_names(const table_request& request) {
-  std::vector<std::string> names = {request.label_column};
+  std::vector<std::string> names = {request.label_column, request.id_column};
   if (request.trained != nullptr)
     names.insert(names.end(), request.trained->columns.begin(), request.trained->columns.end());
   // Not "y", which is as often a label itself.

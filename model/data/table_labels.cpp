@@ -197,7 +197,7 @@ std::vector<std::string> table_labels::number_the_numbers() {
 }
 
 decoded_file table_labels::finish(const byte_reader& file, decode_options options,
-                                  std::vector<std::string>& class_names) {
+                                  const std::string& name, std::vector<std::string>& class_names) {
   if (!texts_.empty() && !first_number_.text.empty() && kind_ != label_kind::classes)
     refuse_mixture();
   if (!fixed_ && kind_ == label_kind::automatic)
@@ -207,7 +207,9 @@ decoded_file table_labels::finish(const byte_reader& file, decode_options option
   options.labels = true;
   array_writer array(file, file_format::table, element_type::f64, options);
   array.append({reinterpret_cast<const char*>(values_.data()), values_.size() * sizeof(double)});
-  return array.finish(std::array{std::ssize(values_)}, class_names);
+  auto names = class_names;
+  names.insert(names.begin(), name);
+  return array.finish(std::array{std::ssize(values_)}, names);
 }
 
 } // namespace troupe

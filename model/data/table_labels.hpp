@@ -18,8 +18,9 @@ public:
   /// For a table that seems to have no header: fails if the first label alone never recurs.
   void refuse_header_as_row() const;
 
-  /// Returns the decoded labels, and sets `class_names` unless they stay numbers.
-  decoded_file finish(const byte_reader& file, decode_options options,
+  /// Returns the decoded labels of the column `name`, and sets `class_names` unless they stay
+  /// numbers.
+  decoded_file finish(const byte_reader& file, decode_options options, const std::string& name,
                       std::vector<std::string>& class_names);
 
 private:

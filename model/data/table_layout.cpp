@@ -50,10 +50,15 @@ char find_separator(byte_reader& file) {
   for (const char separator : {'\t', ';', '|', ','}) {
     size_t numbers = 0;
     size_t splits = 0;
+    int64_t lead = 0; // Of the rows that it splits over those that it does not.
     for (const auto& row : first_rows(file, separator)) {
+      lead += row.written > 1 ? 1 : -1;
       numbers += row.size() > 1 ? count_cells(row, is_numeric) : 0;
       splits += row.size() - 1;
     }
+    // In a table of text, the only numbers may be those inside a few cells.
+    if (lead < 0)
+      numbers = 0;
     // Commas also cut numbers in two, so they count for half.
     const std::pair score(numbers * (separator == ',' ? 1 : 2), numbers == 0 ? splits : 0);
     if (score > best_score)
@@ -80,6 +85,10 @@ public:
     for (size_t column = 0; column < width_; ++column)
       numeric_[column] =
           std::ranges::any_of(later, [&](const auto& row) { return is_numeric(row[column]); });
+    if (std::ranges::count(numeric_, true) == 0)
+      for (const auto& row : rows)
+        for (size_t column = 0; column < width_; ++column)
+          ++texts_[{column, row[column]}];
   }
 
   size_t width() const { return width_; }
@@ -91,7 +100,7 @@ public:
     for (const auto& row : rows_) {
       if (const int rank = rank_of(row); rank > best_rank)
         std::tie(best, best_rank) = std::pair(&row, rank);
-      if (is_data(row))
+      if (is_data(row) || (has_recurring_texts(row) && count_known_names(row) == 0 && width_ > 1))
         break;
     }
     return best;
@@ -111,6 +120,14 @@ private:
       if (numeric_[column] && !means_missing(row[column]))
         return false;
     return std::ranges::count(numeric_, true) > 0;
+  }
+
+  /// In a table of text only the header is one of a kind.
+  bool has_recurring_texts(const csv_row& row) const {
+    size_t count = 0;
+    for (size_t column = 0; column < width_ && !texts_.empty(); ++column)
+      count += !row[column].empty() && texts_.at({column, row[column]}) > 1 ? 1 : 0;
+    return 2 * count > width_;
   }
 
   int count_known_names(const csv_row& row) const {
@@ -136,9 +153,8 @@ private:
   }
 
   int rank_by_form(const csv_row& row) const {
-    if (count_cells(row, is_numeric) > 0 || lacks_all_numbers(row))
+    if (count_cells(row, is_numeric) > 0 || lacks_all_numbers(row) || has_recurring_texts(row))
       return 0;
-    // In a column of text labels only the header is one of a kind.
     if (width_ == 1 && !numeric_[0] && &row != rows_.data())
       return 0;
     if (width_ == 1 &&
@@ -152,7 +168,23 @@ private:
   std::set<std::string> known_;
   size_t width_ = 0;
   std::vector<bool> numeric_;
+  std::map<std::pair<size_t, std::string_view>, int> texts_; ///< Counted if there is nothing else.
 };
+
+/// The last columns may be empty in most rows, whose `usual` size then leaves them out.
+size_t width_of(std::span<const csv_row> rows, size_t usual) {
+  const auto widest = std::ranges::max(rows, {}, &csv_row::size).size();
+  return std::ranges::min(rows, {}, &csv_row::written).written >= widest ? widest : usual;
+}
+
+bool is_two_valued(std::span<const csv_row> rows, size_t column) {
+  constexpr size_t fewest_rows = 6;
+  std::set<std::string_view> values;
+  for (size_t row = 0; row < rows.size() && values.size() <= 2; ++row)
+    if (!rows[row][column].empty())
+      values.insert(rows[row][column]);
+  return values.size() == 2 && rows.size() >= fewest_rows;
+}
 
 /// pandas writes 0, 1, 2 over columns that have no names.
 void refuse_numbered_header(const byte_reader& file, std::span<const csv_row> rows) {
@@ -185,7 +217,7 @@ table_layout find_layout(byte_reader& file, const std::vector<std::string>& know
   const auto table = std::span(header != nullptr ? header : rows.data(), rows.data() + rows.size());
   layout.has_header = header != nullptr;
   layout.first_line = table.front().line;
-  layout.names.resize(header != nullptr ? header->size() : search.width());
+  layout.names.resize(header != nullptr ? header->size() : width_of(rows, search.width()));
   for (size_t column = 0; column < layout.names.size(); ++column) {
     const auto name = header != nullptr ? (*header)[column] : "";
     if (name.size() > max_name_bytes)
@@ -195,6 +227,7 @@ table_layout find_layout(byte_reader& file, const std::vector<std::string>& know
     layout.unused.push_back(header != nullptr && std::ranges::all_of(table, [&](const auto& row) {
                               return row[column].empty();
                             }));
+    layout.two_valued.push_back(header != nullptr && is_two_valued(table.subspan(1), column));
   }
   return layout;
 }

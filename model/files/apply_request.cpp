@@ -10,8 +10,8 @@
 namespace troupe {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(setting, key, value, origin, folder)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(prediction_order, data, labels, label_column, out, batch,
-                                   probabilities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(prediction_order, data, labels, label_column, id_column, out,
+                                   batch, probabilities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(sampling_order, prompt, length, temperature, top_k, seed, raw)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(apply_request, weights, recipe, job, script, output, generates,
                                    prediction, sampling)

@@ -17,7 +17,8 @@ struct prediction_order {
   std::string data;
   std::string labels;
   std::string label_column;
-  std::string out; ///< Empty for standard output.
+  std::string id_column; ///< Of `data`; it is copied to the output.
+  std::string out;       ///< Empty for standard output.
   int64_t batch = 256;
   bool probabilities = false; ///< Whether every class gets a column.
 };

@@ -25,6 +25,7 @@ struct recipe {
   bool scaled_bytes = false;
   std::vector<int64_t> sample_shape;
   std::vector<std::string> feature_names;
+  feature_columns columns; ///< What those are made from.
   std::string label_column;
   int64_t classes = 0;
   std::vector<std::string> class_names;
@@ -47,5 +48,9 @@ recipe parse_recipe(std::string_view text, const std::string& subject);
 
 /// The recipe inside a checkpoint, or beside a run's model. Throws `input_error` if it is damaged.
 std::optional<recipe> find_recipe(const weights_file& weights);
+
+/// The names of the columns that a run, or a file of weights, has learnt from. None if it had no
+/// table, or does not say.
+std::vector<std::string> trained_columns(const std::filesystem::path& run);
 
 } // namespace troupe

@@ -390,6 +390,8 @@ std::optional<evaluation> training_core::score(const scoring_plan& how, const wo
 
   const auto means = scores.cpu().cumsum(0)[-1].div(whole.size());
   evaluation result{.loss = means[0].item<double>()};
+  if (built.test_loss)
+    result.loss = built.test_loss(result.loss);
   if (built.classes > 0)
     result.accuracy = means[1].item<double>();
   return result;

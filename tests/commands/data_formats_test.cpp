@@ -77,8 +77,8 @@ BOOST_AUTO_TEST_CASE(every_way_to_save_a_table_gives_the_model_of_the_clean_file
 BOOST_AUTO_TEST_CASE(labels_that_are_quantities_are_regressed_on) {
   weights_from(saved(trees([](int kind) { return fmt::format("{}", 1e5 + kind * 2500.5); })));
   BOOST_TEST(!score().contains("accuracy"));
-  // Always answering with the mean would have a loss of 1.
-  BOOST_TEST(score()["loss"] < 0.1);
+  // Always answering with the mean would be off by 2040.
+  BOOST_TEST(score()["loss"] < 640);
 }
 
 BOOST_AUTO_TEST_CASE(npy_in_fortran_order_and_big_endian_float64_gives_the_same_model) {
@@ -100,8 +100,8 @@ BOOST_AUTO_TEST_CASE(npy_in_fortran_order_and_big_endian_float64_gives_the_same_
 }
 
 BOOST_AUTO_TEST_CASE(a_bad_cell_stops_the_run_with_its_line_and_column) {
-  folder.write("samples", "girth;label\r\n1,5;ash\r\n;oak\r\n");
-  check_refused(run_with({}), "samples: line 3, column 1 (\"girth\"): this cell is empty");
+  folder.write("samples", "girth;label\r\n1,5;ash\r\n2 m;oak\r\n");
+  check_refused(run_with({}), "samples: line 3, column 1 (\"girth\"): \"2 m\" is not a number");
 }
 
 // Sanitizers reserve more memory than any such limit allows.

@@ -5,7 +5,7 @@ troupe_library(troupe_reader_checks NOT_SHARED
 troupe_test(data_test
   SOURCES damage_test.cpp data_set_test.cpp decoded_file_test.cpp mapping_test.cpp npy_test.cpp
           safetensors_test.cpp sample_order_test.cpp sequence_test.cpp table_errors_test.cpp
-          table_labels_test.cpp table_test.cpp
+          table_features_test.cpp table_labels_test.cpp table_test.cpp
   LINK troupe_reader_checks)
 
 # Only bin/fuzz links this, but every build compiles it.

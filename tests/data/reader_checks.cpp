@@ -83,6 +83,9 @@ bool check_table(const std::string& bytes) {
   if (!is_accepted([&] { data = open(); }) || data->train.inputs.format() != file_format::table)
     return data.has_value();
   check_table_values(*data);
+  auto summary = describe_data(*data);
+  std::erase(summary, '\n');
+  require(printable(summary) == summary, "the summary is printable");
   files.test = files.train;
   data = open();
   require(data->test->inputs.identity() == data->train.inputs.identity() &&

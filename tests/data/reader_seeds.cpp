@@ -7,7 +7,9 @@ namespace troupe::testing {
 namespace {
 
 std::vector<std::string> table_seeds() {
-  std::vector<std::string> seeds = {"1,2,0\n3,4,1\n", "id;a;y\n7;1.234,5;−1\n8;true;1\n"};
+  std::vector<std::string> seeds = {"1,2,0\n3,4,1\n", "id;a;y\n7;1.234,5;−1\n8;true;1\n",
+                                    "Id,plan,age,class\n1,a,,0\n2,B,3.5,1\n3,,NA,0\n4,b,7,1\n",
+                                    "x,p,label\nx,q,a\ny,q,b\n"};
   const sheet cells = {
       {"a", "b", "label"}, {"1.5", "-2e3", "é"}, {"3", "+4", "x, \"y\""}, {"5", "6.25", "é"}};
   std::mt19937 random(1);

@@ -64,13 +64,26 @@ BOOST_AUTO_TEST_CASE(text_in_an_old_encoding_keeps_its_bytes) {
 
 BOOST_AUTO_TEST_CASE(random_tokens_come_back_bare_or_after_either_header) {
   for (int round = 0; round < 20; ++round) {
-    for (const uint32_t vocabulary : {65, 50'257}) {
+    for (const uint32_t vocabulary : {4, 20, 65, 50'257}) {
       const auto narrow = random_tokens<uint16_t>(vocabulary);
       check_tokens("", narrow);
       check_tokens(llm_c_start(narrow.size(), /*wide=*/false), narrow);
     }
     const auto wide = random_tokens<uint32_t>(128'256);
     check_tokens(llm_c_start(wide.size(), /*wide=*/true), wide);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(bare_tokens_of_32_or_64_bits_are_not_read_as_more_of_16) {
+  for (const auto format : {data_format::automatic, data_format::tokens}) {
+    options.format = format;
+    for (const uint32_t vocabulary : {4, 50'257, 66'000, 262'144}) {
+      auto tokens = random_tokens<uint32_t>(vocabulary);
+      for (size_t at = 7; at < tokens.size(); at += 50)
+        tokens[at] = vocabulary - 1;
+      check_tokens("", tokens);
+      check_tokens("", std::vector<int64_t>(tokens.begin(), tokens.end()));
+    }
   }
 }
 
@@ -88,7 +101,6 @@ BOOST_AUTO_TEST_CASE(damaged_files_are_refused) {
   check_bad(llm_c_start(2, false) + tokens, "stray bytes");
   check_bad(llm_c_start(3, false).substr(0, 100), "truncated inside its llm.c header");
   check_bad(encoded("\uFEFFabc", "UTF-16LE") + "d", "byte 8 is not");
-  check_bad(bytes_of(std::vector<uint32_t>(100, 0x1234)), "tokens of 32 or 64 bits");
   check_bad("\uFEFF", "empty");
   check_bad("\xff\xfe", "empty");
   check_bad("version https://git-lfs.github.com/spec/v1\n", "git lfs pull");

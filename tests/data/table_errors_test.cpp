@@ -6,7 +6,8 @@ using namespace troupe::testing;
 BOOST_FIXTURE_TEST_SUITE(bad_tables, table_reading)
 
 BOOST_AUTO_TEST_CASE(a_bad_cell_is_shown_with_its_place_and_its_columns_name) {
-  check_bad("a,b,label\n1,,0\n", {"train.csv: line 2, column 2 (\"b\"): ", "empty"});
+  check_bad("a,b,label\n1,2,\n", {"train.csv: line 2, column 3 (\"label\"): ", "empty"});
+  check_bad("label,a,b\n0,1,2\n1,3\n0,1,\n", {"line 3, column 3 (\"b\"): ", "2 cells"});
   check_bad("a,b,label\n1,2,0\n\n1,two,0\n", {"line 4, column 2 (\"b\"): \"two\" is not a number"});
   check_bad("a,b,label\n1,2,0\n1,2\n", {"line 3, column 3 (\"label\"): ", "missing"});
   check_bad("a,b,label\n1,2,0\n1,2,0\n1,2,5,0\n1,2,0\n1,2,0\n", {"line 4, column 4: ", "4 cells"});
@@ -20,11 +21,11 @@ BOOST_AUTO_TEST_CASE(lines_inside_quotes_are_counted) {
 
 BOOST_AUTO_TEST_CASE(rows_that_are_not_data_are_never_dropped_below_the_header) {
   check_bad("a,b,label\ncm,kg,-\n1,2,0\n3,4,1\n", {"line 2, column 1", "\"cm\""});
-  check_bad("a,b,label\n1,2,0\n3,4,1\nTotal,6,1\n", {"line 4, column 1", "\"Total\""});
+  check_bad("a,b,label\n1,2,0\n3,4,1\nTotal,6,1\n", {"line 4, column 1", "adds the others"});
   check_bad("a,b,label\n1,2,0\na,b,label\n3,4,1\n", {"line 3, column 1"});
   settings.label_column = "3";
-  check_bad("1,,0\n1,2,0\n3,4,1\n", {"line 1, column 2", "empty"});
-  check_bad("NA,?,oak\n1,2,oak\n3,4,ash\n", {"line 1, column 1", "\"NA\" is not a number"});
+  check_read("1,,0\n1,2,0\n3,4,1\n", {1, 3, 1, 1, 2, 0, 3, 4, 0}, {0, 0, 1});
+  BOOST_TEST(read("NA,?,oak\n1,2,oak\n3,4,ash\n").train.inputs.samples() == 3);
   check_bad("0,1,2\n5,6,0\n7,8,1\n", {"line 1, column 1", "names or data"});
   check_bad("400,410,tree\n1,2,oak\n1,2,ash\n1,2,oak\n1,2,ash\n", {"line 1, column 3", "header"});
 }
@@ -53,7 +54,7 @@ BOOST_AUTO_TEST_CASE(a_bad_quote_is_named) {
 BOOST_AUTO_TEST_CASE(columns_that_cannot_be_told_apart_are_named) {
   check_bad("a,label,target\n1,0,1\n", {"line 1, column 3", "data.label-column"});
   check_bad("a,a,label\n1,2,0\n", {"line 1, column 2", "\"a\" too"});
-  check_bad(",a,label\n0,5,1\n", {"line 1, column 1", "data.skip-columns = 1"});
+  check_bad("a,,label\n0,5,1\n", {"line 1, column 2", "data.skip-columns = 2"});
   settings.label_column = "speces";
   check_bad("a,species\n1,x\n", {"\"speces\"", "did you mean \"species\"?"});
   settings.label_column = "3";

@@ -68,7 +68,7 @@ BOOST_AUTO_TEST_CASE(random_tables_come_back_however_they_are_saved) {
 
 BOOST_AUTO_TEST_CASE(a_random_bad_cell_is_named_by_its_line_and_column) {
   std::mt19937 random(2);
-  const texts faults = {"", "", "n/a", "NaN", "12 kg", "inf", "1.2.3", "-", "0x10"};
+  const texts faults = {"two", "12 kg", "inf", "1.2.3", "0x10"};
   for (int round = 0; round < 600; ++round) {
     random_table table(random, 8 + random() % 20);
     const size_t row = 1 + random() % (table.cells.size() - 1);
@@ -137,7 +137,7 @@ BOOST_AUTO_TEST_CASE(held_out_columns_are_matched_by_name) {
 
 BOOST_AUTO_TEST_CASE(prediction_takes_the_trained_columns_and_passes_over_the_rest) {
   const auto take = [&](std::string_view table) {
-    return values_of(open_for_prediction(dir.write("new.csv", table), {"a", "b"}));
+    return values_of(open_for_prediction(dir.write("new.csv", table), {{{"a"}, {"b"}}}).inputs);
   };
   BOOST_TEST(take("id,B,label,a\nx7,2,,1\n") == (numbers{1, 2}));
   BOOST_TEST(take("1,2\n3,4\n") == (numbers{1, 2, 3, 4}));

@@ -1,5 +1,8 @@
 #include "tests/models/model_runs.hpp"
 
+#include <boost/test/data/test_case.hpp>
+#include <fmt/format.h>
+
 namespace troupe::testing {
 namespace {
 
@@ -21,7 +24,7 @@ struct table_runs : model_runs {
     folder.write("table.csv", table);
     folder.write("table.ini", "[job]\nmodel = mlp\nsteps = 300\nbatch = 30\n[model]\nhidden = 16\n"
                               "[optimizer]\nlr = 0.03\nschedule = cosine\n"
-                              "[data]\ntrain = table.csv\nlabel-column = kind\n");
+                              "[data]\ntrain = table.csv\ntest = table.csv\nlabel-column = kind\n");
     train("table.ini", "out");
   }
 };
@@ -101,6 +104,57 @@ BOOST_AUTO_TEST_CASE(a_regression_predicts_in_the_units_of_its_labels) {
   BOOST_TEST(error < 30);
   BOOST_TEST(std::abs(number_after(result.err, "squared error ") - error) < 0.01);
   check_refused({"predict", "out", "new.csv", "--probabilities"}, "needs a classifier");
+  const auto held_out = number_after(run({"predict", "out", "table.csv", "--labels=table.csv"}).err,
+                                     "squared error ");
+  BOOST_TEST(score_of("out", "loss") == held_out, boost::test_tools::tolerance(0.01));
+}
+
+BOOST_AUTO_TEST_CASE(categories_and_empty_cells_are_taken_as_in_training_and_ids_come_through) {
+  std::string table = "GuestId,Returned,Name,Plan,Age\n";
+  for (int row = 0; row < 60; ++row)
+    table += fmt::format("{0},{1},\"Guest, No. {0}\",{2},{3}\n", row + 1, row % 2,
+                         row % 2 == 0 ? "basic" : "plus",
+                         row % 5 == 0 ? "" : std::to_string(20 + row % 3));
+  folder.write("guests.csv", table);
+  folder.write("guests.ini", "[job]\nmodel = mlp\nsteps = 60\nbatch = 30\n[optimizer]\nlr = 0.03\n"
+                             "[data]\ntrain = guests.csv\nlabel-column = returned\n");
+  const auto said = must_run(words_for("guests.ini", "out", {"model.hidden=8"}));
+  for (const auto* line : {"data: label: \"Returned\"\n", "data: categories: \"Plan\" (2)\n"})
+    BOOST_TEST(holds(said, line));
+
+  std::filesystem::remove(folder / "guests.csv");
+  folder.write("new.csv", "age;plan;guestid\n;PLUS;007\n21;basic;\"a,\"\"b\"\n22;gold;=1+1\n");
+  const auto result = run({"predict", "out", "new.csv", "--id-column=GuestId", "--batch=2"});
+  const auto rows = lines_of(result.out);
+  BOOST_TEST_REQUIRE(rows.size() == 4U);
+  BOOST_TEST(rows[0] == "guestid,class,probability");
+  BOOST_TEST(number_after(rows[1], "007,1,") > 0.9);
+  BOOST_TEST(number_after(rows[2], "\"a,\"\"b\",0,") > 0.9);
+  BOOST_TEST(rows[3].starts_with("'=1+1,"));
+  BOOST_TEST(holds(result.err, "none of the training table's categories: 1 in \"Plan\""));
+  check_refused({"predict", "out", "new.csv", "--id-column=guest"}, "that --id-column names");
+}
+
+// Each folder has a run that was stopped at step 4 of 8, and what it predicted then and at its end.
+// Version 1 has learnt from a column `id`, and has taken `class` for the label beside `survived`.
+BOOST_DATA_TEST_CASE(a_stored_run_on_a_table_predicts_and_resumes_with_its_own_columns,
+                     boost::unit_test::data::make({"table-1", "table-2"}), version) {
+  std::filesystem::copy(std::filesystem::path(TROUPE_SOURCE_DIR) / "tests/formats" / version,
+                        folder / "stored", std::filesystem::copy_options::recursive);
+  const auto check_predicts = [&](const std::string& file) {
+    const auto rows = lines_of(must_run({"predict", "stored/out", "stored/table.csv"}));
+    const auto expected = lines_of(read_file(folder / "stored" / file));
+    BOOST_TEST_REQUIRE(rows.size() == expected.size());
+    for (size_t row = 1; row < rows.size(); ++row) {
+      const auto label = expected[row].substr(0, expected[row].find(',') + 1);
+      BOOST_TEST(std::abs(number_after(rows[row], label) - number_after(expected[row], label)) <
+                 1e-4);
+    }
+  };
+  check_predicts("step-4.csv");
+  must_run({"run", "stored/job.ini", "--out=stored/out", "--resume", "--set=job.steps=6"});
+  must_run({"run", "stored/job.ini", "--out=stored/out", "--resume"});
+  check_predicts("step-8.csv");
 }
 
 BOOST_AUTO_TEST_CASE(the_model_is_found_in_a_checkpoint_or_built_from_its_job) {
@@ -115,7 +169,7 @@ BOOST_AUTO_TEST_CASE(the_model_is_found_in_a_checkpoint_or_built_from_its_job) {
       {"predict", "alone.safetensors", "test-images", "--job=job.ini", "--set=model.hidden=9"},
       "fc1.weight is [8, 16] there but [9, 16]");
 
-  folder.write("troupe-model.json", "{\"version\": 2}");
+  folder.write("troupe-model.json", "{\"version\": 3}");
   check_refused({"predict", "alone.safetensors", "test-images"}, "from a later troupe");
   folder.write("troupe-model.json", "{\"version\": 1");
   check_refused({"predict", "alone.safetensors", "test-images"}, "is damaged");

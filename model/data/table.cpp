@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 namespace troupe {
 namespace {
@@ -29,8 +30,8 @@ public:
   table_decoder(byte_reader& file, const table_request& request, const decode_options& options)
       : file_(file), request_(request), options_(options),
         layout_(find_layout(file, expected_names(request))),
-        plan_(plan_columns(file, layout_, request)), cells_(file, layout_.separator, layout_.names),
-        labels_(cells_, request) {
+        plan_(plan_columns(file, layout_, request)),
+        cells_(file, layout_.separator, decimal_mark(), layout_.names), labels_(cells_, request) {
     for (size_t column = 0; column < layout_.unused.size(); ++column)
       if (layout_.unused[column])
         unused_.push_back(column);
@@ -53,6 +54,17 @@ public:
 
 private:
   using row_action = std::function<void(const csv_row&)>;
+
+  /// That of the columns that are read; 0 unless they show just one.
+  char decimal_mark() const {
+    std::set<char> marks;
+    for (const auto column : plan_.features)
+      marks.insert(layout_.decimal_marks[column]);
+    if (plan_.label)
+      marks.insert(layout_.decimal_marks[*plan_.label]);
+    marks.erase('\0');
+    return marks.size() == 1 ? *marks.begin() : '\0';
+  }
 
   void follow_training_table() {
     auto& columns = table_.schema.features = request_.trained->features;
@@ -147,10 +159,10 @@ private:
     // Any of its cells may be the one that was lost.
     if (row.written < width &&
         std::ranges::any_of(plan_.features, [&](size_t column) { return column >= row.written; }))
-      cells_.fail({row.line, row.written},
-                  fmt::format("this row has {} cells, but the table has {} columns; an empty cell "
-                              "needs its separator too",
-                              row.written, width));
+      cells_.fail(
+          {row.line, row.written},
+          fmt::format("this row has only {} of {} cells; an empty cell needs its separator too",
+                      row.written, width));
     for (const auto column : unused_)
       if (!row[column].empty())
         cells_.fail({row.line, column},

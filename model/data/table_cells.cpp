@@ -45,6 +45,10 @@ bool is_decimal_mark(char c) {
   return c == '.' || c == ',';
 }
 
+char other_mark(char mark) {
+  return mark == ',' ? '.' : ',';
+}
+
 /// Whether `cell` is a number like 1.234, which may be a thousand times as much.
 bool could_be_grouped(std::string_view cell) {
   cell.remove_prefix(cell.find_first_of("0123456789.,"));
@@ -74,6 +78,13 @@ std::string ungrouped(std::string_view cell) {
   if (is_decimal_mark(mark->front()) && !rest.starts_with(*mark == "," ? '.' : ','))
     return std::string(cell);
   return plain.append(rest);
+}
+
+/// Such as -1,234,567, if `mark` is the comma.
+std::optional<double> whole_number_in(std::string_view cell, char mark) {
+  if (mark == 0 || cell.size() < 5 || cell[cell.size() - 4] != mark)
+    return std::nullopt;
+  return number_in(std::string(cell) + (mark == ',' ? ".0" : ",0"));
 }
 
 std::optional<double> plain_number_in(std::string_view cell) {
@@ -124,7 +135,9 @@ std::string category_of(std::string_view cell) {
 bool looks_like_number(std::string_view folded) {
   constexpr size_t longest_unit = 4;
   const auto first = folded.find_first_of("0123456789");
-  if (first == folded.npos)
+  // 1.2.2024 is a date.
+  const auto point = folded.find('.');
+  if (first == folded.npos || (point != folded.npos && folded.find('.', point + 1) <= point + 3))
     return false;
   const auto unit =
       folded.substr(std::min(folded.size(), folded.find_first_not_of("0123456789.,' ", first)));
@@ -164,25 +177,44 @@ std::optional<double> number_in(std::string_view cell) {
   return plain_number_in(plain);
 }
 
+char decimal_mark_from(std::string_view cell) {
+  const auto at = cell.find_last_of(".,");
+  if (at == cell.npos)
+    return '\0';
+  if (number_in(cell))
+    return could_be_grouped(cell) ? '\0' : cell[at];
+  return whole_number_in(cell, cell[at]) ? other_mark(cell[at]) : '\0';
+}
+
 std::optional<bool> truth_in(std::string_view cell) {
   const auto word = cell.size() <= 5 ? canonical_name(cell) : "";
   return word == "true" || word == "false" ? std::optional(word == "true") : std::nullopt;
 }
 
-table_cells::table_cells(const byte_reader& file, char separator, std::vector<std::string> names)
-    : file_(file), usual_mark_(separator == ';' ? ',' : '.'), names_(std::move(names)),
-      columns_(names_.size()) {}
+table_cells::table_cells(const byte_reader& file, char separator, char decimal_mark,
+                         std::vector<std::string> names)
+    : file_(file), usual_mark_(separator == ';' ? ',' : '.'),
+      thousands_mark_(decimal_mark == 0 ? '\0' : other_mark(decimal_mark)),
+      names_(std::move(names)), columns_(names_.size()) {}
 
 std::optional<double> table_cells::number(std::string_view cell, cell_place place) {
+  auto& use = columns_[place.column];
+  if (const auto whole = whole_number_in(cell, thousands_mark_); whole && !use.marked) {
+    use.grouped = true;
+    return whole;
+  }
   const auto value = number_in(cell);
   if (!value)
     return std::nullopt;
   const auto mark = std::find_if(cell.rbegin(), cell.rend(), is_decimal_mark);
   if (mark == cell.rend()) {
-    columns_[place.column].unmarked = true;
+    use.unmarked = true;
     return value;
   }
-  columns_[place.column].marked = true;
+  if (use.grouped)
+    fail(place, in_quotes(cell) + " is ambiguous, since the marks above it were taken to stand "
+                                  "between thousands; remove those");
+  use.marked = true;
   if (mark_ == 0) {
     mark_ = *mark;
     first_marked_ = cell;
@@ -200,6 +232,9 @@ std::optional<double> table_cells::number(std::string_view cell, cell_place plac
 std::optional<double> table_cells::feature(std::string_view cell, cell_place place) {
   if (const auto value = number(cell, place))
     return value;
+  const size_t bracket = cell.starts_with('(') ? 1 : 0;
+  if (cell.size() > 1 && cell.back() == (bracket == 1 ? ')' : '-') && is_digit(cell[bracket]))
+    return number("-" + std::string(cell.substr(bracket, cell.size() - bracket - 1)), place);
   const auto truth = truth_in(cell);
   return truth ? std::optional(*truth ? 1.0 : 0.0) : std::nullopt;
 }

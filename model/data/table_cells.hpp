@@ -41,6 +41,9 @@ void add_remark(std::vector<std::string>& lines, std::string_view title,
 /// A finite number with a decimal point or comma, and perhaps marks between its thousands.
 std::optional<double> number_in(std::string_view cell);
 
+/// The decimal mark of a table that has `cell`, as 2.5 or 1,234,567 show it; else 0.
+char decimal_mark_from(std::string_view cell);
+
 /// `true` or `false`, in any letter case.
 std::optional<bool> truth_in(std::string_view cell);
 
@@ -53,13 +56,15 @@ struct cell_place {
 /// in errors.
 class table_cells {
 public:
-  /// `names` has one for each column, empty where there is none.
-  table_cells(const byte_reader& file, char separator, std::vector<std::string> names);
+  /// `names` has one for each column, empty where there is none. If `decimal_mark` is known,
+  /// columns without it may have the other one between thousands.
+  table_cells(const byte_reader& file, char separator, char decimal_mark,
+              std::vector<std::string> names);
 
   /// Nothing if `cell` is no number.
   std::optional<double> number(std::string_view cell, cell_place place);
 
-  /// The same, with 1 and 0 for true and false.
+  /// The same, with 1 and 0 for true and false, and -5 for an accountant's (5) or 5-.
   std::optional<double> feature(std::string_view cell, cell_place place);
 
   /// Fails because `cell` is no number, and says how to write one.
@@ -76,10 +81,12 @@ private:
   struct column_use {
     bool marked = false;
     bool unmarked = false;
+    bool grouped = false;
   };
 
   const byte_reader& file_;
   char usual_mark_;
+  char thousands_mark_; ///< 0 if it is not known.
   std::vector<std::string> names_;
   char mark_ = 0;
   bool proven_ = false; ///< Whether some number can only have a decimal mark.

@@ -177,6 +177,17 @@ size_t width_of(std::span<const csv_row> rows, size_t usual) {
   return std::ranges::min(rows, {}, &csv_row::written).written >= widest ? widest : usual;
 }
 
+/// 0 also if the column has text, in which a mark may mean anything.
+char decimal_mark_of(std::span<const csv_row> rows, size_t column) {
+  char mark = 0;
+  for (const auto& row : rows)
+    if (is_numeric(row[column]) || is_empty_feature(row[column]))
+      mark = mark != 0 ? mark : decimal_mark_from(row[column]);
+    else
+      return 0;
+  return mark;
+}
+
 bool is_two_valued(std::span<const csv_row> rows, size_t column) {
   constexpr size_t fewest_rows = 6;
   std::set<std::string_view> values;
@@ -227,6 +238,7 @@ table_layout find_layout(byte_reader& file, const std::vector<std::string>& know
     layout.unused.push_back(header != nullptr && std::ranges::all_of(table, [&](const auto& row) {
                               return row[column].empty();
                             }));
+    layout.decimal_marks += decimal_mark_of(table.subspan(header != nullptr ? 1 : 0), column);
     layout.two_valued.push_back(header != nullptr && is_two_valued(table.subspan(1), column));
   }
   return layout;

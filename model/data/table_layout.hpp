@@ -16,6 +16,7 @@ struct table_layout {
   std::vector<std::string> names; ///< One for each column, empty where there is none.
   std::vector<bool> unused;       ///< Columns that start with no name and no values.
   std::vector<bool> two_valued;   ///< Columns that start like answers to a question of yes or no.
+  std::string decimal_marks;      ///< For each column the one that its first numbers show, or 0.
 };
 
 /// Works that out from the first rows. A row that has one of `known_names` is the header.

@@ -58,8 +58,8 @@ bool table_survey::is_mixed() const {
 
 void table_survey::add_again(const csv_row& row) {
   for (auto& [index, text] : texts_)
-    if (const auto cell = row[plan_.features[index]];
-        !text.free && (number_in(cell) || truth_in(cell).has_value()))
+    if (const auto cell = row[text.place.column];
+        !text.free && cells_.feature(cell, {row.line, text.place.column}))
       count(index, text, category_of(cell));
 }
 

@@ -7,7 +7,7 @@ BOOST_FIXTURE_TEST_SUITE(bad_tables, table_reading)
 
 BOOST_AUTO_TEST_CASE(a_bad_cell_is_shown_with_its_place_and_its_columns_name) {
   check_bad("a,b,label\n1,2,\n", {"train.csv: line 2, column 3 (\"label\"): ", "empty"});
-  check_bad("label,a,b\n0,1,2\n1,3\n0,1,\n", {"line 3, column 3 (\"b\"): ", "2 cells"});
+  check_bad("label,a,b\n0,1,2\n1,3\n0,1,\n", {"line 3, column 3 (\"b\"): ", "2 of 3 cells"});
   check_bad("a,b,label\n1,2,0\n\n1,two,0\n", {"line 4, column 2 (\"b\"): \"two\" is not a number"});
   check_bad("a,b,label\n1,2,0\n1,2\n", {"line 3, column 3 (\"label\"): ", "missing"});
   check_bad("a,b,label\n1,2,0\n1,2,0\n1,2,5,0\n1,2,0\n1,2,0\n", {"line 4, column 4: ", "4 cells"});
@@ -36,6 +36,7 @@ BOOST_AUTO_TEST_CASE(a_mark_that_may_stand_between_thousands_is_not_guessed_at) 
   check_bad("a;label\n950;0\n1,234;1\n", {"line 3, column 1", "ambiguous"});
   check_bad("a;label\n1,5;0\n1.234;1\n", {"line 3, column 1", "line 2, column 1 has \"1,5\""});
   check_bad("a;label\n1.234,5;0\n1.234;1\n", {"line 3, column 1", "ambiguous"});
+  check_bad("a;label\n1.234;0\n1,5;1\n", {"line 3, column 1", "ambiguous"});
   check_bad("a;label\n12.34,5;0\n", {"line 2, column 1", "between thousands"});
   check_read("a;label\n1.234;0\n2.5;1\n", {1.234, 2.5}, {0, 1});
 }

@@ -73,6 +73,7 @@ BOOST_AUTO_TEST_CASE(free_text_and_empty_columns_are_left_out) {
   for (const int rows : {30, 3000})
     check_said(read(rows_like("name,note,a,label", "Guest {3},,{2},{1}", rows)),
                {"numbers: \"a\"", "left out: \"name\" (free text), \"note\" (empty)"});
+  BOOST_TEST(features_of(rows_like("day,a,label", "{0}.11.2024,{2},{1}")) == texts{"a"});
   check_bad(rows_like("name,label", "Guest {3},{1}"), {"no column to learn from", "\"name\""});
 }
 

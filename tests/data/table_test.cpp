@@ -123,6 +123,10 @@ BOOST_AUTO_TEST_CASE(skipped_columns_may_hold_anything) {
 BOOST_AUTO_TEST_CASE(numbers_may_be_as_a_spreadsheet_shows_them) {
   check_read("a,label\n\"-1,234,567.5\",0\n−2.5,1\n1'000,1\n", {-1234567.5, -2.5, 1000}, {0, 1, 1});
   check_read("a;label\n1.234,5;620\u00a0611\n−1 000,25;99\n", {1234.5, -1000.25}, {620611, 99});
+  check_read("a,b,label\n\"22,209\",0.5,0\n950,2,1\n", {22209, 0.5, 950, 2}, {0, 1});
+  check_read("a,label\n0.5,0\n(2.5),1\n3-,1\n", {0.5, -2.5, -3}, {0, 1, 1});
+  check_read("a;label\n1.234;0,5\n-1.234.567;2\n", {1234, -1234567}, {0.5, 2});
+  check_read("a;label\n1,234;0\n1,234,567;1\n", {1234, 1234567}, {0, 1});
 }
 
 BOOST_AUTO_TEST_CASE(true_and_false_are_one_and_zero) {

@@ -129,7 +129,10 @@ bool is_empty_feature(std::string_view cell) {
 std::string category_of(std::string_view cell) {
   if (const auto number = number_in(cell))
     return fmt::format("{}", *number);
-  return is_empty_feature(cell) ? "" : folded_text(cell.substr(0, max_name_bytes));
+  auto key = is_empty_feature(cell) ? "" : folded_text(cell.substr(0, max_name_bytes));
+  if (const auto last = key.find_last_not_of(".,; "); last != key.npos)
+    key.erase(last + 1);
+  return key;
 }
 
 bool looks_like_number(std::string_view folded) {

@@ -28,7 +28,7 @@ struct feature_reading : table_reading {
 BOOST_FIXTURE_TEST_SUITE(features_of_tables, feature_reading)
 
 BOOST_AUTO_TEST_CASE(each_category_is_a_feature_and_an_empty_number_is_the_mean_with_a_mark) {
-  const auto data = read("plan,age,paid,label\nplus,10,1,0\nBasic,,2,1\n,30,3,0\nbasic,N/A,6,1\n",
+  const auto data = read("plan,age,paid,label\nplus,10,1,0\nBasic,,2,1\n,30,3,0\nbasic.,N/A,6,1\n",
                          "paid,age,plan,label\n,-,PLUS,0\n5,40,gold,1\n");
   BOOST_TEST(data.feature_names ==
              (texts{"plan is empty", "plan=basic", "plan=plus", "age", "age is empty", "paid"}));

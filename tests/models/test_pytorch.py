@@ -250,7 +250,7 @@ class PyTorchFiles(unittest.TestCase):
         export.export(nn.Linear(2, 1), self.script)
         (self.folder / "table.csv").write_text("a,b,rain\n" + "1,0,yes\n0,1,no\n" * 20)
         table = ("data.train=table.csv", "data.train-labels=", "data.test=", "data.test-labels=")
-        self.assertIn("name this column in data.label-column", self.refusal(*table))
+        self.assertIn("for a table data.label-column", self.refusal(*table))
         out = self.train(
             *table, "data.label-column=rain", "model.loss=binary-cross-entropy", "optimizer.lr=1"
         )

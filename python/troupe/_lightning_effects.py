@@ -109,19 +109,28 @@ class Recorder:
         """Reads the numbers, for which a GPU has to be waited."""
         loss = effects.pop("loss", None)
         effects["loss"] = loss = None if loss is None else float(loss.detach())
+        counters: dict[Any, str] = {
+            float(total): name
+            for name, (added, grows) in effects["set"].items()
+            if grows and torch.as_tensor(total := getattr(self._module, name) + added).numel() == 1
+        }
         for _, name, entry in effects["logs"]:
             value, options = entry
             is_double = getattr(value, "dtype", None) == torch.float64
             if isinstance(value, torch.Tensor) and value.numel() != 1:
                 refuse(f"self.log({name!r}) takes one number, not the shape {list(value.shape)}")
             number = value if isinstance(value, str) else float(value)
+            counter = counters.get(number)
             weight = options.get("batch_size") or effects["samples"]
-            entry[:] = number, options, is_double, effects["count"] if number == loss else weight
+            weight = effects["count"] if number == loss else weight
+            entry[:] = number, options, is_double, weight, counter
         return effects
 
     def replay(self, parts: list[Effects]) -> None:
         """`parts` are of the micro-batches of one batch."""
         module = self._module
+        for name in dict.fromkeys(name for each in parts for name in each["set"]):
+            self._replay_set(name, [each["set"][name] for each in parts if name in each["set"]])
         for (path, name), values in _grouped([each["metrics"] for each in parts]):
             self._metrics.replay(path, name, values)
         for (hook, name), entries in _grouped([each["logs"] for each in parts]):
@@ -131,12 +140,10 @@ class Recorder:
             for (name, *keys), items in each["appended"]:
                 owner = getattr(module, name)
                 (owner.setdefault(keys[0], []) if keys else owner).extend(items)
-        for name in dict.fromkeys(name for each in parts for name in each["set"]):
-            self._replay_set(name, [each["set"][name] for each in parts if name in each["set"]])
 
     def _replay_log(self, name: str, entries: list[Any]) -> None:
         module = self._module
-        numbers, all_options, doubles, weights = zip(*entries, strict=True)
+        numbers, all_options, doubles, weights, counters = zip(*entries, strict=True)
         options = dict(all_options[0])
         if isinstance(numbers[0], str):
             module.log(name, module.get_submodule(numbers[0]), **options)
@@ -144,7 +151,9 @@ class Recorder:
         if options.get("batch_size"):
             options["batch_size"] = sum(each["batch_size"] for each in all_options)
         reductions: dict[str, Any] = {"sum": sum, "max": max, "min": min}
-        if reduction := reductions.get(options.get("reduce_fx", "mean").lower()):
+        if counters[0] and len(set(counters)) == 1:
+            value = float(getattr(module, counters[0]))
+        elif reduction := reductions.get(options.get("reduce_fx", "mean").lower()):
             value = reduction(numbers)
         elif len(numbers) == 1 or not any(weights):
             value = numbers[0]

@@ -55,6 +55,7 @@ class Member(Team):
         self._sources = given.sources
         # 0 once the user has chosen a number.
         self._threads = 0 if "OMP_NUM_THREADS" in os.environ else given.threads
+        self._fewest_threads = sys.maxsize
         self._in_flight: list[object] = []
         self._busy = True  # Whether troupe's own code is running.
         self._started = False  # Whether `Job()` has returned.
@@ -189,6 +190,7 @@ class Member(Team):
                 progress.expects = False
         if not progress.coming:
             self._designated = 0
+        self._share_cores()
         self.settle(trusts=True)
 
     def pass_end_of_training(self) -> None:
@@ -269,9 +271,15 @@ class Member(Team):
         self.speaks = worker.speaker == self.rank
         if self.speaks:
             self.on_speaking()
+        self._fewest_threads = min(self._fewest_threads, worker.threads)
+        self._share_cores()
+
+    def _share_cores(self) -> None:
+        """A newcomer needs its cores to start, and a thread that waits for one holds up all."""
+        progress = self.keeper.progress
         # Compiled code would be compiled again for another number.
-        if not (self.keeper.progress.compiled and self._started):
-            self._use_threads(worker.threads)
+        if not (progress.compiled and self._started):
+            self._use_threads(self._fewest_threads if progress.coming else self.worker.threads)
 
     def _use_threads(self, count: int) -> None:
         if torch.get_num_threads() != self._threads:

@@ -8,6 +8,7 @@ from typing import Any
 
 import transformers
 from transformers.integrations.integration_utils import TensorBoardCallback, default_logdir
+from transformers.trainer_utils import get_last_checkpoint
 
 from troupe import _global_batch, _sharing
 from troupe._guards import refuse
@@ -33,6 +34,7 @@ _RELIED_ON = {
     "_maybe_log_save_evaluate": ("tr_loss", "grad_norm", "start_time", "learning_rate"),
     "_save_checkpoint": (),
     "_load_best_model": (),
+    "_load_from_checkpoint": (),
     "_finalize_training": (),
     "_evaluate": (),
 }
@@ -69,6 +71,21 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     # Training.
 
+    def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> Any:
+        """As `transformers.Trainer.train`. The job's own state wins over a checkpoint's."""
+        # The folder may be long gone when a new worker starts.
+        self._resumes_from = resume_from_checkpoint
+        return super().train(None, *more, **options)
+
+    def _load_first_checkpoint(self) -> Any:
+        folder = self._resumes_from
+        if folder is True:
+            folder = get_last_checkpoint(self.args.output_dir) or refuse(
+                f"resume_from_checkpoint has found no checkpoint in {self.args.output_dir}"
+            )
+        self._load_from_checkpoint(folder)
+        return folder
+
     def _inner_training_loop(self, **given: Any) -> Any:
         if type(self)._run_epoch is not Trainer._run_epoch or self.is_model_parallel:
             refuse_feature("a model on several devices, or a subclass's own _run_epoch")
@@ -81,8 +98,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         transformers.set_seed(self.args.seed)  # The order of the samples follows from it.
         self._has_begun = False
         job.on_leader(self._begin_to_lead)
-        if job._course.is_catching_up:
-            given["resume_from_checkpoint"] = None
+        if self._resumes_from and not job._course.is_catching_up:
+            given["resume_from_checkpoint"] = self._load_first_checkpoint()
         return super()._inner_training_loop(**given)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:

@@ -1,6 +1,7 @@
 """Hugging Face's Trainer ends as one plain process does that has the same global batch."""
 
 import json
+import shutil
 import sys
 import unittest
 from typing import Any
@@ -94,6 +95,26 @@ class Transformers(ScriptTest):
             weights = [name for name in load_file(file) if name.endswith(".weight")]
             self.assertEqual([name for name in weights if "lora_" in name], weights)
             self.assertEqual(len(weights), 4, file)
+
+    def test_it_starts_from_a_checkpoint_of_the_trainer_that_is_gone_when_it_resumes(self) -> None:
+        arguments = {"max_steps": 20, "learning_rate": 0.5, "eval_strategy": "steps"}
+        arguments |= {"eval_steps": 5, "save_steps": 5, "bf16": True, "use_cpu": True}
+        options = {"workers": 1, "stream": True, "arguments": arguments}
+        self.run_alone("tiny_trainer.py", json.dumps(options))
+        shutil.copytree(self.folder / "trained-alone/checkpoint-5", self.folder / "start")
+        script = "tiny_trainer.py", json.dumps(options | {"checkpoint": "start"})
+        self.slow_down(0.3)
+        self.start(1, *script)
+        self.trains_on(1)
+        self.command("cancel")
+        self.end(CANCELLED)
+        shutil.rmtree(self.folder / "start")
+        self.speed_up()
+        self.run_job(1, "--resume", *script)
+        self.assert_every_step_once(15)
+        (ours,), (plain,) = self.notes("end"), self.notes("alone-end")
+        losses = [[x["eval_loss"] for x in each["history"][:4]] for each in (ours, plain)]
+        numpy.testing.assert_allclose(*losses, 2**-9)  # The rounding of bfloat16.
 
     def test_what_cannot_work_is_refused(self) -> None:
         self.script(REFUSALS)

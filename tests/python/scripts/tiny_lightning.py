@@ -66,6 +66,7 @@ class Automatic(lightning.LightningModule):  # type: ignore[misc]
         self.labels.append(labels)
         self.samples += len(labels)
         self.batches += 1
+        self.log("samples", float(self.samples))
         ignored = (inputs[:, 5] > 1) & bool(options.get("tokens"))
         loss = cross_entropy(logits, labels.masked_fill(ignored, -100))
         self.log("train_loss", loss, on_epoch=not options.get("tokens"), prog_bar=True)

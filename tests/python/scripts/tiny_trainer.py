@@ -82,7 +82,7 @@ trainer = Trainer(
     preprocess_logits_for_metrics=lambda logits, _: logits.argmax(-1),
     callbacks=[watcher, EarlyStoppingCallback(options.get("patience", 1000), 10)],
 )
-trainer.train()
+trainer.train(options.get("checkpoint"))
 trainer.save_model()
 if trainer.is_world_process_zero():
     history = [

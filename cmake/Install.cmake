@@ -54,6 +54,7 @@ install(FILES "${PROJECT_BINARY_DIR}/package/troupeConfig.cmake"
 
 install(DIRECTORY include/troupe DESTINATION include)
 install(DIRECTORY config DESTINATION share/troupe FILES_MATCHING PATTERN *.ini)
+install(DIRECTORY config/kubernetes DESTINATION share/troupe/config)
 install(FILES bin/completion.sh DESTINATION share/bash-completion/completions RENAME troupe)
 install(FILES README.md CHANGELOG.md DESTINATION share/troupe)
 install(DIRECTORY docs DESTINATION share/troupe)

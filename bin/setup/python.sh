@@ -3,7 +3,7 @@
 venv=$root/build/venv
 groups=() # those still to install
 
-test_wheels=(numpy safetensors)
+test_wheels=(numpy safetensors pyyaml)
 reader_wheels=(pyte tensorboard) # what reads screens and event files in tests
 build_wheels=(nanobind==3.1.0 scikit-build-core==1.2.1)
 repair_wheels=(auditwheel==6.8.2 patchelf)

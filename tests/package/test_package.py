@@ -59,6 +59,10 @@ class Archive(PackageTest):
             if Path("/proc/self/uid_map").read_text().split()[2] != "1":
                 self.assertEqual((user.home / "out/model.safetensors").stat().st_uid, NOBODY)
 
+    def test_it_holds_the_manifests_for_kubernetes(self) -> None:
+        shipped = os.listdir(PREFIX / "share/troupe/config/kubernetes")
+        self.assertLessEqual({"kustomization.yaml", "agents.yaml", "Dockerfile"}, set(shipped))
+
     def test_cmake_install_gives_the_same_files_and_works_through_a_link(self) -> None:
         def listing(prefix: Path) -> list[Path]:
             return sorted(path.relative_to(prefix) for path in prefix.rglob("*"))

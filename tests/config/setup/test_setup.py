@@ -41,6 +41,19 @@ class SetUp(unittest.TestCase):
             _, calls = self.succeed(*arguments)
             self.assertNotRegex(calls, "pip|venv|worker_program|dataset|rapidcheck|clang")
 
+    def test_kubernetes_is_fetched_once_on_request_and_a_missing_micromamba_is_named(self) -> None:
+        def set_up_tests() -> str:
+            result = self.machine.run(script="bin/test")
+            self.assertEqual(result.returncode, 0, result.stderr)
+            return result.stderr + self.machine.take_calls()
+
+        self.assertNotIn("micromamba", set_up_tests())
+        self.machine.env["TROUPE_KUBERNETES"] = "ON"
+        self.assertIn("needs micromamba. Unpack", set_up_tests())
+        self.machine.add_tool("micromamba")
+        self.assertRegex(set_up_tests(), "micromamba create .* conda-forge kubernetes-server")
+        self.assertNotIn("micromamba", set_up_tests())
+
     def test_a_first_run_tells_its_plan_and_fetches_only_what_it_needs(self) -> None:
         said, calls = self.succeed("run", "job.ini")
         self.assertRegex(said, r"(?s)It will:.*apt.*550 MB.*build.*minutes.*installing")

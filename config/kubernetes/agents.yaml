@@ -57,13 +57,13 @@ spec:
             - {name: TROUPE_HOME, value: /run/troupe/home}
             - {name: HOME, value: /tmp}
             - {name: TMPDIR, value: /tmp}
-          # Ready once it has joined. A liveness probe could only kill workers that hold a state.
+          # Ready while it is joined. A liveness probe could only kill workers that hold a state.
           readinessProbe:
             exec:
               command:
                 - sh
                 - -c
-                - troupe status --json | grep -qF "\"address\":\"$POD_IP\""
+                - troupe status --json | grep -qF "\"address\":\"$POD_IP\",\"silent\":false"
             periodSeconds: 10
             timeoutSeconds: 15
           volumeMounts:

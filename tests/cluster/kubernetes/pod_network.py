@@ -19,7 +19,7 @@ class PodNetwork:
             switch.write("1")
         # So a Service that leads to no pod refuses connections.
         for address in (ROUTER, SERVICE):
-            feed(f"address add {address}/32 dev lo\n", "ip", "-batch", "-")
+            feed(f"address replace {address}/32 dev lo\n", "ip", "-batch", "-")
 
     def attach(self, pid: int) -> str:
         """Gives the process's namespace an address that none has had before."""

@@ -44,6 +44,8 @@ class Manifests(unittest.TestCase):
         self.assertIn("unknown field", self.refusal(agents))
 
     def test_the_manifests_make_restricted_pods_that_the_selectors_find(self) -> None:
+        key = ("secret", "generic", "troupe-key", "--from-file=cluster.key=/dev/stdin")
+        self.api.kubectl("create", *key, text="not a real key")
         self.api.kubectl("apply", "--validate=strict", "-k", str(FOLDER))
         agents = manifest("Deployment")["spec"]["replicas"]
         wait_until("all pods exist", lambda: len(self.api.get("pods")["items"]) == agents + 1)
@@ -60,6 +62,7 @@ class Manifests(unittest.TestCase):
         )
 
         self.api.kubectl("delete", "-k", str(FOLDER))
+        self.assertEqual(list(self.api.get("secret/troupe-key")["data"]), ["cluster.key"])
         claim = self.api.get("pvc/data-troupe-supervisor-0")["metadata"]
         self.assertFalse(claim.keys() & {"ownerReferences", "deletionTimestamp"})
 

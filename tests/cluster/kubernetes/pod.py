@@ -4,7 +4,6 @@ It does not apply resource limits, seccomp or network policies.
 """
 
 import os
-import re
 import signal
 import subprocess
 from pathlib import Path
@@ -92,9 +91,9 @@ class Pod:
         return [*map(str, words), *command]
 
     def command_of(self, container: Any) -> list[str]:
-        known = self.variables(container)
-        command: list[str] = container["command"]
-        words = [re.sub(r"\$\((\w+)\)", lambda name: known[name[1]], word) for word in command]
+        words = container["command"]
+        for name, value in self.variables(container).items():
+            words = [word.replace(f"$({name})", value) for word in words]
         return self.inside(container, words)
 
     def start(self) -> None:

@@ -95,7 +95,7 @@ BOOST_AUTO_TEST_CASE(a_mistake_in_a_file_is_named_with_its_line_and_its_cure) {
   for (const auto& row : std::vector<std::pair<std::string, std::string>>{
            {"wokers=2", R"(job.ini:3: unknown key "wokers" in [job]; did you mean "workers"?)"},
            {"lr=1", "it belongs in [optimizer]"},
-           {"zzz=1", "its keys are model, init, init-skip, program, workers"},
+           {"zzz=1", "its keys are model, init, init-skip, program, folder, workers"},
            {"[optimiser]\nlr=1", R"(unknown section "optimiser"; did you mean "optimizer"?)"},
            {"[middleman]\nheartbeat-interval=1s", "--config-file"},
            {"min-workers=3\nworkers=2",

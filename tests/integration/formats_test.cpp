@@ -31,7 +31,7 @@ struct stored_run : toy_cluster {
   }
 };
 
-const std::array stored_versions{"1"};
+const std::array stored_versions{"1", "2"};
 
 } // namespace
 

@@ -103,12 +103,15 @@ BOOST_AUTO_TEST_CASE(two_hundred_restores_leave_memory_flat_and_the_next_steps_u
   }
 }
 
-// The folder holds the state of "duel" after 7 steps, as a release has written it.
-BOOST_AUTO_TEST_CASE(a_stored_state_of_format_1_trains_on) {
-  const loop_crew team(*this, 1);
-  team[0].import_state(read_file(TROUPE_SOURCE_DIR "/tests/formats/loop-1/state.safetensors"));
-  BOOST_TEST(team.train().size() == 13U);
-  check_matches(team[0]);
+// Each folder holds the state of "duel" after 7 steps, as a release has written it.
+BOOST_AUTO_TEST_CASE(a_stored_state_of_every_format_trains_on) {
+  for (const std::string version : {"1", "2"}) {
+    const loop_crew team(*this, 1);
+    team[0].import_state(
+        read_file(TROUPE_SOURCE_DIR "/tests/formats/loop-" + version + "/state.safetensors"));
+    BOOST_TEST(team.train().size() == 13U);
+    check_matches(team[0]);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(custom_state_and_a_stop_condition_reach_a_newcomer) {

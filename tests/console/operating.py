@@ -26,6 +26,7 @@ type = float32
 [job]
 program = {os.environ["TEST_WORKER"]}
 model = tangled
+eval-every = 0
 workers = 2
 threads = 1
 batch = 16

@@ -96,11 +96,15 @@ class Plots(OperatorTest):
 
     def test_tensorboard_gives_back_the_logged_losses_and_the_users_scalars(self) -> None:
         self.order("report", "mine/step")
-        out = self.troupe("run", "job.ini", "--out=out", "--set=job.steps=40")
+        out = self.troupe(
+            "run", "job.ini", "--out=out", "--set=job.steps=40", "--set=job.eval-every=15"
+        )
         self.assertNotRegex(out, "[\x1b\r]")
         self.assertEqual([step for step, _ in self.plotted("train/loss")], [1, 10, 20, 30, 40])
         self.assertEqual(self.plotted("train/loss"), self.logged("step", "loss"))
-        self.assertEqual(self.plotted("test/accuracy"), self.logged("evaluated", "accuracy"))
+        scores = self.logged("scored", "accuracy") + self.logged("evaluated", "accuracy")
+        self.assertEqual([step for step, _ in scores], [15, 30, 40])
+        self.assertEqual(self.plotted("test/accuracy"), scores)
         # The model reports how many steps came before, so this is the mean since the last point.
         means = [(1, 0), (10, 5), (20, 14.5), (30, 24.5), (40, 34.5)]
         self.assertEqual(self.plotted("mine/step"), means)

@@ -81,6 +81,7 @@ class Watching(OperatorTest):
 
     def test_a_stuck_rank_is_named_and_the_offered_command_mends_the_job(self) -> None:
         stuck = self.submit("--out=out", "--set=job.log-every=1")["workers"][1]["pid"]
+        self.job_when(lambda job: job["step"] > 4)  # The first steps may compile.
         self.order("sleep-1")
         self.wait_until_fired("sleep-1")
         watch = self.on_terminal("watch")

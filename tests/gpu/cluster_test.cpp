@@ -22,8 +22,10 @@ struct gpu_cluster : toy_cluster {
   }
 
   toy_job submit_to_gpus(settings changes = {}) {
-    changes.insert(
-        {{"job.program", TROUPE_CHECK_WORKER}, {"job.model", "mlp"}, {"job.device", "auto"}});
+    changes.insert({{"job.program", TROUPE_CHECK_WORKER},
+                    {"job.model", "mlp"},
+                    {"job.device", "auto"},
+                    {"job.eval-every", "auto"}});
     return submit(changes);
   }
 };

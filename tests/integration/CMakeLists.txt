@@ -15,8 +15,8 @@ target_compile_definitions(troupe_toy_cluster PUBLIC TROUPE_TEST_WORKER="$<TARGE
 add_dependencies(troupe_toy_cluster test_worker faulty_disk)
 
 troupe_test(job_test
-  SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp own_code_test.cpp evaluation_test.cpp regroup_test.cpp
-          weights_test.cpp
+  SOURCES cancel_test.cpp failure_test.cpp main_job_test.cpp own_code_test.cpp evaluation_test.cpp
+          regroup_test.cpp weights_test.cpp
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 target_compile_definitions(job_test PRIVATE

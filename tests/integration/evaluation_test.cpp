@@ -21,7 +21,8 @@ BOOST_FIXTURE_TEST_SUITE(evaluation, toy_cluster)
 BOOST_AUTO_TEST_CASE(by_default_a_job_is_scored_at_the_ends_of_epochs_with_the_same_result) {
   start_nodes(1);
   order("slow");
-  settings job_file = {{"job.workers", "2"}, {"job.batch", "50"}, {"job.steps", "150"}};
+  settings job_file = {
+      {"job.workers", "2"}, {"job.batch", "50"}, {"job.steps", "150"}, {"job.eval-every", "auto"}};
   auto job = submit(job_file);
   BOOST_TEST(job.end()["state"] == "completed");
   const auto steps = steps_of(job.events.all("scored"));
@@ -40,8 +41,9 @@ BOOST_AUTO_TEST_CASE(by_default_a_job_is_scored_at_the_ends_of_epochs_with_the_s
 BOOST_AUTO_TEST_CASE(a_loop_stops_early_with_its_best_model_although_rank_0_dies_as_it_is_scored) {
   order("die-scoring-at-30");
   order("die-scoring-at-50");
-  folder.write("valley.ini", "[job]\nmodel = valley\nprogram = " TROUPE_TEST_WORKER
-                             "\nsteps = 1000\neval-every = 10\npatience = 3\nworkers = 2\n");
+  folder.write("valley.ini",
+               "[job]\nmodel = valley\nprogram = " TROUPE_TEST_WORKER
+               "\nsteps = 1000\neval-every = 10\npatience = 3\nworkers = 2\nmin-workers = 2\n");
   const auto said = must_run({"run", "valley.ini", "--out", "out"});
   wait_until_fired("die-scoring-at-30");
   wait_until_fired("die-scoring-at-50");
@@ -57,7 +59,10 @@ BOOST_AUTO_TEST_CASE(a_loop_stops_early_with_its_best_model_although_rank_0_dies
 
 BOOST_AUTO_TEST_CASE(patience_needs_something_to_score) {
   start_nodes(1);
-  auto job = submit({{"job.patience", "2"}, {"data.test", ""}, {"data.test-labels", ""}});
+  auto job = submit({{"job.patience", "2"},
+                     {"job.eval-every", "auto"},
+                     {"data.test", ""},
+                     {"data.test-labels", ""}});
   const auto end = run({"wait", job.id});
   BOOST_TEST(end.status == 2);
   BOOST_TEST(contains(end.err, "need a held-out loss"), end.err);

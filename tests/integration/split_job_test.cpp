@@ -19,6 +19,7 @@ struct split_cluster : toy_cluster {
                     {"job.steps", "60"},
                     {"job.exact", "true"},
                     {"optimizer.clip", "0.5"}});
+    changes.emplace("job.eval-every", "7");
     return submit(changes, more);
   }
 

@@ -54,6 +54,7 @@ std::filesystem::path toy_cluster::write_job(const settings& changes) {
   auto all = changes;
   all.insert({{"job.program", TROUPE_TEST_WORKER},
               {"job.model", "tangled"},
+              {"job.eval-every", "0"}, // Or a clock would decide whether a fault strikes a step.
               {"job.device", "cpu"},
               {"job.steps", "1000000000"},
               {"job.batch", "22"},

@@ -294,8 +294,7 @@ bool compute_thread::score_midway(const generation& members, evaluation_plan& ev
   journal_.note_evaluation(false);
   if (!result || !evaluations.has_lost_patience(step))
     return true;
-  tell_.warned(fmt::format("stopping early: the test loss has not fallen since step {}, whose "
-                           "model is in best.safetensors",
+  tell_.warned(fmt::format("stopping early: the test loss has not fallen since step {}",
                            scoring.best().step));
   return false;
 }
@@ -323,6 +322,8 @@ void compute_thread::finish(const generation& members,
                                          [this] { journal_.note_activity(); });
   if (result && evaluations && evaluations->note_score(held_step(), result->loss))
     export_best(members);
+  if (const auto step = evaluations ? learner_->scoring()->best().step : 0; step > 0)
+    tell_.warned(fmt::format("the best model, of step {}, is best.safetensors", step));
   learner_->collect(*members.world);
   journal_.note_finish();
   tell_.finished(score_of(result));

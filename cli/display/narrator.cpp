@@ -72,7 +72,8 @@ void narrator::on_event(const std::string& line, time_point now) {
     } else if (name == "adopted") {
       say_("the supervisor is back");
     } else if (name == "evaluated" || name == "scored") {
-      say_(evaluation(event));
+      if (const auto text = evaluation(event); std::exchange(last_score_, text) != text)
+        say_(text);
     } else if (name == "finished") {
       say_after_deaths("");
       model_ = event.value("model", "");

@@ -49,6 +49,7 @@ private:
   std::vector<std::string> deaths_; ///< Not told yet.
   time_point first_death_;
   bool has_trained_ = false;
+  std::string last_score_; ///< A job that stops early scores its last step twice.
   std::string paused_for_;
   std::string model_;
 };

@@ -133,6 +133,7 @@ step_tally running_step::close(const at::Tensor& loss) {
     return all;
   require_same_rates(tally_.rates, all);
   std::vector<verdict> agreed;
+  agreed.reserve(all.more.size());
   for (const auto sum : all.more)
     agreed.push_back(sum >= to_average ? verdict::to_average
                      : sum > 0         ? verdict::level

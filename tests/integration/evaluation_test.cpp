@@ -53,6 +53,7 @@ BOOST_AUTO_TEST_CASE(a_loop_stops_early_with_its_best_model_although_rank_0_dies
   BOOST_TEST(read_safetensors(read_file(folder / "out/best.safetensors")).at("place")[0] == 30);
   for (const auto& line :
        {std::string("step 20: test loss 10"), std::string("since step 30"),
+        std::string("of step 30, is best.safetensors"),
         "led to " + (folder / "out").string() + " from " + folder.path().string()})
     BOOST_TEST(contains(said, line), said);
 }

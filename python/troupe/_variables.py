@@ -198,12 +198,13 @@ class Variables:
         kept = []
         for key, name, value in self.each(values):
             own: Tensors = {}
-            if id(value) in named:
+            # Before its loop has begun, every worker has made all of a scope itself.
+            if id(value) in named or key not in self._first:
                 continue
             if is_scaler(value):
                 value = value.state_dict()
             elif (key, name) not in self._received and (
-                self._first.get(key, {}).get(name) == _values.digest(value)
+                self._first[key].get(name) == _values.digest(value)
             ):
                 continue
             try:

@@ -3,6 +3,7 @@
 import unittest
 
 from harness import ScriptTest
+from safetensors.numpy import load_file
 
 TOP = """
     model, criterion = make_model(nn.LeakyReLU()), nn.CrossEntropyLoss()
@@ -101,7 +102,7 @@ class Leaders(ScriptTest):
             """
     note("preloaded", "yaml" in sys.modules)
     import yaml
-    best = 9
+    best, rows = 9, torch.arange(1000)
     """
             + TOP
             + """
@@ -114,15 +115,16 @@ class Leaders(ScriptTest):
     """
         )
         self.slow_down(0.05)
-        self.start(1, "--standby")
+        self.start(2, "--standby")
         self.wait_for("an epoch", lambda: len(self.events("step")) > 10)
-        self.command("scale", "2")
-        self.kill(self.trains_on(2)[0])
-        self.kill(self.trains_on(2)[0])
+        for _ in range(3):
+            self.kill(self.trains_on(2)[0])
         (self.folder / "stop").touch()
         self.end()
         self.assertEqual(self.notes("best"), [1])
-        self.assertEqual(self.notes("preloaded")[:3], [False, True, True])
+        self.assertEqual(self.notes("preloaded")[:4], [False, False, True, True])
+        last = load_file(max(self.out.glob("checkpoints/*/state.safetensors")))
+        self.assertEqual([name for name in last if name.endswith(".rows")], [], "data is no state")
 
     def test_the_next_leader_has_what_only_the_first_has_changed(self) -> None:
         self.script(

@@ -6,6 +6,7 @@ import array
 import zlib
 
 from troupe import _core
+from troupe._batches import Batches
 from troupe._keeper import Keeper
 from troupe._team import NOTHING, memory_of_cells
 from troupe.errors import UsageError
@@ -34,13 +35,16 @@ class Header:
         keeper: Keeper,
         what: str,
         *,
-        rates: int = 0,
-        batch: int = 0,
-        probe: int | None = None,
+        batches: Batches | None = None,
         flag: bool = False,
         bequeaths: bool = False,
     ) -> None:
+        """With the `batches` of a step, it also compares the rates and the data."""
         progress = keeper.progress
+        rates, batch, probe = 0, 0, None
+        if batches:
+            rates = hash(keeper.state.rates()) & 0xFFFF_FFFF
+            batch, probe = batches.digest(progress.index), batches.probe
         place = hash((zlib.crc32(what.encode()), progress.place, progress.step)) & 0xFFFF_FFFF
         probed = (NOTHING, NOTHING) if probe is None else (probe, -probe)
         self._worker = worker
@@ -57,6 +61,13 @@ class Header:
 
     def start(self) -> None:
         self._worker.start_reduce(memory_of_cells(self._cells), True)
+
+    def wait(self) -> None:
+        """For all that has been started. Then it requires agreement."""
+        self._worker.note_activity(_core.Activity.WAITING)
+        self._worker.wait()
+        self._worker.note_activity(_core.Activity.COMPUTE)
+        self.require_agreement()
 
     def require_agreement(self) -> None:
         for index, complaint in enumerate(_COMPLAINTS):

@@ -33,8 +33,6 @@ def joined_outputs(outputs: list[Any], weights: list[float]) -> Any:
 
 
 class AutomaticOptimization(_AutomaticOptimization):  # type: ignore[misc]
-    _sends_outputs = False
-
     def run(self, optimizer: Any, batch_idx: int, kwargs: Any) -> dict[str, Any]:
         trainer, loop = self.trainer, self.trainer.fit_loop.epoch_loop
         state = loop.step._course.keeper.state
@@ -67,7 +65,6 @@ class AutomaticOptimization(_AutomaticOptimization):  # type: ignore[misc]
         self._optimizer_zero_grad(first_index, optimizer)
         opened = loop.step._step
         opened.notes = []
-        self._sends_outputs = _lightning_batches.is_read(trainer, "on_train_batch_end", 0)
         with replaced(trainer.strategy.kept, "is_in_step", True):
             for batch in loop.step:
                 part = opened.piece[0] // loop.batch_size
@@ -93,7 +90,7 @@ class AutomaticOptimization(_AutomaticOptimization):  # type: ignore[misc]
                     effects["count"] * loop.batch_size / (last - first),
                     getattr(trainer.precision_plugin, "scaler", None),
                 )
-                effects["output"] = result.extra if self._sends_outputs else {}
+                effects["output"] = result.extra if loop.needs_outputs else {}
         return recorder.close(effects)
 
     def _replay(self, part: int) -> dict[str, Any]:

@@ -113,6 +113,7 @@ class EpochLoop(_TrainingEpochLoop):  # type: ignore[misc]
         self._needs_batch = is_read(trainer, "on_train_batch_start", 0) or is_read(
             trainer, "on_train_batch_end", 1
         )
+        self.needs_outputs = is_read(trainer, "on_train_batch_end", 0)
         accumulates = trainer.accumulate_grad_batches > 1
         micro_batch = self.batch_size // trainer.strategy.kept.workers if accumulates else None
         job._course.between_steps = lambda has_ended: self._end_step(data_fetcher, has_ended)

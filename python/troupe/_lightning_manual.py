@@ -12,9 +12,8 @@ from typing import Any
 import torch
 from lightning.pytorch.loops.optimization.manual import ManualResult, _ManualOptimization
 
-from troupe import _comparison, _files, _lightning_batches, _seeds
+from troupe import _comparison, _files, _seeds
 from troupe._codec import Tensors
-from troupe._core import Activity
 from troupe._course import Course
 from troupe._gradients import Gradients
 from troupe._guards import refuse
@@ -105,8 +104,9 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
             recorder.recording(self._samples) as effects,
         ):
             output = run_training_step(trainer, batch, loop.batch_idx)
-        is_read = _lightning_batches.is_read(trainer, "on_train_batch_end", 0)
-        effects["output"] = ManualResult.from_training_step_output(output).extra if is_read else {}
+        effects["output"] = (
+            ManualResult.from_training_step_output(output).extra if loop.needs_outputs else {}
+        )
         return self._finish([recorder.close(effects)] if pieces else [])
 
     def _start_header(self, what: str, bequeaths: bool = False) -> Header | None:
@@ -119,21 +119,12 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
             team.worker,
             keeper,
             f"{what} after {self._backwards} and {self.optim_step_progress.total.completed}",
-            rates=hash(keeper.state.rates()) & 0xFFFF_FFFF,
-            batch=batches.digest(keeper.progress.index),
-            probe=batches.probe,
+            batches=batches,
             bequeaths=bequeaths,
         )
         team.keep(header)
         header.start()
         return header
-
-    def _wait(self, header: Header) -> None:
-        worker: Any = self._course.team.worker
-        worker.note_activity(Activity.WAITING)
-        worker.wait()
-        worker.note_activity(Activity.COMPUTE)
-        header.require_agreement()
 
     def _backward(self, loss: torch.Tensor, **options: Any) -> None:
         """Adds the whole batch's gradient to those that there are."""
@@ -157,7 +148,7 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
         if header and team.worker:
             team.keep(tally)
             team.worker.start_reduce(memory_of_cells(tally.cells), False)
-            self._wait(header)
+            header.wait()
         tally.read(team, together=False)
         gradients.give(tally.used, self._size / (tally.total or self._size), False)
         for each, before in zip(trainable.values(), earlier, strict=True):
@@ -181,7 +172,7 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
                 buffers.keep()
                 for row in buffers.rows:
                     worker.start_broadcast(_files.memory_of(row))
-            self._wait(self._header)
+            self._header.wait()
             if comparison:
                 comparison.require_sound(False, "")
             worker.note_inner_loop(False)

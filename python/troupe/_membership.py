@@ -232,11 +232,8 @@ class Member(Team):
         def attempt() -> Header:
             self._busy = True
             self.keep(header := Header(self.worker, self.keeper, what, flag=flag()))
-            self.worker.note_activity(_core.Activity.WAITING)
             header.start()
-            self.worker.wait()
-            self.worker.note_activity(_core.Activity.COMPUTE)
-            header.require_agreement()
+            header.wait()
             return header
 
         return self.operate(attempt).take_news()

@@ -400,7 +400,6 @@ class _Attempt:
 
     def begin(self) -> None:
         team, worker, batches = self._team, self._team.worker, self._step.loop.batches
-        digest = batches.digest(self._keeper.progress.index) if worker else 0
         if self._step.notes is not None:
             self._step.notes = []
         if worker:
@@ -410,9 +409,7 @@ class _Attempt:
                 worker,
                 self._keeper,
                 f"inner loop {self._step.inner_loops}",
-                rates=hash(self._keeper.state.rates()) & 0xFFFF_FFFF,
-                batch=digest,
-                probe=batches.probe,
+                batches=batches,
                 flag=self._step.is_checked and _has_compiled(),
                 bequeaths=self._passes.succession.is_due(),
             )

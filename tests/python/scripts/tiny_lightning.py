@@ -6,6 +6,7 @@ Outside a job it takes the plain Trainer, with the batches of `workers` devices 
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ from torch.utils.data import DataLoader
 from toy import IN_JOB, die, fires, keep, make_model, make_samples, note, pace
 
 import troupe.lightning
+from troupe import _membership
 
 Trainer = troupe.lightning.Trainer if IN_JOB else lightning.Trainer
 options = json.loads(sys.argv[1])
@@ -76,6 +78,11 @@ class Automatic(lightning.LightningModule):  # type: ignore[misc]
     def training_step(self, batch: Any, index: int) -> Any:
         pace()
         die("leader", self.trainer.is_global_zero and self.global_step == options.get("dies_at"))
+        die("second-leader", self.trainer.is_global_zero and os.path.exists("strike"))
+        host: Any = _membership.host
+        while host and os.path.exists("halt") and not host.worker.fenced:
+            fires("halt")
+            time.sleep(0.01)
         return {"loss": self.loss_of(batch), "labels": batch[1]}
 
     def on_train_epoch_end(self) -> None:

@@ -57,8 +57,10 @@ BOOST_AUTO_TEST_CASE(no_replacement_starts_beside_the_last_holder_unless_it_fits
   order("slow");
   auto job = submit({{"job.workers", "2"}});
   job.trains_on(2);
-  wait_until("the workers' memory to be measured",
-             [&] { return status(job.id)["workers"][0]["vitals"]["resident_bytes"] > 0; });
+  wait_until("the workers' memory to be measured in training", [&] {
+    auto vitals = status(job.id)["workers"][0]["vitals"];
+    return vitals["step"] > 0 && vitals["activity"] != "resting";
+  });
   agents[1]->signal(SIGKILL);
   job.trains_on(1);
   BOOST_TEST(status_saying(job, "memory")["workers"].size() == 1U);
@@ -102,8 +104,8 @@ BOOST_AUTO_TEST_CASE(a_batch_that_does_not_fit_is_refused_with_its_setting) {
   start_nodes(1);
   leave_free(1);
   auto job = submit({{"job.workers", "1"}, {"job.batch", "200"}});
-  const auto said = status_saying(job, "do not fit in this node's memory; lower job.batch");
-  BOOST_TEST(said["state"] == "failed");
+  status_saying(job, "do not fit in this node's memory; lower job.batch");
+  wait_until("the job to fail", [&] { return status(job.id)["state"] == "failed"; });
 }
 
 BOOST_AUTO_TEST_CASE(a_table_that_does_not_fit_is_refused_and_the_other_job_trains_on) {

@@ -8,19 +8,24 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 troupe_library(troupe_test_main SOURCES support/main.cpp LINK Boost::unit_test_framework)
 
-# troupe_test(NAME SOURCES file... [LINK target...] [TIMEOUT seconds] [OPTIONAL_PARTS suite...]):
-# a Boost.Test program. A part that not every machine can run is a test of its own, NAME.suite, so
-# that CTest can show it as skipped.
+# troupe_test(NAME SOURCES file... [LINK target...] [TIMEOUT seconds] [OPTIONAL_PARTS suite...]
+# [S3_PARTS suite...]): a Boost.Test program. A part that not every machine can run is a test of its
+# own, NAME.suite, so that CTest can show it as skipped. One that starts an `s3_server` is such a
+# part, and runs in a network namespace.
 function(troupe_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "SOURCES;LINK;OPTIONAL_PARTS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "SOURCES;LINK;OPTIONAL_PARTS;S3_PARTS")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 600)
   endif()
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE troupe_test_main ${arg_LINK})
   set(rest "")
-  foreach(part ${arg_OPTIONAL_PARTS})
-    add_test(NAME ${name}.${part} COMMAND ${name} --report_level=short --run_test=${part})
+  foreach(part ${arg_OPTIONAL_PARTS} ${arg_S3_PARTS})
+    set(command $<TARGET_FILE:${name}>)
+    if(part IN_LIST arg_S3_PARTS)
+      list(PREPEND command "${PROJECT_SOURCE_DIR}/tests/support/with_s3.sh")
+    endif()
+    add_test(NAME ${name}.${part} COMMAND ${command} --report_level=short --run_test=${part})
     set_tests_properties(${name}.${part} PROPERTIES
       TIMEOUT ${arg_TIMEOUT} SKIP_REGULAR_EXPRESSION "SKIPPED: ")
     list(APPEND rest --run_test=!${part})

@@ -2,25 +2,19 @@
 
 kubernetes=$root/build/kubernetes
 kubernetes_packages=(kubernetes-server=1.34 kubernetes-client=1.34 etcd)
-micromamba= # its path, if they are to be installed
+kubernetes_planned=
 
 plan_kubernetes() {
   [[ ${TROUPE_KUBERNETES-} == ON && ! -e $kubernetes/installed ]] || return 0
-  if micromamba=$(type -P "${MAMBA_EXE:-micromamba}"); then
-    plan+=("download into build/kubernetes, from conda-forge: ${kubernetes_packages[*]} (160 MB)")
+  if plan_from_conda "$kubernetes" "160 MB" "${kubernetes_packages[@]}"; then
+    kubernetes_planned=yes
   else
-    say "the check of the Kubernetes manifests is skipped, as it needs micromamba. Unpack bin/micromamba from conda-forge's package of that name, and put it on PATH or name it in MAMBA_EXE"
+    say "the check of the Kubernetes manifests is skipped, as it needs micromamba. $how_to_get_micromamba"
   fi
 }
 
 install_kubernetes() {
-  local downloads=$state/mamba
-  [[ -n $micromamba ]] || return 0
+  [[ -n $kubernetes_planned ]] || return 0
   say "downloading Kubernetes"
-  rm -rf "$kubernetes" "$downloads"
-  quietly "$micromamba" create --yes --root-prefix "$downloads" --prefix "$kubernetes" \
-    --override-channels --channel conda-forge "${kubernetes_packages[@]}" ||
-    die "micromamba failed; check the network and the free disk space, and run the command again"
-  rm -rf "$downloads"
-  touch "$kubernetes/installed"
+  install_from_conda "$kubernetes" "${kubernetes_packages[@]}" || micromamba_failed
 }

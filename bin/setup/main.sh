@@ -7,7 +7,9 @@ source "$root/bin/setup/current.sh"
 source "$root/bin/setup/steps.sh"
 source "$root/bin/setup/system.sh"
 source "$root/bin/setup/python.sh"
+source "$root/bin/setup/conda.sh"
 source "$root/bin/setup/kubernetes.sh"
+source "$root/bin/setup/s3.sh"
 source "$root/bin/setup/libtorch.sh"
 source "$root/bin/setup/gpu.sh"
 source "$root/bin/setup/build.sh"
@@ -24,6 +26,8 @@ make_plan() {
   local downloads
   if wants worker tests; then plan_libtorch; fi
   plan_tools
+  if wants command worker tests; then plan_s3_client; fi
+  if wants tests bench; then plan_s3_server; fi
   if wants tests; then plan_kubernetes; fi
   # The system's packages depend on the wheels that are planned, but are installed before them.
   downloads=("${plan[@]}")
@@ -59,6 +63,7 @@ set_up() {
   install_system
   write_text
   install_groups
+  install_s3
   install_kubernetes
   if wants command worker tests; then build_and_publish; fi
   release_lock

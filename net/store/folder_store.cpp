@@ -80,7 +80,7 @@ public:
     throw_if_stopped(stop);
     const auto name = root_ / key;
     const unique_fd file(::open(name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    struct stat facts {};
+    struct stat facts{};
     if (!file || ::fstat(file.get(), &facts) != 0) {
       if (is_no_object(errno))
         return std::nullopt;

@@ -1,5 +1,6 @@
 troupe_library(troupe_state
-  SOURCES state/membership_deadlines.cpp state/membership_forming.cpp state/membership_news.cpp
+  SOURCES state/membership_checkpoints.cpp state/membership_slices.cpp state/part_collector.cpp
+          state/membership_deadlines.cpp state/membership_forming.cpp state/membership_news.cpp
           state/membership_parts.cpp state/membership_regroup.cpp state/membership_staffing.cpp
           state/membership_status.cpp state/mesh_layout.cpp state/output_store.cpp
           state/participant.cpp state/python_agreement.cpp
@@ -7,7 +8,12 @@ troupe_library(troupe_state
           state/ranking.cpp state/scheduler.cpp state/script_layout.cpp
           state/script_run.cpp state/script_run_commands.cpp state/script_run_runners.cpp
           state/world_coordinator.cpp
-  LINK troupe_config troupe_net)
+  LINK troupe_config troupe_dealing troupe_net)
+
+# Checkpoints that workers write and read by themselves.
+troupe_library(troupe_shelf
+  SOURCES shelf/checkpoint_shelf.cpp shelf/shelved_pieces.cpp
+  LINK troupe_store troupe_safetensors)
 
 troupe_library(troupe_disk
   SOURCES disk/checkpoint_store.cpp disk/run_folder.cpp disk/state_folder.cpp
@@ -26,8 +32,8 @@ troupe_library(troupe_protocol
 
 troupe_library(troupe_job
   SOURCES job/event_log.cpp job/file_server.cpp job/job.cpp job/job_clients.cpp job/job_files.cpp
-          job/job_folder.cpp job/job_python.cpp job/job_workers.cpp job/log_feed.cpp
-  LINK troupe_protocol troupe_disk troupe_insight troupe_base troupe_recipe)
+          job/job_folder.cpp job/job_loading.cpp job/job_python.cpp job/job_workers.cpp job/log_feed.cpp
+  LINK troupe_protocol troupe_disk troupe_shelf troupe_insight troupe_base troupe_recipe)
 
 # A launched script: its job, and the link to that from each node.
 troupe_library(troupe_script
@@ -54,13 +60,15 @@ troupe_library(troupe_driver
   LINK troupe_actors)
 
 troupe_library(troupe_worker_actor
-  SOURCES worker/file_transfer.cpp worker/program_id.cpp worker/step_journal.cpp worker/worker.cpp
+  SOURCES worker/checkpoint_fetcher.cpp worker/part_sender.cpp worker/program_id.cpp
+          worker/step_journal.cpp worker/worker.cpp
           worker/worker_host.cpp
-  LINK troupe_protocol troupe_comm troupe_report ZLIB::ZLIB)
+  LINK troupe_protocol troupe_comm troupe_report troupe_shelf ZLIB::ZLIB)
 
 # It declares a trainer, but links nothing of libtorch.
 troupe_library(troupe_compute_thread
-  SOURCES worker/compute_thread.cpp worker/evaluation_plan.cpp worker/worker_process.cpp
+  SOURCES worker/compute_thread.cpp worker/evaluation_plan.cpp worker/save_poll.cpp
+          worker/worker_process.cpp
   LINK troupe_worker_actor)
 
 # The worker of a Python job, all but its binding.

@@ -23,6 +23,14 @@ void staged_file::append(std::string_view bytes) {
   write_all(file_.get(), bytes, "cannot write " + temporary_.string());
 }
 
+void staged_file::write_at(uint64_t offset, std::string_view bytes) {
+  if (::lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) < 0)
+    throw_errno("cannot write " + temporary_.string());
+  append(bytes);
+  ::sync_file_range(file_.get(), static_cast<off_t>(offset), std::ssize(bytes),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
 void staged_file::commit(const std::filesystem::path& name) {
   if (::fsync(file_.get()) != 0 || ::rename(temporary_.c_str(), name.c_str()) != 0)
     throw_errno("cannot write " + name.string());

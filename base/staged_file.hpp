@@ -20,6 +20,8 @@ public:
 
   int fd() const { return file_.get(); }
   void append(std::string_view bytes);
+  /// The disk starts on them at once, so that `commit` has less to wait for.
+  void write_at(uint64_t offset, std::string_view bytes);
   void commit(const std::filesystem::path& name);
 
 private:

@@ -40,9 +40,9 @@ public:
   std::optional<int64_t> held_step() const override { return step_; }
   void sync(communicator& /*world*/, const sync_plan& plan) override { step_ = plan.step; }
   void park() override {}
-  file_bytes export_model() const override { return {}; }
-  file_bytes export_state() const override { return {}; }
-  void import_state(std::string_view /*bytes*/) override {}
+  file_bytes export_model() const override { return "idle"; }
+  file_part export_part(const state_share& /*share*/) const override { return whole_file("idle"); }
+  void import_part(const file_source& /*file*/, const state_share& /*share*/) override {}
 
   bool has_next_step(communicator& /*world*/, const std::stop_token& /*stop*/) override {
     return true;

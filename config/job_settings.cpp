@@ -127,6 +127,23 @@ step_range as_traced_steps(const setting& given) {
   return steps;
 }
 
+/// Its refusals do not repeat the value, which may hold a password.
+std::string as_store(const setting& given) {
+  const std::string_view place = given.value;
+  const auto scheme = place.find("://");
+  if (scheme == place.npos)
+    return as_path(given);
+  if (!place.starts_with("s3://"))
+    refuse_setting(given, given.key + " must be s3://bucket/prefix or a folder; name another "
+                                      "server that speaks S3 in AWS_ENDPOINT_URL");
+  const auto rest = place.substr(scheme + 3);
+  if (const auto bucket = rest.substr(0, rest.find('/'));
+      bucket.empty() || bucket.find_first_of("@:") != bucket.npos)
+    refuse_setting(given, given.key + " must be s3://bucket/prefix; credentials and the server's "
+                                      "address belong in the AWS_* variables");
+  return given.value;
+}
+
 std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
   using in = const setting&;
   return {
@@ -157,6 +174,7 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.shards", [&](in s) { job.shards = as_count(s, max_workers); }},
       {"job.precision", [&](in s) { job.precision = as_real_kind(s); }},
       {"job.wire", [&](in s) { job.wire = as_real_kind(s); }},
+      {"job.shard-optimizer", [&](in s) { job.shard_optimizer = as_boolean(s); }},
       {"job.cuda-graph", [&](in s) { job.cuda_graph = as_boolean(s); }},
       {"job.trace", [&](in s) { job.trace = as_traced_steps(s); }},
       {"job.step-timeout",
@@ -176,6 +194,7 @@ std::vector<key_rule> job_rules(job_settings& job, setting_list& options) {
       {"job.checkpoint-every", [&](in s) { job.checkpoint_every = as_integer(s, 0, max_steps); }},
       {"job.checkpoint-interval", [&](in s) { job.checkpoint_interval = as_duration(s, 0ms); }},
       {"job.keep-checkpoints", [&](in s) { job.keep_checkpoints = as_count(s, 1'000'000); }},
+      {"job.checkpoints", [&](in s) { job.checkpoints = as_store(s); }},
       {"job.holder-timeout", [&](in s) { job.holder_timeout = as_duration(s, 1ms); }},
       {"model.*", [&](in s) { options.push_back(s); }},
       {"optimizer.name",
@@ -282,6 +301,8 @@ void refuse_contradictions(const job_settings& job, const setting_list& settings
     if (job.cuda_graph)
       blame("job.cuda-graph", "false" + those);
   }
+  if (job.shard_optimizer && !part_weights(job).empty())
+    blame("job.shard-optimizer", "false with job.tensor-parallel or job.towers");
   if (job.towers.empty())
     return;
   if (job.tensor_parallel > 1)

@@ -104,7 +104,8 @@ struct job_settings {
   int shards = 8;                           ///< The pieces that exact mode cuts a batch into.
   real_kind precision = real_kind::float32; ///< Of the products in a forward pass.
   real_kind wire = real_kind::float32;      ///< Of float32 gradients, over TCP and NCCL.
-  bool cuda_graph = false; ///< Whether a GPU replays a recording of forward and backward.
+  bool shard_optimizer = false; ///< Whether only two workers hold each slice of its state.
+  bool cuda_graph = false;      ///< Whether a GPU replays a recording of forward and backward.
   step_range trace;
   /// The least time without progress after which a worker counts as hung, if its step may be slow.
   std::chrono::milliseconds step_timeout = std::chrono::minutes(10);
@@ -127,6 +128,8 @@ struct job_settings {
   /// The longest time without a checkpoint; 0 for none by time.
   std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(10);
   int keep_checkpoints = 3;
+  /// `s3://bucket/prefix`, or a folder that all nodes share. Empty for `--out`.
+  std::string checkpoints;
   /// How long the last holders of the state may be silent before a checkpoint is used instead.
   std::chrono::milliseconds holder_timeout = std::chrono::minutes(30);
 

@@ -8,7 +8,7 @@ troupe_library(troupe_data
   LINK troupe_config nlohmann_json::nlohmann_json ZLIB::ZLIB "${CSV_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 troupe_library(troupe_safetensors
-  SOURCES files/safetensors.cpp
+  SOURCES files/file_part.cpp files/file_source.cpp files/safetensors.cpp
   LINK troupe_config nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 # What the command and a worker program both know of a trained model.
@@ -16,10 +16,12 @@ troupe_library(troupe_recipe
   SOURCES files/apply_request.cpp files/recipe.cpp files/weights_file.cpp
   LINK troupe_data troupe_safetensors)
 
+troupe_library(troupe_dealing SOURCES exchange/dealing.cpp LINK troupe_base)
+
 # How workers sum gradients and hand over state, on plain buffers.
 troupe_library(troupe_exchange
   SOURCES exchange/gradient_exchange.cpp exchange/state_transfer.cpp
-  LINK troupe_comm troupe_safetensors)
+  LINK troupe_comm troupe_dealing troupe_safetensors)
 
 # What user code reports of itself.
 troupe_library(troupe_report SOURCES report/scalar_buffer.cpp LINK troupe_config)
@@ -52,7 +54,8 @@ if(TROUPE_WORKER)
             registry/tower_model.cpp tensors/progress.cpp tensors/runtime.cpp
             tensors/tensor_file.cpp tensors/tracing.cpp tensors/training_state.cpp
             train/identity.cpp train/optimizer.cpp train/pass_replayer.cpp
-            train/reducer.cpp train/saved_state.cpp tensors/tensor_transfer.cpp train/summation.cpp
+            train/reducer.cpp train/saved_state.cpp train/sharded_trainer.cpp
+            tensors/tensor_transfer.cpp train/summation.cpp
             train/trainer.cpp train/training_core.cpp
     LINK troupe_exchange troupe_tensor troupe_data troupe_kernels troupe_model_files troupe_report
          troupe_shortcuts troupe::torch)

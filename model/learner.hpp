@@ -1,8 +1,10 @@
 #pragma once
 
-#include "base/file_bytes.hpp"
 #include "config/job_settings.hpp"
+#include "model/files/file_part.hpp"
+#include "model/files/file_source.hpp"
 #include "model/mesh_seat.hpp"
+#include "model/state_share.hpp"
 #include "net/comm/communicator.hpp"
 
 #include <cstdint>
@@ -39,6 +41,8 @@ struct sync_plan {
   bool transfer = true; ///< False when every member holds that step, so nothing is sent.
   int threads = 1;      ///< This member's compute threads.
   mesh_seat mesh;       ///< If the model is split.
+  int node = 0;         ///< The number of this member's node, for a sharded optimizer.
+  bool leaving = false; ///< Whether it is only there to hand over what it holds.
 };
 
 /// A committed step. Every member gets the same one.
@@ -123,12 +127,22 @@ public:
   /// The bytes of `model.safetensors`.
   virtual file_bytes export_model() const = 0;
 
-  /// All that `sync` would send, as the bytes of a safetensors file. Only for a holder.
-  virtual file_bytes export_state() const = 0;
+  virtual holding held() const { return {}; }
 
-  /// Makes this member a holder of the step that `export_state` saved. Throws `input_error` if the
-  /// bytes are damaged or belong to another job, and then the member is as it was.
-  virtual void import_state(std::string_view bytes) = 0;
+  /// Its share of a checkpoint that all members of its generation save together.
+  virtual state_share share_among(const communicator& world) const {
+    return {world.rank(), world.size()};
+  }
+
+  /// A share of all that `sync` would send, which is a safetensors file. Only for a holder.
+  virtual file_part export_part(const state_share& share) const = 0;
+  file_bytes export_state() const { return export_part({}).bytes; }
+
+  /// Makes this member a holder of the step that `export_part` saved. Throws `input_error` if the
+  /// file is damaged or belongs to another job, and then the member is as it was. If the source
+  /// throws, the member is of no more use.
+  virtual void import_part(const file_source& file, const state_share& share) = 0;
+  void import_state(const file_source& file) { import_part(file, {}); }
 };
 
 /// Builds what `job.model` names and lends it to `use`. A user's loop keeps its state on its own

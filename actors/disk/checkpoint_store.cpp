@@ -43,12 +43,22 @@ void file_digest::add(std::string_view more) {
       ::crc32_z(crc32, reinterpret_cast<const Bytef*>(more.data()), more.size()));
 }
 
+void file_digest::add(const file_piece& next) {
+  bytes += next.place.bytes;
+  crc32 = static_cast<uint32_t>(
+      ::crc32_combine(crc32, next.crc32, static_cast<z_off_t>(next.place.bytes)));
+}
+
 checkpoint_store::checkpoint_store(const fs::path& out, int keep)
     : folder_(out / "checkpoints"), keep_(keep) {}
 
 std::optional<int64_t> checkpoint_store::newest_step(const fs::path& out) {
   const auto all = checkpoints_in(out / "checkpoints");
   return all.empty() ? std::nullopt : std::optional(all.begin()->first);
+}
+
+fs::path checkpoint_store::state_of(int64_t step) const {
+  return folder_ / fmt::format("{}{:09}", step_prefix, step) / state_file_name;
 }
 
 fs::path checkpoint_store::commit(staged_file& state, const file_digest& digest,
@@ -70,7 +80,7 @@ fs::path checkpoint_store::commit(staged_file& state, const file_digest& digest,
       {"files", {{state_file_name, {{"bytes", digest.bytes}, {"crc32", digest.crc32}}}}}};
   write_durably(partial / manifest_name, manifest.dump(2) + "\n");
 
-  auto name = folder_ / fmt::format("{}{:09}", step_prefix, step);
+  auto name = state_of(step).parent_path();
   if (fs::exists(name))
     drop(name);
   fs::rename(partial, name);

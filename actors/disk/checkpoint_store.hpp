@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/staged_file.hpp"
+#include "model/files/file_piece.hpp"
 
 #include <cstdint>
 #include <filesystem>
@@ -16,6 +17,7 @@ struct file_digest {
   uint32_t crc32 = 0;
 
   void add(std::string_view more);
+  void add(const file_piece& next);
   bool operator==(const file_digest&) const = default;
 };
 
@@ -36,6 +38,8 @@ public:
 
   /// Makes `state` the checkpoint of `step`, drops the oldest, and returns its folder.
   std::filesystem::path commit(staged_file& state, const file_digest& digest, int64_t step) const;
+
+  std::filesystem::path state_of(int64_t step) const;
 
   /// The newest whose checksum is right. What is wrong with newer ones is added to `complaints`.
   std::optional<checkpoint> newest_sound(std::vector<std::string>& complaints) const;

@@ -32,12 +32,12 @@ fs::path make_dated_folder(const fs::path& parent) {
 
 } // namespace
 
-run_folder::run_folder(const fs::path& out, mode how) : path_(out) {
+run_folder::run_folder(const fs::path& out, mode how, bool is_saved_elsewhere) : path_(out) {
   try {
     if (how == mode::new_folder)
       path_ = make_dated_folder(out);
     made_folder_ = fs::create_directories(path_) || how == mode::new_folder;
-    open_events(how);
+    open_events(how, is_saved_elsewhere);
     note_ownership();
     read_past();
   } catch (const std::system_error& error) {
@@ -46,10 +46,10 @@ run_folder::run_folder(const fs::path& out, mode how) : path_(out) {
   }
 }
 
-void run_folder::open_events(mode how) {
+void run_folder::open_events(mode how, bool is_saved_elsewhere) {
   const bool fresh = how == mode::fresh || how == mode::new_folder;
   const bool has_model = fs::exists(path_ / "model.safetensors");
-  const bool has_checkpoint = checkpoint_store::has_any(path_);
+  const bool has_checkpoint = is_saved_elsewhere || checkpoint_store::has_any(path_);
   const auto taken = [&] {
     return input_error(fmt::format("{} already holds a run; choose another --out{}", path_.string(),
                                    has_checkpoint ? ", or go on with it by --resume" : ""));

@@ -36,8 +36,8 @@ public:
     double step_time = 0; ///< Of the last `step` event, in Unix seconds.
   };
 
-  /// Throws `input_error`.
-  run_folder(const std::filesystem::path& out, mode how);
+  /// `is_saved_elsewhere` says that `job.checkpoints` has a checkpoint. Throws `input_error`.
+  run_folder(const std::filesystem::path& out, mode how, bool is_saved_elsewhere = false);
 
   const std::filesystem::path& path() const { return path_; }
   const history& past() const { return past_; }
@@ -61,7 +61,7 @@ public:
   void discard();
 
 private:
-  void open_events(mode how);
+  void open_events(mode how, bool is_saved_elsewhere);
   void note_ownership();
   void read_past();
 

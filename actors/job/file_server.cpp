@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
+
 namespace troupe {
 namespace {
 
@@ -12,23 +14,29 @@ constexpr std::string_view upload_prefix = ".upload-";
 
 /// Keeps what a checkpoint says of its model beside `model.safetensors`, which is to hold no more
 /// than the weights.
-void copy_recipe(const std::filesystem::path& checkpoint, const std::filesystem::path& copy) {
+void keep_recipe(const std::function<text_map()>& metadata, const std::filesystem::path& out) {
   std::string text;
   try {
-    text = text_map(weights_file(checkpoint).metadata())[recipe::metadata_key];
-  } catch (const input_error&) {
+    text = metadata()[recipe::metadata_key];
+  } catch (const std::runtime_error&) {
     return; // What a worker calls its state is stored in any case.
   }
-  std::ifstream old(copy);
+  std::ifstream old(out / recipe::file_name);
   if (!text.empty() && text != std::string(std::istreambuf_iterator<char>(old), {}))
-    write_durably(copy, text);
+    write_durably(out / recipe::file_name, text);
 }
 
 } // namespace
 
+void copy_recipe(const checkpoint_shelf& shelf, const shelved_checkpoint& checkpoint,
+                 const std::filesystem::path& out) {
+  keep_recipe([&] { return shelf.source_of(checkpoint).index("it").metadata; }, out);
+}
+
 file_server::file_server(const std::filesystem::path& out, folder_ownership ownership,
-                         int keep_checkpoints)
-    : out_(out), ownership_(std::move(ownership)), checkpoints_(out, keep_checkpoints) {
+                         int keep_checkpoints, std::shared_ptr<const checkpoint_shelf> shelf)
+    : out_(out), ownership_(std::move(ownership)), checkpoints_(out, keep_checkpoints),
+      shelf_(std::move(shelf)) {
   // What a supervisor that was killed had half received.
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(out_, ignored))
@@ -36,58 +44,82 @@ file_server::file_server(const std::filesystem::path& out, folder_ownership owne
       std::filesystem::remove(entry.path(), ignored);
 }
 
-file_server::receipt file_server::take(const file_chunk& chunk) try {
+file_piece file_server::take(const file_chunk& chunk, worker_id first) {
   if (!ownership_.holds())
     throw std::runtime_error(out_.string() + " was deleted");
-  if (chunk.offset == 0)
-    abandon(chunk.worker);
-  const auto temporary = out_ / fmt::format("{}{}", upload_prefix, chunk.worker);
-  auto& [file, digest] = uploads_.try_emplace(chunk.worker, temporary).first->second;
-  if (digest.bytes != chunk.offset)
-    throw std::runtime_error("a part of it was lost on the way");
-  file.append(chunk.bytes);
-  digest.add(chunk.bytes);
-  if (digest.bytes < chunk.total)
-    return {};
-
-  auto path = out_ / (chunk.kind == file_kind::model ? "model.safetensors" : "best.safetensors");
-  if (chunk.kind != file_kind::checkpoint) {
-    file.commit(path);
-  } else {
-    copy_recipe(temporary, out_ / recipe::file_name);
-    path = checkpoints_.commit(file, digest, chunk.step);
-  }
-  abandon(chunk.worker);
-  return {.path = path};
-} catch (const std::runtime_error& error) {
-  abandon(chunk.worker);
-  return {.error = error.what()};
+  uploads_.try_emplace(chunk.attempt, out_ / fmt::format("{}{}", upload_prefix, first))
+      .first->second.write_at(chunk.offset, chunk.bytes);
+  return {{chunk.offset, chunk.bytes.size()}, checksum_of(chunk.bytes)};
 }
 
-file_server::delivery file_server::fetch(const chunk_wanted& wanted) {
-  delivery result;
-  if (wanted.offset == 0) {
-    offered_ = checkpoints_.newest_sound(result.complaints);
-    offered_state_ = offered_ ? std::ifstream(offered_->state, std::ios::binary) : std::ifstream();
-  }
-  if (!offered_ || wanted.offset > offered_->bytes)
-    return result;
+file_server::receipt file_server::commit(file_attempt whole) {
+  const auto& [worker, parcel, kind, id, outline] = whole.first();
+  if (!put_in_order(whole.pieces))
+    throw std::runtime_error("the workers' parts of it do not fit together");
+  chosen_.reset();
+  if (!whole.prefix.empty())
+    return shelve({id.step, whole.prefix, whole.pieces});
 
-  std::string bytes(std::min<uint64_t>(chunk_bytes, offered_->bytes - wanted.offset), '\0');
-  offered_state_.seekg(static_cast<std::streamoff>(wanted.offset));
-  if (!offered_state_.read(bytes.data(), std::ssize(bytes))) {
-    result.complaints.push_back("cannot read " + offered_->state.string());
-    return result;
+  const auto found = uploads_.find(whole.number);
+  if (found == uploads_.end() || !ownership_.holds())
+    throw std::runtime_error(out_.string() + " was deleted");
+  auto& file = found->second;
+  if (kind != file_kind::checkpoint) {
+    auto path = out_ / (kind == file_kind::model ? "model.safetensors" : "best.safetensors");
+    file.commit(path);
+    return {path};
   }
-  if (wanted.offset + bytes.size() == offered_->bytes)
-    offered_state_.close();
-  result.chunk = file_chunk{.worker = wanted.worker,
-                            .transfer = wanted.transfer,
-                            .step = offered_->step,
-                            .offset = wanted.offset,
-                            .total = offered_->bytes,
-                            .bytes = std::move(bytes)};
-  return result;
+  const auto temporary = out_ / fmt::format("{}{}", upload_prefix, worker);
+  keep_recipe([&] { return weights_file(temporary).metadata(); }, out_);
+  file_digest digest;
+  for (const auto& piece : whole.pieces)
+    digest.add(piece);
+  return {checkpoints_.commit(file, digest, id.step)};
+}
+
+file_server::receipt file_server::shelve(const shelved_checkpoint& checkpoint) const {
+  receipt made{shelf_->commit(checkpoint)};
+  try {
+    if (ownership_.holds())
+      copy_recipe(*shelf_, checkpoint, out_);
+    shelf_->prune(checkpoint);
+  } catch (const std::runtime_error& error) {
+    made.complaint = std::string("older checkpoints were not removed: ") + error.what();
+  }
+  return made;
+}
+
+file_server::choice file_server::choose() {
+  choice made{chosen_};
+  if (chosen_)
+    return made;
+  const auto shelved = shelf_ ? shelf_->newest(damaged_, made.complaints) : std::nullopt;
+  // Checking one in `--out` reads all of it.
+  const auto local = !shelved || checkpoint_store::newest_step(out_) > shelved->step
+                         ? checkpoints_.newest_sound(made.complaints)
+                         : std::nullopt;
+  if (local && (!shelved || local->step > shelved->step))
+    chosen_ = {local->step, local->bytes};
+  else if (shelved)
+    chosen_ = {shelved->step, shelved->pieces.back().place.end(), shelved->prefix, shelved->pieces};
+  made.found = chosen_;
+  return made;
+}
+
+void file_server::reject() {
+  if (chosen_)
+    damaged_.insert(chosen_->prefix);
+  chosen_.reset();
+}
+
+std::string file_server::read(const chunk_wanted& wanted) const {
+  const auto path = checkpoints_.state_of(wanted.step);
+  std::string bytes(std::min<uint64_t>(wanted.place.bytes, chunk_bytes), '\0');
+  if (!std::ifstream(path, std::ios::binary)
+           .seekg(static_cast<std::streamoff>(wanted.place.offset))
+           .read(bytes.data(), std::ssize(bytes)))
+    throw std::runtime_error("cannot read " + path.string());
+  return bytes;
 }
 
 } // namespace troupe

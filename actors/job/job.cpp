@@ -25,7 +25,9 @@ membership start_membership(const job_setup& setup, bool has_checkpoint) {
            .cancel_grace = settings.cancel_grace,
            .exit_timeout = setup.record.python ? settings.step_timeout : settings.cancel_grace,
            .parts = part_weights(settings),
-           .replica_size = settings.tensor_parallel},
+           .replica_size = settings.tensor_parallel,
+           .sharded = settings.shard_optimizer,
+           .loads_directly = setup.shelf != nullptr},
           setup.record.membership,
           has_checkpoint};
 }
@@ -54,7 +56,8 @@ job::behavior_type job::make_behavior() {
   start();
   return handlers<worker_granted, worker_online, worker_news, worker_output, worker_report,
                   step_batch, rank_report, key_value, key_wanted, file_chunk, chunk_wanted,
-                  export_failed, follow_job, briefing, scalars_logged, python_traceback>(
+                  part_offer, piece_stored, checkpoint_wanted, piece_loaded, export_failed,
+                  follow_job, briefing, scalars_logged, python_traceback>(
       [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const workers_lacking& message) {
         members_.lacking(message.reason);
@@ -117,8 +120,10 @@ void job::start() {
   }
   if (setup_.adopted)
     adopt_folder();
-  const auto newest = checkpoint_store::newest_step(setup_.record.out);
-  members_ = start_membership(setup_, newest.has_value());
+  auto newest = checkpoint_store::newest_step(setup_.record.out);
+  if (setup_.shelved_step > newest.value_or(no_step))
+    newest = setup_.shelved_step;
+  members_ = start_membership(setup_, newest || (setup_.adopted && setup_.shelf));
   history_.saved(newest.value_or(no_step));
   if (newest)
     setup_.settings.data.trained_columns = trained_columns(setup_.record.out);
@@ -143,6 +148,8 @@ void job::start() {
           clock::now() - std::chrono::round<clock::duration>(
                              std::chrono::duration<double>(std::max(unix_seconds() - last, 0.0)));
     events_->adopted(setup_.supervisor_address);
+    if (setup_.shelf)
+      look_up_shelved_step();
   } else {
     events_->started(setup_.supervisor_address);
   }
@@ -190,6 +197,7 @@ void job::settle() {
   settle_pending_ = false;
   if (setup_.record.python)
     tend_newcomers();
+  tend_parts();
   const auto to_do = members_.settle();
   if (ranked_ && !stopped_training_ && members_.state() != job_state::training) {
     stopped_training_ = clock::now() - std::chrono::round<clock::duration>(history_.stall());
@@ -236,7 +244,8 @@ void job::carry_out(const effect::send& what) {
                               .cpus = link.terms.cpus,
                               .node_cpus = link.terms.node_cpus,
                               .python = python ? *python : python_program(),
-                              .out = setup_.folder->path()});
+                              .out = setup_.folder->path(),
+                              .owner = setup_.shelf && !ranked_ ? setup_.shelf->owner() : ""});
   newcomers_told_.reset();
 }
 
@@ -334,6 +343,7 @@ void job::carry_out(const effect::unsaved&) {
 void job::carry_out(const effect::save_stalled&) {
   const auto error = "no byte of it arrived for " + format_duration(setup_.settings.step_timeout);
   checkpoint_failed("a checkpoint was given up: " + error, error);
+  parts_.give_up(file_kind::checkpoint);
 }
 
 void job::carry_out(const effect::ended&) {
@@ -371,8 +381,9 @@ void job::unlink(worker_id worker) {
   ranks_.forget(worker);
   staging_.forget(worker);
   transfer_.clear();
-  if (workers_.erase(worker) > 0 && disk_thread_)
-    send(disk_thread_, local_task{[files = files_, worker] { files->abandon(worker); }});
+  workers_.erase(worker);
+  parts_.forget(worker);
+  settle_soon();
 }
 
 } // namespace troupe

@@ -21,8 +21,10 @@ namespace troupe {
 struct job_setup {
   job_record record;
   job_settings settings;
-  std::shared_ptr<run_folder> folder;  ///< None if the job is adopted.
-  std::shared_ptr<state_folder> state; ///< None without `--state`.
+  std::shared_ptr<run_folder> folder;            ///< None if the job is adopted.
+  std::shared_ptr<state_folder> state;           ///< None without `--state`.
+  std::shared_ptr<const checkpoint_shelf> shelf; ///< None without `job.checkpoints`.
+  int64_t shelved_step = no_step; ///< Its newest checkpoint, unless the job is adopted.
   bool adopted = false;
   supervisor_actor supervisor;
   std::string supervisor_address;
@@ -108,12 +110,27 @@ private:
   void open_files();
 
   // job_files.cpp
-  void checkpoint_failed(const std::string& message, const std::string& error);
+  /// Runs `work` on the disk's thread, and `then` on this one, unless the job has ended.
+  void on_disk(std::function<void(file_server&)> work,
+               std::function<void(const std::string& error)> then = {});
+  void show_transfer(const char* verb, int64_t step, uint64_t done, uint64_t bytes);
+  void on(const part_offer& message);
   void on(file_chunk&& message);
-  void on(const chunk_wanted& message);
+  void on(const piece_stored& message);
   void on(const export_failed& message);
-  void on_stored(const file_chunk& chunk, const file_server::receipt& receipt);
-  void on_fetched(const file_server::delivery& delivery);
+  void tend_parts();
+  void end_attempt(int64_t number, const std::string& path, const std::string& error);
+  void note_file(file_kind kind, int64_t step, const std::string& path, const std::string& error);
+  void fail_checkpoint(int64_t step, const std::string& error);
+  void checkpoint_failed(const std::string& message, const std::string& error);
+
+  // job_loading.cpp
+  void look_up_shelved_step();
+  void on(const checkpoint_wanted& message);
+  void on(const chunk_wanted& message);
+  void on(const piece_loaded& message);
+  void offer_checkpoint(worker_id worker, const file_server::choice& made);
+  void reject_checkpoint(worker_id finder, const std::string& complaint);
 
   // job_clients.cpp
   void on(const job_command& message, promise reply);
@@ -149,6 +166,12 @@ private:
 
   takes<local_task> disk_thread_;
   std::shared_ptr<file_server> files_; ///< Used only on `disk_thread_`.
+  part_collector parts_;
+  clock::time_point last_offer_;
+  /// The first part of the checkpoint that goes to `--out`, since the store has failed it.
+  std::pair<worker_id, int64_t> diverted_;
+  checkpoint_found loading_;
+  std::string first_damage_; ///< What was wrong with the newest checkpoint that could not be used.
 
   std::vector<promise> awaiting_end_;
   std::vector<promise> awaiting_checkpoint_;
@@ -168,8 +191,9 @@ private:
   bool state_failing_ = false;
   bool folder_missed_ = false; ///< At the latest look.
   bool checkpoint_owed_ = false;
-  std::string model_error_; ///< Why the latest could not be written, as is the next.
+  std::string model_error_; ///< Why the latest could not be written, as are the next.
   std::string checkpoint_error_;
+  std::string store_error_;
 };
 
 } // namespace troupe

@@ -64,7 +64,8 @@ void job::replace(int rank, bool anyway) {
            other.state != member_state::silent && members_.has_member(other.worker) &&
            workers_.contains(other.worker) && workers_.at(other.worker).has_trained;
   };
-  if (!anyway && std::ranges::none_of(members, has_the_state))
+  if (!anyway && (std::ranges::none_of(members, has_the_state) ||
+                  members_.is_last_with_a_slice(target->worker)))
     throw input_error(
         fmt::format("no other worker that answers holds {} of job {}; with "
                     "--force it may go back to its newest checkpoint, or to the start",
@@ -98,6 +99,8 @@ job_status job::status() const {
     result.reason = "waiting to save the model: " + model_error_;
   else if (!checkpoint_error_.empty() && result.reason.empty())
     result.reason = "its checkpoints fail: " + checkpoint_error_;
+  else if (!store_error_.empty() && result.reason.empty())
+    result.reason = "its checkpoints go to --out: " + store_error_;
   const auto hungry = std::ranges::find(result.members, starved_.worker, &member_status::worker);
   if (result.state == job_state::training && result.reason.empty() &&
       hungry != result.members.end() && starved_.step == progress_.step &&

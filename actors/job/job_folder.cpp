@@ -23,7 +23,7 @@ void job::adopt_folder() {
 
 void job::open_files() {
   files_ = std::make_shared<file_server>(setup_.record.out, setup_.folder->ownership(),
-                                         setup_.settings.keep_checkpoints);
+                                         setup_.settings.keep_checkpoints, setup_.shelf);
 }
 
 /// Once a second.
@@ -34,7 +34,7 @@ void job::watch_folder() {
     return;
   folder_missed_ = false;
   tend_folder();
-  if (history_.history().checkpoint_step != no_step &&
+  if (history_.history().checkpoint_step != no_step && !setup_.shelf &&
       !checkpoint_store::has_any(setup_.record.out)) {
     events_->notice("its checkpoints were deleted, so it takes another");
     history_.saved(no_step);
@@ -53,6 +53,7 @@ void job::tend_folder() {
     return; // The next try is a second away, and a checkpoint that fails says why.
   }
   const auto old = std::exchange(setup_.record.out, setup_.folder->path());
+  parts_.retry_all();
   open_files();
   events_->reopen();
   events_->notice(

@@ -109,6 +109,8 @@ void job::on(const worker_report& message) {
       }
     }
   }
+  if (state.at != stage::finished)
+    parts_.give_up(file_kind::model, state.worker);
   if (setup_.record.python)
     note_python_report(state);
   members_.reported(state);

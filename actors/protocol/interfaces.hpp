@@ -51,11 +51,12 @@ using supervisor_actor =
                answers<job_query, job_found>, answers<cluster_query, cluster_found>,
                answers<node_checkup, node_findings>, answers<coordinator_query, coordinator_found>>;
 
-using job_actor = takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news,
-                        worker_output, worker_report, step_batch, key_value, key_wanted, file_chunk,
-                        chunk_wanted, follow_job, data_described, read_logs, logs_taken,
-                        rank_report, step_trace, gpu_spoilt, move_workers, export_failed, briefing,
-                        scalars_logged, python_traceback>::extend<answers<job_command, job_answer>>;
+using job_actor =
+    takes<worker_granted, workers_lacking, job_notice, worker_online, worker_news, worker_output,
+          worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, part_offer,
+          piece_stored, checkpoint_wanted, piece_loaded, follow_job, data_described, read_logs,
+          logs_taken, rank_report, step_trace, gpu_spoilt, move_workers, export_failed, briefing,
+          scalars_logged, python_traceback>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -70,8 +71,9 @@ using agent_actor =
     takes<ping, dismissal, agent_welcome, start_worker, kill_worker, open_data, close_data,
           output_taken, steps_lost>::extend<answers<node_checkup, node_findings>>;
 
-using worker_actor = takes<ping, dismissal, prepare_order, order, form_order, steps_taken,
-                           key_value, file_chunk, chunk_taken, briefing, newcomers>;
+using worker_actor =
+    takes<ping, dismissal, prepare_order, order, form_order, steps_taken, key_value, file_chunk,
+          chunk_taken, part_order, part_done, checkpoint_found, briefing, newcomers>;
 
 using coordinator_actor =
     takes<pong, world_join, world_fenced, world_leave, world_release, world_key, world_fence>;
@@ -112,6 +114,7 @@ BOOST_PP_SEQ_FOR_EACH(TROUPE_ADD_TYPE_ID, troupe_messages,
   (step_trace) (gpu_spoilt) (memory_measured) (steps_lost) (move_workers) (export_failed)
   (coordinator_query) (coordinator_found) (world_join) (world_fenced) (world_leave)
   (world_release) (world_key) (world_fence) (world_seated) (world_complete) (world_departure)
-  (world_abort) (briefing) (newcomers) (scalars_logged) (python_traceback))
+  (world_abort) (briefing) (newcomers) (scalars_logged) (python_traceback) (part_offer)
+  (part_order) (piece_stored) (part_done) (checkpoint_wanted) (checkpoint_found) (piece_loaded))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)
 // clang-format on

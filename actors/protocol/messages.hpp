@@ -2,6 +2,7 @@
 
 #include "actors/state/checkup.hpp"
 #include "actors/state/membership_record.hpp"
+#include "actors/state/part_collector.hpp"
 #include "actors/state/pool.hpp"
 #include "actors/state/protocol.hpp"
 #include "actors/state/python_staging.hpp"
@@ -235,6 +236,7 @@ struct prepare_order {
   milli node_cpus = 0;
   python_program python;
   std::string out;
+  std::string owner; ///< If it is set, the worker first checks that `job.checkpoints` names that.
 };
 
 /// A step that is to become an event.
@@ -300,35 +302,72 @@ struct key_wanted {
   std::string key;
 };
 
-enum class file_kind { checkpoint, model, best_model };
-
-struct file_chunk {
-  worker_id worker = 0;
-  int64_t transfer = 0; ///< Tells one attempt from the next.
-  file_kind kind = file_kind::checkpoint;
-  int64_t step = 0;
-  uint64_t offset = 0;
-  uint64_t total = 0;
-  std::string bytes;
-};
+// Files, in the order in which their messages go. `part_offer` is in part_collector.hpp.
 
 /// A worker could not copy its state for a checkpoint.
 struct export_failed {
   worker_id worker = 0;
-  int64_t step = 0;
+  save_id id;
   std::string why;
 };
 
+/// Has a worker send a part that it has offered; or, with a `prefix`, store that by itself.
+struct part_order {
+  int64_t parcel = 0;
+  int64_t attempt = 0;
+  uint64_t header_bytes = 0;
+  std::string prefix;
+};
+
+/// From a worker, bytes for an attempt; to one, those that it has asked for.
+struct file_chunk {
+  worker_id worker = 0;
+  int64_t attempt = 0;
+  uint64_t offset = 0;
+  std::string bytes;
+};
+
 struct chunk_taken {
-  int64_t transfer = 0;
+  int64_t attempt = 0;
+};
+
+struct piece_stored {
+  worker_id worker = 0;
+  int64_t attempt = 0;
+  file_piece piece;
+  std::string error;
+};
+
+struct part_done {
+  int64_t parcel = 0;
   bool stored = false;
 };
 
-/// Asks for a part of the newest sound checkpoint.
+/// Asks for the newest sound checkpoint.
+struct checkpoint_wanted {
+  worker_id worker = 0;
+};
+
+/// With a `prefix`, the worker reads the pieces by itself. Otherwise it asks for chunks.
+struct checkpoint_found {
+  int64_t step = 0;
+  uint64_t bytes = 0;
+  std::string prefix;
+  std::vector<file_piece> pieces;
+};
+
 struct chunk_wanted {
   worker_id worker = 0;
-  int64_t transfer = 0;
+  int64_t step = 0;
+  byte_range place;
+};
+
+/// A worker has read a piece by itself, or has found it damaged.
+struct piece_loaded {
+  worker_id worker = 0;
+  std::string prefix;
   uint64_t offset = 0;
+  std::string damage;
 };
 
 // A Python job and its workers. `newcomers` is in python_staging.hpp.

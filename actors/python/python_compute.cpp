@@ -32,8 +32,8 @@ void python_compute::prepare(trainer_options options, python_program python) {
   order([&] { terms_.emplace(std::move(options), std::move(python)); });
 }
 
-void python_compute::load(file_bytes checkpoint) {
-  order([&] { checkpoint_ = std::move(checkpoint); });
+void python_compute::load(file_source checkpoint, const state_share& share) {
+  order([&] { checkpoint_.emplace(std::move(checkpoint), share); });
 }
 
 void python_compute::train(const generation& members) {
@@ -42,6 +42,10 @@ void python_compute::train(const generation& members) {
 
 void python_compute::save() {
   order([&] { save_wanted_ = true; });
+}
+
+void python_compute::save_share(const save_id& id, const state_share& share) {
+  order([&] { share_wanted_.emplace(id, share); });
 }
 
 // One that is still on its way to joining has nothing to put away, and is simply killed.
@@ -135,7 +139,29 @@ void python_compute::park() {
   }
   order([this] { waits_for_orders_ = true; });
   if (!std::exchange(rest_is_told_, true))
-    tell_.rested(held_);
+    tell_rested();
+}
+
+void python_compute::tell_held() {
+  const auto held = held_ == no_step ? holding() : hooks_.held();
+  saves_alone_ = !held.shares && !held.sliced;
+  tell_.holds(held);
+}
+
+void python_compute::note_slices() {
+  tell_held();
+  if (holding_is_told_)
+    tell_.synced(held_);
+}
+
+void python_compute::tell_rested() {
+  tell_held();
+  tell_.rested(held_);
+}
+
+hand python_compute::hand_with(slice_list held) const {
+  return {current_ ? current_->order.place.node_rank : 0, current_ && current_->order.leaving,
+          std::move(held)};
 }
 
 /// A cancel or a drain must not wait for the script's `finally` blocks and exit handlers.
@@ -149,13 +175,23 @@ void python_compute::limit_unwinding() {
 /// Returns false if the script must go on alone.
 bool python_compute::await_generation() {
   std::unique_lock lock(mutex_);
-  const auto has_order = [this] { return next_ || checkpoint_ || released_; };
+  const auto has_order = [this] { return next_ || checkpoint_ || share_wanted_ || released_; };
   for (;;) {
-    ordered_.wait(lock, [&] { return has_order() || (save_wanted_ && held_ != no_step); });
+    ordered_.wait(
+        lock, [&] { return has_order() || (save_wanted_ && held_ != no_step && saves_alone_); });
     if (released_) {
       if (!finished_)
         limit_unwinding();
       throw worker_released();
+    }
+    if (const auto wanted = std::exchange(share_wanted_, {})) {
+      lock.unlock();
+      ordered_save_ = wanted->first;
+      if (!hooks_.save(wanted->second))
+        export_failed(held_, "its script is in the middle of a step");
+      ordered_save_.reset();
+      lock.lock();
+      continue;
     }
     if (next_) {
       current_ = std::exchange(next_, {});
@@ -165,11 +201,11 @@ bool python_compute::await_generation() {
     const auto checkpoint = std::exchange(checkpoint_, {});
     lock.unlock();
     if (checkpoint) {
-      hooks_.load(*checkpoint);
+      hooks_.load(checkpoint->first, checkpoint->second);
       operations_ = 0;
-      tell_.rested(held_);
+      tell_rested();
     }
-    const bool done = checkpoint || hooks_.save();
+    const bool done = checkpoint || hooks_.save({});
     lock.lock();
     // If a generation follows, its next step will do.
     if (!done && !ordered_.wait_for(lock, std::chrono::seconds(1), has_order))
@@ -230,16 +266,16 @@ bool python_compute::regroup(join_point waits_at, int64_t place) {
   }
 }
 
-std::optional<named_state> python_compute::join(join_point at, const state_receiver& receiver) {
+std::optional<text_map> python_compute::join(join_point at, const state_receiver& receiver) {
   for (;;) {
     try {
       regroup(at);
       if (peers_->holds())
         return std::nullopt;
-      named_state state;
+      text_map state;
       while (!peers_->holds())
         attempt([&] { state = peers_->admit({}, receiver); });
-      operations_ = std::stoll(state.metadata.extract(operations_key).mapped());
+      operations_ = std::stoll(state.extract(operations_key).mapped());
       may_admit_ = true;
       ++epoch_;
       return state;
@@ -253,6 +289,7 @@ void python_compute::note_holding() {
   if (std::exchange(holding_is_told_, true))
     return;
   set_expendable(false);
+  tell_held();
   tell_.synced(held_);
 }
 
@@ -264,12 +301,15 @@ void python_compute::pass(join_point at, int64_t place, const std::function<name
       if (!current_)
         return;
       if (may_admit_ && peers_->next_joiners() == at) {
-        auto own = rank() == speaker() ? state() : named_state();
+        hooks_.settle_slices();
+        auto own = state();
         own.metadata[operations_key] = std::to_string(operations_);
         ++epoch_;
         attempt([&] { peers_->admit(own, {}); });
       }
       const bool handed_over = may_admit_ && peers_->next_joiners() == join_point::none;
+      if (!current_->order.train && handed_over)
+        hooks_.settle_slices();
       if (current_->order.train || handed_over)
         note_holding();
       if (current_->order.train || !handed_over)
@@ -290,8 +330,24 @@ void python_compute::note_step(const step_result& result, int64_t total_steps) {
     tell_.rested(held_);
 }
 
-void python_compute::export_file(file_kind kind, int64_t step, file_bytes bytes) {
-  tell_.exported(kind, step, std::make_shared<const file_bytes>(std::move(bytes)));
+/// Members that save together have made equally many operations.
+save_id python_compute::id_for(int64_t step) const {
+  return ordered_save_.value_or(
+      save_id{current_ ? current_->order.generation : 0, step, false, operations_});
+}
+
+void python_compute::export_file(file_kind kind, int64_t step, file_part part) {
+  const auto shared = std::make_shared<const file_part>(std::move(part));
+  if (kind == file_kind::checkpoint) {
+    save_wanted_ = false;
+    last_part_ = shared;
+  }
+  tell_.exported(kind, id_for(step), shared);
+}
+
+void python_compute::export_failed(int64_t step, const std::string& why) {
+  save_wanted_ = false;
+  tell_.export_failed(id_for(step), why);
 }
 
 void python_compute::finish(int64_t steps) {

@@ -15,9 +15,13 @@ class worker_released : public std::exception {};
 struct python_hooks {
   /// Calls its argument, which closes the generation and so zeroes all shared memory.
   std::function<void(const std::function<void()>& close)> closing;
-  std::function<void(std::string_view checkpoint)> load;
-  /// Exports a checkpoint; or returns false if the script must first get to its next step.
-  std::function<bool()> save;
+  std::function<void(const file_source& checkpoint, const state_share& share)> load;
+  /// Exports a share of a checkpoint; or returns false if the script must first get to its next
+  /// step.
+  std::function<bool(const state_share& share)> save;
+  std::function<holding()> held;
+  /// What the holders of a sharded optimizer do together before they admit others, or part.
+  std::function<void()> settle_slices;
 };
 
 /// The worker of a Python job. Unlike `compute_thread` it is called by the user's code, on the
@@ -45,16 +49,16 @@ public:
   /// save the state. Returns whether the operation that was interrupted has turned out committed.
   bool regroup(join_point waits_at = join_point::none, int64_t place = 0);
 
-  /// For one that lacks the state: waits until it is given that, and returns it. It returns nothing
-  /// if it has loaded a checkpoint instead, or its own state is to start the job.
-  std::optional<named_state> join(join_point at, const state_receiver& receiver);
+  /// For one that lacks the state: waits until it is given that, and returns its metadata. It
+  /// returns nothing if it has loaded a checkpoint instead, or its own state is to start the job.
+  std::optional<text_map> join(join_point at, const state_receiver& receiver);
 
   /// Whether `pass` has anything to do.
   bool has_business() const {
     return !current_ || is_fenced() || !holding_is_told_ || !peers_->agreed().joiners.empty();
   }
 
-  /// For a holder at such a point: does all that is due there. `state` is asked for on the speaker.
+  /// For a holder at such a point: does all that is due there. `state` is asked for if others join.
   void pass(join_point at, int64_t place, const std::function<named_state()>& state);
 
   /// Ends an operation once this member has its result. If any member gets past this, all have it.
@@ -65,8 +69,11 @@ public:
 
   /// The step that a checkpoint of this worker would have; `no_step` if none can be made any more.
   void hold(int64_t step) { held_ = step; }
+  /// Tells the job of the slices that it holds now.
+  void note_slices();
   void note_step(const step_result& result, int64_t total_steps);
-  void export_file(file_kind kind, int64_t step, file_bytes bytes);
+  void export_file(file_kind kind, int64_t step, file_part part);
+  void export_failed(int64_t step, const std::string& why);
 
   /// The leader has reached the script's end. The model may be exported after this.
   void finish(int64_t steps);
@@ -87,7 +94,10 @@ public:
   int threads() const { return threads_; }
   bool is_fenced() const { return current_ && current_->world->fenced(); }
   bool wants_checkpoint() const { return save_wanted_; }
-  void checkpoint_done() { save_wanted_ = false; }
+  /// Whether its part of an earlier checkpoint is still on its way.
+  bool is_saving() const { return !last_part_.expired(); }
+  /// Where it stands in the dealing of slices.
+  hand hand_with(slice_list held) const;
   newcomers waiting_newcomers();
 
   /// Grows whenever the holders' communicator is replaced.
@@ -102,9 +112,10 @@ public:
 private:
   // The actor's calls.
   void prepare(trainer_options options, python_program python) override;
-  void load(file_bytes checkpoint) override;
+  void load(file_source checkpoint, const state_share& share) override;
   void train(const generation& members) override;
   void save() override;
+  void save_share(const save_id& id, const state_share& share) override;
   void release() override;
   void hurry() override;
   void hear(const std::variant<briefing, newcomers>& news) override;
@@ -119,6 +130,9 @@ private:
   bool await_generation();
   bool form(join_point waits_at, int64_t place);
   void note_holding();
+  void tell_held();
+  void tell_rested();
+  save_id id_for(int64_t step) const;
 
   worker_identity identity_ = own_identity();
   pthread_t script_thread_ = ::pthread_self();
@@ -130,7 +144,8 @@ private:
   std::mutex mutex_; ///< For all up to the next gap, which the actor writes.
   std::condition_variable ordered_;
   std::optional<std::pair<trainer_options, python_program>> terms_;
-  std::optional<file_bytes> checkpoint_;
+  std::optional<std::pair<file_source, state_share>> checkpoint_;
+  std::optional<std::pair<save_id, state_share>> share_wanted_;
   std::optional<generation> next_;
   std::optional<std::string> briefing_;
   newcomers newcomers_;
@@ -141,6 +156,9 @@ private:
   std::optional<generation> current_;
   std::optional<python_peers> peers_;
   int64_t held_ = no_step;
+  bool saves_alone_ = true;
+  std::optional<save_id> ordered_save_; ///< While that is being made.
+  std::weak_ptr<const file_part> last_part_;
   int64_t operations_ = -1;
   int64_t epoch_ = 0;
   int threads_ = 1;

@@ -41,7 +41,7 @@ join_point python_peers::next_joiners() const {
   return next;
 }
 
-named_state python_peers::admit(const named_state& own, const state_receiver& receiver) {
+text_map python_peers::admit(const named_state& own, const state_receiver& receiver) {
   const auto point = next_joiners();
   const bool joins = !holds() && agreed_.joiners.at(world_.rank()) == point;
   const auto scratch = [](size_t bytes) {
@@ -49,7 +49,7 @@ named_state python_peers::admit(const named_state& own, const state_receiver& re
     return buffer{.data = memory.get(), .count = bytes, .owner = memory};
   };
   auto state = transfer_state(world_, agreed_.holders[speaker()], own,
-                              {joins ? receiver.place : nullptr, scratch});
+                              {joins ? receiver.place : nullptr, scratch, receiver.digest});
   for (const auto& [rank, waits_at] : agreed_.joiners)
     if (waits_at == point)
       agreed_.holders.push_back(rank);

@@ -35,8 +35,8 @@ public:
   join_point next_joiners() const;
 
   /// Hands the speaker's state to those that wait there, which are holders afterwards. All members
-  /// call it. Those that join get the state.
-  named_state admit(const named_state& own, const state_receiver& receiver);
+  /// call it. Those that join get its metadata.
+  text_map admit(const named_state& own, const state_receiver& receiver);
 
 private:
   communicator& world_;

@@ -34,7 +34,9 @@ struct membership_rules {
   duration gather_patience = std::chrono::seconds(20);
   /// For each part of a split model, its share of the workers. Empty if the model is whole.
   std::vector<int> parts;
-  int replica_size = 1; ///< The job is scaled in multiples of it.
+  int replica_size = 1;        ///< The job is scaled in multiples of it.
+  bool sharded = false;        ///< Whether the optimizer is.
+  bool loads_directly = false; ///< Whether workers read checkpoints without the supervisor.
 };
 
 /// Decides who trains together. Pure: its owner tells it what happened, calls `settle`, stores
@@ -72,6 +74,10 @@ public:
   void file_moved() { transfer_since_ = now_; }
   /// A checkpoint of `step` is on disk; `no_step` if one could not be written.
   void saved(int64_t step);
+  /// Whether all the parts of a checkpoint have been copied, and are on their way.
+  void set_saving(bool saving);
+  /// The checkpoint that `worker` is loading has turned out to be damaged.
+  void load_failed(worker_id worker);
   /// No checkpoint on disk can be read.
   void no_checkpoint();
 
@@ -96,6 +102,10 @@ public:
   bool is_current(worker_id worker, int64_t generation) const;
   /// Whether a holder answers, and the job is not stopping.
   bool can_save() const;
+  /// Whether workers may still offer parts of that checkpoint.
+  bool expects_parts_of(const save_id& id) const;
+  /// Whether `worker` alone, among those that answer, holds some slice of the optimizer.
+  bool is_last_with_a_slice(worker_id worker) const;
   /// Whether any worker that is to stay holds the state.
   bool keeps_state() const {
     return count([](const member& each) { return each.holder() && each.staying(); }) > 0;
@@ -125,6 +135,7 @@ private:
     seat place;
     int64_t step = no_step;
     int part = no_part;
+    holding held;
     failure_budget::ticket ticket;
     bool leaving = false;
     bool may_stay = false;
@@ -200,15 +211,34 @@ private:
   bool secure_leaving_state();
   bool may_let_state_go(int64_t step);
   bool checkpoint_secured(int64_t step);
-  void tend_checkpoint();
-  bool state_at_hand();
   void form(const std::vector<worker_id>& workers, bool train);
   void seat_members(const std::vector<worker_id>& workers);
+
+  // membership_checkpoints.cpp
+  void tend_checkpoint();
+  bool saves_are_shared() const {
+    return count([](const member& each) {
+             return each.holder() && (each.held.shares || each.held.sliced);
+           }) > 0;
+  }
+  bool order_shared_save();
+  std::vector<worker_id> able_to_save() const;
+  bool state_at_hand();
+  void order_load();
+  void release_loaders();
+
+  // membership_slices.cpp
+  bool sliced() const {
+    return count([](const member& each) { return each.holder() && each.held.sliced; }) > 0;
+  }
+  void release_orphaned_slices();
+  void secure_leaving_slices();
+  void level_for_checkpoint();
 
   // membership_parts.cpp
   using member_test = std::function<bool(const member&)>;
   bool split() const { return !rules_.parts.empty(); }
-  bool parts_want_saving() const { return split() && checkpoint_wanted_ && saver_ == 0; }
+  bool parts_want_saving() const { return split() && checkpoint_wanted_ && savers_.empty(); }
   /// Whether the holders that pass `test` have all of the state between them.
   bool hold_state(const member_test& test) const;
   bool parts_heard() const;
@@ -239,7 +269,8 @@ private:
   }
 
   void set_standing(member& who, standing next);
-  void send(const member& to, order_kind kind);
+  void send(const member& to, order_kind kind, const state_share& share = {},
+            const save_id& save = {});
 
   membership_rules rules_;
   std::map<worker_id, member> members_;
@@ -287,14 +318,17 @@ private:
   int64_t checkpoint_step_ = no_step;
   bool checkpoint_wanted_ = false;
   bool checkpoint_failed_ = false;
-  worker_id saver_ = 0;
-  worker_id loader_ = 0;
-  duration transfer_since_{}; ///< When the saver or the loader got its order, or last moved bytes.
+  std::set<worker_id> savers_;
+  save_id shared_save_; ///< The latest that was ordered.
+  int64_t save_rounds_ = 0;
+  bool saving_ = false;
+  std::map<worker_id, state_share> loaders_;
+  duration transfer_since_{}; ///< When savers or loaders got their orders, or last moved bytes.
   bool state_lost_ = false;
   // A split model is saved by a generation, as it forms.
   bool saver_exported_ = false;
   int64_t formed_at_step_ = 0;
-  int last_saves_ = 0; ///< Such generations since the job began to stop.
+  int last_saves_ = 0; ///< Such generations since the job began to stop, or slices were last saved.
 
   std::optional<verdict> end_;
   bool patient_end_ = false;

@@ -9,8 +9,11 @@ namespace troupe {
 
 void membership::choose_next_generation() {
   release_orphaned_parts();
+  release_orphaned_slices();
   if (end_)
     return wind_up();
+  if (!loaders_.empty() && !state_at_hand())
+    return;
   // A silent holder that could be done without has been evicted by now.
   const bool holders_heard =
       count([](const member& each) { return each.holder() && each.silent; }) == 0;
@@ -65,6 +68,10 @@ bool membership::secure_leaving_state() {
     secure_leaving_parts();
     return false;
   }
+  if (sliced()) {
+    secure_leaving_slices();
+    return false;
+  }
   const auto step_of = [this](worker_id id) { return members_.at(id).step; };
   const auto best = std::ranges::max(leavers, {}, step_of);
   auto replacements = select([](const member& each) {
@@ -114,50 +121,6 @@ bool membership::checkpoint_secured(int64_t step) {
   if (step <= std::max<int64_t>(checkpoint_step_, 0) || checkpoint_failed_ || on_disk)
     return true;
   checkpoint_wanted_ = true;
-  return false;
-}
-
-void membership::tend_checkpoint() {
-  if (const auto* saver = find(saver_); saver == nullptr || !saver->active()) {
-    saver_ = 0;
-  } else if (now_ - transfer_since_ >= rules_.step_timeout) {
-    effects_.emplace_back(effect::save_stalled{});
-    saved(no_step);
-  }
-  if (!checkpoint_wanted_ || saver_ != 0 || split())
-    return;
-  const auto holders = select([](const member& each) { return each.holder() && !each.silent; });
-  if (holders.empty())
-    return;
-  // Rank 0 also takes the regular checkpoints, so its uploads never cross.
-  saver_ = std::ranges::max(holders, {}, [this](worker_id id) {
-    const auto& who = members_.at(id);
-    return std::pair(phase_ == phase::between ? who.step : 0, -who.place.rank);
-  });
-  transfer_since_ = now_;
-  send(members_.at(saver_), order_kind::save);
-}
-
-/// Has a member load the checkpoint if none holds the state, and returns whether forming can begin.
-bool membership::state_at_hand() {
-  auto* loader = find(loader_);
-  if (loader != nullptr && loader->active()) {
-    if (!has_checkpoint_) {
-      // It found nothing to load, and may not have come to rest yet.
-      release(*loader);
-    } else if (now_ - transfer_since_ >= rules_.step_timeout) {
-      evict(*loader, "hung while loading the checkpoint");
-    }
-    return false;
-  }
-  loader_ = 0;
-  if (count(&member::holder) > 0 || !has_checkpoint_)
-    return true;
-  loader_ = select([](const member& each) {
-              return each.is == standing::ready && each.staying() && !each.silent;
-            }).front();
-  transfer_since_ = now_;
-  send(members_.at(loader_), order_kind::load);
   return false;
 }
 
@@ -230,7 +193,8 @@ void membership::form(const std::vector<worker_id>& workers, bool train) {
                            .transfer = !level,
                            .train = train,
                            .node_starts = node_starts,
-                           .link_check = link_check});
+                           .link_check = link_check,
+                           .leaving = who.leaving});
   }
   if (split())
     seat_parts(plan.orders);

@@ -79,12 +79,14 @@ void membership::online(worker_id worker, int pid) {
   who->unconfirmed = true;
   if (who->is == standing::seated && phase_ >= phase::fencing)
     send(*who, phase_ == phase::fencing ? order_kind::fence : order_kind::abort);
-  if (worker == saver_ && split())
-    saver_ = 0; // Alone it cannot do so again.
-  if (worker == saver_)
+  if (savers_.contains(worker) && (split() || saves_are_shared())) {
+    savers_.clear(); // Alone it cannot do so again.
+    changed_ = true;
+  }
+  if (savers_.contains(worker))
     send(*who, order_kind::save);
-  if (worker == loader_)
-    send(*who, order_kind::load);
+  if (const auto loader = loaders_.find(worker); loader != loaders_.end())
+    send(*who, order_kind::load, loader->second);
 }
 
 void membership::set_silent(worker_id worker, bool silent) {
@@ -182,11 +184,14 @@ void membership::unseated_report(member& from, const member_report& report) {
   if (from.is == standing::preparing && !admit(from, report))
     return;
   from.part = report.part;
+  // It has loaded its slices for a supervisor that is gone, and the job may have gone on since.
+  if (report.held.sliced && !from.holder() && !loaders_.contains(from.id()))
+    return release(from);
+  from.held = report.held;
   if (report.step > from.step && from.holder()) { // A script has run to the end of its step.
     progressed(from.step = report.step);
   } else if (report.step > from.step) { // It has loaded a checkpoint.
     from.step = checkpoint_step_ = report.step;
-    loader_ = 0;
     ++revision_;
   }
   changed_ = true;
@@ -225,10 +230,11 @@ void membership::seated_report(member& from, const member_report& report) {
   if (current || was_unconfirmed) {
     from.step = report.step;
     from.part = report.part;
+    from.held = report.held;
   }
   if (!current)
     return;
-  saver_exported_ = saver_exported_ || (trains && from.id() == saver_);
+  saver_exported_ = saver_exported_ || (trains && savers_.contains(from.id()));
 
   if (report.at == stage::parked)
     progressed(report.step);
@@ -271,7 +277,8 @@ void membership::saved(int64_t step) {
     checkpoint_step_ = std::max(checkpoint_step_, step);
   }
   checkpoint_wanted_ = false;
-  saver_ = 0;
+  savers_.clear();
+  last_saves_ = split() ? last_saves_ : 0;
   changed_ = true;
 }
 
@@ -369,8 +376,9 @@ void membership::set_standing(member& who, standing next) {
   ++revision_;
 }
 
-void membership::send(const member& to, order_kind kind) {
-  effects_.emplace_back(effect::send{to.id(), {rules_.job, kind, generation_}});
+void membership::send(const member& to, order_kind kind, const state_share& share,
+                      const save_id& save) {
+  effects_.emplace_back(effect::send{to.id(), {rules_.job, kind, generation_, 0, share, save}});
 }
 
 } // namespace troupe

@@ -2,6 +2,8 @@
 #include "actors/state/membership.hpp"
 #include "actors/state/mesh_layout.hpp"
 
+#include <bitset>
+
 namespace troupe {
 namespace {
 
@@ -12,14 +14,17 @@ constexpr int most_last_saves = 3;
 
 bool membership::hold_state(const member_test& test) const {
   std::set<int> parts;
+  std::bitset<slice_count> slices;
   for (const auto& [id, each] : members_) {
     if (!each.holder() || !test(each))
       continue;
-    if (each.part == no_part)
+    if (each.part == no_part && !each.held.sliced)
       return true;
     parts.insert(each.part);
+    for (const auto slice : each.held.slices)
+      slices.set(slice);
   }
-  return split() && parts.size() == rules_.parts.size();
+  return split() ? parts.size() == rules_.parts.size() : slices.all();
 }
 
 bool membership::parts_heard() const {
@@ -64,7 +69,13 @@ void membership::gather_for_checkpoint() {
 }
 
 bool membership::takes_last_checkpoint() const {
-  return split() && !trains_ && saver_ != 0;
+  if (trains_)
+    return false;
+  if (split())
+    return !savers_.empty();
+  // A script has to run to the end of its step for that, and a cancel does not wait long.
+  return checkpoint_wanted_ && last_saves_ > 0 && sliced() &&
+         (patient_end_ || now_ - phase_since_ < std::max(rules_.cancel_grace, 2 * longest_step_));
 }
 
 void membership::seat_parts(std::vector<form_order>& orders) {
@@ -82,7 +93,7 @@ void membership::seat_parts(std::vector<form_order>& orders) {
   }
   formed_at_step_ = step_;
   if (save) {
-    saver_ = ranks_.front();
+    savers_ = {ranks_.front()};
     saver_exported_ = false;
     transfer_since_ = now_;
   }

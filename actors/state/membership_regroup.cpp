@@ -30,8 +30,9 @@ void membership::run_phase() {
       for (auto& [id, each] : members_)
         if (each.is == standing::seated)
           set_standing(each, standing::ready);
-      if (split() && !saver_exported_)
-        saver_ = 0;
+      // What the members of a generation were to save together, they have copied or never will.
+      if (split() ? !saver_exported_ : saves_are_shared())
+        savers_.clear();
       // A failure during training says nothing about the checkpoint that may be needed now.
       checkpoint_failed_ = checkpoint_failed_ && !trains_;
       judge_exceptions();
@@ -42,6 +43,8 @@ void membership::run_phase() {
     choose_next_generation();
     if (phase_ == phase::between)
       gather_for_checkpoint();
+    if (phase_ == phase::between)
+      level_for_checkpoint();
     break;
   case phase::ended:
     break;

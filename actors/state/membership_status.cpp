@@ -60,9 +60,9 @@ std::string membership::waiting_reason() const {
       return fmt::format("{}: {} never entered {}", regroup_.reason, slowest, regroup_.stalled_in);
     return fmt::format("{}; waiting for {}", regroup_.reason, slowest);
   }
-  if (loader_ != 0)
+  if (!loaders_.empty())
     return "loading the checkpoint";
-  if (checkpoint_wanted_ && saver_ != 0)
+  if (checkpoint_wanted_ && (!savers_.empty() || saving_))
     return "writing a checkpoint";
   if (!unheard.empty())
     return fmt::format("waiting for {} to answer", describe(members_.at(unheard.front())));

@@ -23,6 +23,7 @@ public:
   /// Preparing, loading or parking has ended, and the compute thread holds `step`.
   void rested(int64_t step);
   void synced(int64_t step);
+  void holds(const holding& held) { state_.held = held; }
   void finished();
   void lost_contact(const std::string& problem, int suspect);
   /// The fence came while it was still trying to reach `rank`; -1 if it was not.

@@ -3,6 +3,7 @@
 #include "actors/state/ranking.hpp"
 #include "actors/state/status.hpp"
 #include "model/mesh_seat.hpp"
+#include "model/state_share.hpp"
 #include "net/comm/backend.hpp"
 
 #include <cstdint>
@@ -60,6 +61,7 @@ struct member_report {
   int part = no_part;          ///< Of a split model: the one that it was given, for good.
   bool wants_briefing = false; ///< In a Python job, as is the next.
   bool leads = false;
+  holding held; ///< Exact while it is parked.
 };
 
 /// What tells a worker that is slow from one that is stuck.
@@ -72,11 +74,24 @@ struct pace {
 
 enum class order_kind { prepare, fence, abort, load, save, release };
 
+/// What the parts of one file have in common.
+struct save_id {
+  int64_t generation = 0;
+  int64_t step = 0;
+  bool at_rest = false; ///< The job has chosen the savers, between two generations.
+  int64_t round = 0;    ///< Tells it from others of that step.
+
+  auto operator<=>(const save_id&) const = default;
+};
+
 struct order {
   job_id job = 0;
   order_kind kind = order_kind::fence;
   int64_t generation = 0;
   int64_t logged_step = 0; ///< The job has written the events of the steps up to this one.
+  /// To load, or to save at rest. Any other order to save is for the next step that allows it.
+  state_share share;
+  save_id save;
 };
 
 /// Starts a generation.
@@ -97,6 +112,7 @@ struct form_order {
   std::vector<int> link_check;
   link_settings links;
   worker_id thrower = 0; ///< The latest of the job's workers that has reported an exception.
+  bool leaving = false;  ///< It is only there to hand over what it holds.
 };
 
 } // namespace troupe

@@ -16,6 +16,8 @@
 
 namespace troupe {
 
+struct job_setup;
+
 struct supervisor_setup {
   cluster_settings settings;
   notice_sink notice;
@@ -156,12 +158,10 @@ private:
 
   // supervisor_jobs.cpp
   void submit(const submission& message, caf::typed_response_promise<job_found> reply);
-  job_found start_job(job_record record, const job_settings& settings,
-                      const std::shared_ptr<run_folder>& folder);
+  job_found start_job(job_setup setup);
   job_found find(job_id job) const;
   void adopt(const job_record& record);
-  void spawn_job(const job_record& record, const job_settings& settings,
-                 const std::shared_ptr<run_folder>& folder, bool adopted);
+  void spawn_job(job_setup setup);
   void on(const workers_wanted& message);
   void on(const job_ended& message);
   void on(const steps_lost& message);

@@ -3,6 +3,7 @@
 
 #include "actors/job/job.hpp"
 #include "base/errors.hpp"
+#include "base/text.hpp"
 
 #include <caf/event_based_actor.hpp>
 #include <fmt/format.h>
@@ -21,6 +22,42 @@ int gpus_implied_by(const membership_record& record) {
   return record.members.empty() && record.generation == 0 ? 0 : (record.wanted + most - 1) / most;
 }
 
+/// Null without `job.checkpoints`.
+std::shared_ptr<const checkpoint_shelf> shelf_for(const job_settings& settings,
+                                                  const std::string& cluster, job_id job) {
+  if (settings.checkpoints.empty())
+    return nullptr;
+  return std::make_shared<checkpoint_shelf>(settings.checkpoints,
+                                            fmt::format("job {} of cluster {}\n", job, cluster),
+                                            settings.keep_checkpoints);
+}
+
+/// Gives a new job its folder, and its store. Throws `std::runtime_error`, having taken neither.
+void open_places(job_setup& setup, const submission& asked) {
+  const auto& shelf = setup.shelf;
+  const auto steps = shelf ? shelf->steps() : std::vector<int64_t>();
+  if (!steps.empty() && !asked.resume)
+    throw input_error(fmt::format("job.checkpoints already holds a run, as in {}; choose another "
+                                  "place, or go on with it by --resume",
+                                  printable(shelf->name_of(steps.front()))));
+  const auto mode = asked.new_folder ? run_folder::mode::new_folder
+                    : asked.resume   ? run_folder::mode::resume
+                                     : run_folder::mode::fresh;
+  setup.folder = std::make_shared<run_folder>(asked.out, mode, !steps.empty());
+  if (!shelf)
+    return;
+  try {
+    shelf->claim();
+    std::vector<std::string> told_later;
+    if (const auto newest = steps.empty() ? std::nullopt : shelf->newest({}, told_later))
+      copy_recipe(*shelf, *newest, setup.folder->path());
+  } catch (const std::runtime_error&) {
+    setup.folder->discard();
+    throw;
+  }
+  setup.shelved_step = steps.empty() ? no_step : steps.front();
+}
+
 } // namespace
 
 void supervisor::submit(const submission& message, caf::typed_response_promise<job_found> reply) {
@@ -29,22 +66,23 @@ void supervisor::submit(const submission& message, caf::typed_response_promise<j
     // With no node yet there is nothing to check against, and the job waits for one.
     const auto needs = pool_.has_open_node() ? pool_.demand_of(settings) : demand{};
     const int size = starting_size(settings, settings.workers ? 0 : pool_.automatic_size(needs));
-    const job_record record{.settings = message.settings,
-                            .full_size = size,
-                            .python = message.python.exists()
-                                          ? std::make_shared<python_program>(message.python)
-                                          : nullptr};
-    const auto mode = message.new_folder ? run_folder::mode::new_folder
-                      : message.resume   ? run_folder::mode::resume
-                                         : run_folder::mode::fresh;
+    job_setup setup{.record = {.settings = message.settings,
+                               .full_size = size,
+                               .python = message.python.exists()
+                                             ? std::make_shared<python_program>(message.python)
+                                             : nullptr},
+                    .settings = settings};
+    // Its number is part of what marks the store as its own.
+    if (!settings.checkpoints.empty())
+      setup.record.id = setup_.cluster.next_job++;
+    setup.shelf = shelf_for(settings, setup_.cluster.cluster, setup.record.id);
     // The job's disk may hang, and must not hold up the others.
-    system().spawn<caf::detached>([=, this, out = message.out, post = own_poster()] {
+    system().spawn<caf::detached>([=, this, post = own_poster()] {
       try {
-        const auto folder = std::make_shared<run_folder>(out, mode);
-        post([=, this, answer = reply]() mutable {
-          answer.deliver(start_job(record, settings, folder));
-        });
-      } catch (const input_error& error) {
+        auto opened = setup;
+        open_places(opened, message);
+        post([=, this, answer = reply]() mutable { answer.deliver(start_job(opened)); });
+      } catch (const std::runtime_error& error) {
         post([answer = reply, why = std::string(error.what())]() mutable {
           answer.deliver(job_found{{why, true}});
         });
@@ -55,13 +93,15 @@ void supervisor::submit(const submission& message, caf::typed_response_promise<j
   }
 }
 
-job_found supervisor::start_job(job_record record, const job_settings& settings,
-                                const std::shared_ptr<run_folder>& folder) {
+job_found supervisor::start_job(job_setup setup) {
+  auto& record = setup.record;
+  const auto& folder = setup.folder;
   if (!open_) {
     folder->discard();
     return {.refused = {"the supervisor is stopping, and takes no more jobs"}};
   }
-  record.id = setup_.cluster.next_job++;
+  if (record.id == 0)
+    record.id = setup_.cluster.next_job++;
   record.out = folder->path();
   record.membership = {.generation = folder->past().generation, .wanted = record.full_size};
   store_cluster();
@@ -71,7 +111,7 @@ job_found supervisor::start_job(job_record record, const job_settings& settings,
   } catch (const std::system_error& error) {
     return {.refused = {error.what()}};
   }
-  spawn_job(record, settings, folder, false);
+  spawn_job(setup);
   setup_.notice(fmt::format("job {} started", record.id));
   return find(record.id);
 }
@@ -93,7 +133,7 @@ job_found supervisor::find(job_id job) const {
 void supervisor::adopt(const job_record& record) {
   auto settings = parse_job(record.settings);
   if (record.ended) {
-    spawn_job(record, settings, nullptr, true);
+    spawn_job({.record = record, .settings = settings, .adopted = true});
     return on(job_ended{record.id});
   }
   for (const auto& entry : record.membership.members) {
@@ -107,29 +147,32 @@ void supervisor::adopt(const job_record& record) {
     // Newcomers must train where the others do, whichever nodes come back first.
     settings.device = entry.terms.kind.cuda ? device_kind::cuda : device_kind::cpu;
   }
-  spawn_job(record, settings, nullptr, true);
+  job_setup setup{.record = record, .settings = settings, .adopted = true};
+  try {
+    setup.shelf = shelf_for(settings, setup_.cluster.cluster, record.id);
+  } catch (const input_error& error) {
+    setup_.notice(
+        fmt::format("job {} saves to its --out from now on: {}", record.id, error.what()));
+  }
+  spawn_job(setup);
   jobs_.at(record.id).most_gpus = gpus_implied_by(record.membership);
   setup_.notice(fmt::format("job {} adopted", record.id));
 }
 
-void supervisor::spawn_job(const job_record& record, const job_settings& settings,
-                           const std::shared_ptr<run_folder>& folder, bool adopted) {
-  const job_setup setup{.record = record,
-                        .settings = settings,
-                        .folder = folder,
-                        .state = setup_.state,
-                        .adopted = adopted,
-                        .supervisor = caf::actor_cast<supervisor_actor>(this),
-                        .supervisor_address = address_,
-                        .silence_timeout = setup_.settings.connection_timeout,
-                        .heartbeat_interval = setup_.settings.heartbeat_interval,
-                        .links = links_of(setup_.settings)};
+void supervisor::spawn_job(job_setup setup) {
+  const auto& record = setup.record;
+  setup.state = setup_.state;
+  setup.supervisor = caf::actor_cast<supervisor_actor>(this);
+  setup.supervisor_address = address_;
+  setup.silence_timeout = setup_.settings.connection_timeout;
+  setup.heartbeat_interval = setup_.settings.heartbeat_interval;
+  setup.links = links_of(setup_.settings);
   auto python = record.python ? *record.python : python_program();
   python.sources.clear();
   jobs_[record.id] = {.handle = system().spawn<job>(setup),
-                      .settings = settings,
+                      .settings = setup.settings,
                       .python = std::move(python),
-                      .has_run = adopted && record.membership.generation > 0};
+                      .has_run = setup.adopted && record.membership.generation > 0};
 }
 
 void supervisor::on(const workers_wanted& message) {

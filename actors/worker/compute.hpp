@@ -13,14 +13,15 @@ using job_message = std::variant<briefing, scalars_logged, python_traceback>;
 /// What the compute thread tells the worker's actor. These run on the compute thread.
 struct compute_listener {
   std::function<void(const fingerprint&, const std::string& identity)> built;
+  std::function<void(const holding&)> holds; ///< Before each of the next two.
   std::function<void(int64_t step)> rested;
   std::function<void(int64_t step)> synced;
   std::function<void()> first_step;
   std::function<void()> first_wait_for_data; ///< Of a generation.
   std::function<void(const step_trace&)> traced;
   std::function<void(const score&)> finished;
-  std::function<void(file_kind, int64_t step, std::shared_ptr<const file_bytes>)> exported;
-  std::function<void(int64_t step, const std::string& why)> export_failed;
+  std::function<void(file_kind, const save_id&, std::shared_ptr<const file_part>)> exported;
+  std::function<void(const save_id&, const std::string& why)> export_failed;
   std::function<void(const std::string& problem, int suspect)> lost_contact;
   std::function<void(const std::string& failure, failure_kind)> failed;
   std::function<void(const std::string&)> warned;
@@ -38,10 +39,13 @@ public:
   virtual ~compute() = default;
 
   virtual void prepare(trainer_options options, python_program python) = 0;
-  virtual void load(file_bytes checkpoint) = 0;
+  virtual void load(file_source checkpoint, const state_share& share) = 0;
   virtual void train(const generation& members) = 0;
-  /// Exports a checkpoint after the current step, or at once if there is none.
+  /// Exports a checkpoint after the current step, or at once if there is none. A holder that
+  /// shares the saving only does so in a generation, with the others.
   virtual void save() = 0;
+  /// For one that is parked.
+  virtual void save_share(const save_id& id, const state_share& share) = 0;
   virtual void release() = 0;
 
   /// The index that this process has for the GPU that it was given.

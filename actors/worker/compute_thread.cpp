@@ -173,11 +173,16 @@ void compute_thread::serve(learner& built) {
   learner_ = nullptr;
 }
 
-void compute_thread::load(file_bytes checkpoint) {
-  enqueue([this, bytes = std::move(checkpoint)] {
-    guarded({}, [&] { learner_->import_state(bytes); });
-    tell_.rested(held_step());
+void compute_thread::load(file_source checkpoint, const state_share& share) {
+  enqueue([this, file = std::move(checkpoint), share] {
+    guarded({}, [&] { learner_->import_part(file, share); });
+    tell_rested();
   });
+}
+
+void compute_thread::tell_rested() {
+  tell_.holds(held_step() == no_step ? holding() : learner_->held());
+  tell_.rested(held_step());
 }
 
 void compute_thread::train(const generation& members) {
@@ -190,9 +195,16 @@ void compute_thread::save() {
   if (!save_queued_.exchange(true))
     enqueue([this] {
       save_queued_ = false;
-      if (save_wanted_)
-        export_checkpoint();
+      if (save_wanted_.exchange(false) && held_step() != no_step && !learner_->held().shares)
+        export_checkpoint({.step = held_step()});
     });
+}
+
+void compute_thread::save_share(const save_id& id, const state_share& share) {
+  enqueue([=, this] {
+    if (held_step() == id.step)
+      export_checkpoint(id, share);
+  });
 }
 
 void compute_thread::release() {
@@ -217,11 +229,12 @@ void compute_thread::run_generation(const generation& members) {
   guarded(aborted, [&] {
     journal_.begin(order, learner_->total_steps(), job_.log_every);
     members.connect(job_);
-    learner_->sync(*members.world,
-                   {order.source, order.step, order.transfer, members.threads, order.mesh});
+    learner_->sync(*members.world, {order.source, order.step, order.transfer, members.threads,
+                                    order.mesh, order.place.node_rank, order.leaving});
     if (order.mesh.save)
       export_together(members);
     set_expendable(false);
+    tell_.holds(learner_->held());
     tell_.synced(order.step);
     if (order.train) {
       std::optional<evaluation_plan> evaluations;
@@ -235,7 +248,7 @@ void compute_thread::run_generation(const generation& members) {
   sleep_unless_stopped(aborted);
   members.world->close();
   guarded({}, [&] { learner_->park(); });
-  tell_.rested(held_step());
+  tell_rested();
 }
 
 void compute_thread::run_steps(const generation& members,
@@ -245,10 +258,12 @@ void compute_thread::run_steps(const generation& members,
   const bool leads = members.order.place.rank == 0;
   // Checkpoints of a job that has diverged would push out those from before.
   bool sound = true;
+  bool is_due = false;
+  auto poll = saves_together(members) ? std::optional(save_poll()) : std::nullopt;
   const timed_as stepping(activity::compute);
   for (;;) {
-    if (save_wanted_ && sound && held_step() < total)
-      export_checkpoint();
+    if (sound && held_step() < total)
+      save_between_steps(members, poll, is_due);
     if (members.world->fenced())
       throw interrupted();
     if (evaluations && held_step() < total && evaluations->is_due(*members.world, held_step()) &&
@@ -260,10 +275,21 @@ void compute_thread::run_steps(const generation& members,
     if (journal_.note(result) && leads)
       tell_.first_step();
     sound = !result.skipped;
-    if (sound && job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0 &&
-        result.step < total)
-      export_together(members);
+    is_due = job_.checkpoint_every > 0 && result.step % job_.checkpoint_every == 0;
   }
+}
+
+void compute_thread::save_between_steps(const generation& members, std::optional<save_poll>& poll,
+                                        bool is_due) {
+  if (poll) {
+    if (poll->agrees(*members.world, held_step(), is_due, save_wanted_, !last_part_.expired()))
+      export_share(members, 0);
+    return;
+  }
+  if (is_due)
+    export_together(members);
+  if (save_wanted_)
+    export_checkpoint({.step = held_step()});
 }
 
 step_result compute_thread::run_step(const generation& members) {
@@ -306,8 +332,7 @@ void compute_thread::export_best(const generation& members) {
   if (members.order.place.rank != 0)
     return;
   const timed_as copying(activity::saving);
-  const auto bytes = std::make_shared<const file_bytes>(learner_->export_model());
-  tell_.exported(file_kind::best_model, held_step(), bytes);
+  const auto bytes = export_model(file_kind::best_model);
   const auto deadline = evaluation_plan::clock::now() + longest_wait;
   while (bytes.use_count() > 1 && !members.world->fenced() &&
          evaluation_plan::clock::now() < deadline)
@@ -327,32 +352,44 @@ void compute_thread::finish(const generation& members,
   learner_->collect(*members.world);
   journal_.note_finish();
   tell_.finished(score_of(result));
-  if (members.order.place.rank != 0)
-    return;
   // The last checkpoint lets `--resume` train on, and keeps it from training again.
-  export_checkpoint();
-  tell_.exported(file_kind::model, held_step(),
-                 std::make_shared<const file_bytes>(learner_->export_model()));
+  const bool leads = members.order.place.rank == 0;
+  if (saves_together(members))
+    export_share(members, 1);
+  else if (leads)
+    export_checkpoint({.step = held_step()});
+  if (leads)
+    export_model(file_kind::model);
+}
+
+std::shared_ptr<const file_part> compute_thread::export_model(file_kind kind) {
+  auto part = std::make_shared<const file_part>(whole_file(learner_->export_model()));
+  tell_.exported(kind, {.step = held_step()}, part);
+  return part;
 }
 
 void compute_thread::export_together(const generation& members) {
   learner_->collect(*members.world);
   if (members.order.place.rank == 0)
-    export_checkpoint();
+    export_checkpoint({.step = held_step()});
 }
 
-void compute_thread::export_checkpoint() {
+void compute_thread::export_share(const generation& members, int64_t round) {
+  export_checkpoint({members.order.generation, held_step(), false, round},
+                    learner_->share_among(*members.world));
+}
+
+void compute_thread::export_checkpoint(const save_id& id, const state_share& share) {
   save_wanted_ = false;
-  if (held_step() == no_step)
-    return;
   const timed_as copying(activity::saving);
   try {
-    tell_.exported(file_kind::checkpoint, held_step(),
-                   std::make_shared<const file_bytes>(learner_->export_state()));
+    const auto part = std::make_shared<const file_part>(learner_->export_part(share));
+    last_part_ = part;
+    tell_.exported(file_kind::checkpoint, id, part);
   } catch (const std::exception& error) {
     halt_if_spoilt(device_);
     // Lacking the memory for a copy is no reason to stop training.
-    tell_.export_failed(held_step(), headline(error));
+    tell_.export_failed(id, headline(error));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "actors/protocol/worker_identity.hpp"
 #include "actors/worker/compute.hpp"
 #include "actors/worker/evaluation_plan.hpp"
+#include "actors/worker/save_poll.hpp"
 
 #include <atomic>
 #include <deque>
@@ -31,9 +32,10 @@ public:
   void halt_if_spoilt(int device) const;
 
   void prepare(trainer_options options, python_program python) override;
-  void load(file_bytes checkpoint) override;
+  void load(file_source checkpoint, const state_share& share) override;
   void train(const generation& members) override;
   void save() override;
+  void save_share(const save_id& id, const state_share& share) override;
   void release() override;
 
 private:
@@ -48,6 +50,11 @@ private:
 
   void run_generation(const generation& members);
   void run_steps(const generation& members, std::optional<evaluation_plan>& evaluations);
+  /// A holder that has all of the state to itself need not agree with anyone.
+  bool saves_together(const generation& members) const {
+    return members.order.place.world_size > 1 && learner_->held().shares;
+  }
+  void save_between_steps(const generation& members, std::optional<save_poll>& poll, bool is_due);
   /// Returns whether training goes on.
   bool score_midway(const generation& members, evaluation_plan& evaluations);
   void export_best(const generation& members);
@@ -55,7 +62,10 @@ private:
   void finish(const generation& members, std::optional<evaluation_plan>& evaluations);
   /// All members call it at one step, and rank 0 exports a checkpoint.
   void export_together(const generation& members);
-  void export_checkpoint();
+  void export_share(const generation& members, int64_t round);
+  void export_checkpoint(const save_id& id, const state_share& share = {});
+  std::shared_ptr<const file_part> export_model(file_kind kind);
+  void tell_rested();
   int64_t held_step() const;
 
   worker_identity identity_;
@@ -70,7 +80,8 @@ private:
   std::atomic<int> device_ = -1; ///< The GPU of its job.
   learner* learner_ = nullptr;   ///< While `serve` runs.
   bool releasing_ = false;
-  std::optional<int64_t> mismatch_at_; ///< The step in which the members last disagreed.
+  std::weak_ptr<const file_part> last_part_; ///< Of a checkpoint, until it has been stored.
+  std::optional<int64_t> mismatch_at_;       ///< The step in which the members last disagreed.
   job_settings job_;
   evaluation_plan::rest resting_;
 };

@@ -1,11 +1,13 @@
 #include "actors/worker/worker.hpp"
 
+#include "actors/shelf/shelved_pieces.hpp"
 #include "actors/worker/program_id.hpp"
 #include "base/errors.hpp"
 #include "base/host_probe.hpp"
 #include "base/memory.hpp"
 
 #include <filesystem>
+#include <thread>
 #include <unistd.h>
 
 namespace troupe {
@@ -29,12 +31,24 @@ void exit_worker(const std::string& why, int status) {
 worker::worker(caf::actor_config& config, const worker_identity& identity, compute* user_side,
                const std::atomic<bool>* asked_to_leave)
     : basic_actor(config), identity_(identity), compute_(*user_side),
-      asked_to_leave_(*asked_to_leave), state_(identity.worker), transfer_(identity.worker) {}
+      asked_to_leave_(*asked_to_leave), state_(identity.worker) {}
 
 worker::behavior_type worker::make_behavior() {
-  return handlers<prepare_order, order, form_order, file_chunk, chunk_taken>(
+  return handlers<prepare_order, order, form_order, part_done, checkpoint_found>(
       [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const ping&) { on_ping(); },
+      [this](const part_order& given) {
+        if (parts_)
+          parts_->on(given);
+      },
+      [this](const chunk_taken& receipt) {
+        if (parts_)
+          parts_->on(receipt);
+      },
+      [this](file_chunk& chunk) {
+        if (fetcher_)
+          fetcher_->on(std::move(chunk));
+      },
       [](const dismissal& message) { exit_worker(message.why, 1); },
       [this](const briefing& message) { compute_.hear(message); },
       [this](const newcomers& message) { compute_.hear(message); },
@@ -99,7 +113,9 @@ compute_listener worker::listener(const poster& post) {
       .built = here([this](const fingerprint& has, const std::string& identity) {
         state_.built(has, identity);
       }),
+      .holds = here([this](const holding& held) { state_.holds(held); }),
       .rested = reporting([this](int64_t step) {
+        fetcher_.reset();
         generation_.reset();
         traffic_ = {};
         state_.rested(step);
@@ -118,13 +134,12 @@ compute_listener worker::listener(const poster& post) {
         held_out_ = held_out;
         state_.finished();
       }),
-      .exported = here([this](file_kind kind, int64_t step, const auto& bytes) {
-        const auto at = state_.report().at;
-        if (kind == file_kind::model ? at == stage::finished : at != stage::releasing)
-          tell_job(transfer_.add(kind, step, bytes));
+      .exported = here([this](file_kind kind, const save_id& id, const auto& part) {
+        if (parts_ && (kind != file_kind::model || state_.report().at == stage::finished))
+          parts_->add(kind, id, part);
       }),
-      .export_failed = here([this](int64_t step, const std::string& why) {
-        tell_job(std::optional(export_failed{identity_.worker, step, why}));
+      .export_failed = here([this](const save_id& id, const std::string& why) {
+        tell_job(std::optional(export_failed{identity_.worker, id, why}));
       }),
       .lost_contact = reporting([this](const std::string& problem, int suspect) {
         state_.lost_contact(problem, suspect);
@@ -163,25 +178,67 @@ void worker::on(const prepare_order& given) {
     terms_ = given;
     released_ = {};
     try {
-      settings_ = parse_job(given.settings);
-      compute_.prepare({.job = settings_,
-                        .decoded = given.decoded,
-                        .full_size = given.full_size,
-                        .device = given.device,
-                        .stop = released_.get_token(),
-                        .out = given.out},
-                       std::exchange(terms_.python, {}));
+      begin_job();
     } catch (const input_error& error) {
       state_.failed(error.what(), failure_kind::bad_input);
     }
   }
   // The order comes again after a broken connection, with which anything may have been lost.
   steps_in_flight_ = false;
+  if (parts_)
+    parts_->offer_again();
   report();
-  if (transfer_.fetching())
-    send(job_, transfer_.fetch());
-  else
-    tell_job(transfer_.restart());
+  if (fetcher_)
+    fetcher_->ask_again();
+  else if (state_.report().at == stage::loading)
+    send(job_, checkpoint_wanted{identity_.worker});
+}
+
+void worker::begin_job() {
+  settings_ = parse_job(terms_.settings);
+  const auto post = own_poster();
+  const auto stop = released_.get_token();
+  const auto tell = [this, stop](file_message& message) {
+    if (!stop.stop_requested())
+      std::visit([this](auto& each) { tell_job(std::optional(std::move(each))); }, message);
+  };
+  outlet_ = {
+      identity_.worker, [=](file_message message) {
+        post([=, shared = std::make_shared<file_message>(std::move(message))] { tell(*shared); });
+      }};
+  if (!settings_.checkpoints.empty())
+    outlet_.store = open_object_store(settings_.checkpoints);
+  // Its offers must not fall behind the reports that follow them.
+  parts_.emplace(outlet_, [tell](file_message message) { tell(message); });
+  if (terms_.owner.empty())
+    return prepare();
+  std::thread([=, this, store = outlet_.store, place = settings_.checkpoints,
+               owner = terms_.owner] {
+    std::string failure;
+    try {
+      require_shared(*store, place, owner, stop);
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    post([=, this] {
+      if (stop.stop_requested())
+        return;
+      if (failure.empty())
+        return prepare();
+      state_.failed("node " + identity_.node + ": " + failure, failure_kind::bad_input);
+      report();
+    });
+  }).detach();
+}
+
+void worker::prepare() {
+  compute_.prepare({.job = settings_,
+                    .decoded = terms_.decoded,
+                    .full_size = terms_.full_size,
+                    .device = terms_.device,
+                    .stop = released_.get_token(),
+                    .out = terms_.out},
+                   std::exchange(terms_.python, {}));
 }
 
 void worker::on(const order& given) {
@@ -194,20 +251,26 @@ void worker::on(const order& given) {
   case participant::duty::fence:
     generation_->world->fence();
     state_.gave_up_on(generation_->world->unreached_rank());
-    tell_job(transfer_.drop_model());
+    if (parts_)
+      parts_->drop_model();
     break;
   case participant::duty::abort:
     generation_->world->abort();
     generation_->aborted.request_stop();
     return; // The job waits only for the report that it is parked.
   case participant::duty::load:
-    send(job_, transfer_.fetch());
+    to_load_ = given.share;
+    send(job_, checkpoint_wanted{identity_.worker});
     break;
   case participant::duty::save:
-    compute_.save();
+    if (given.save.at_rest)
+      compute_.save_share(given.save, given.share);
+    else
+      compute_.save();
     break;
   case participant::duty::release:
-    transfer_.clear();
+    parts_.reset();
+    fetcher_.reset();
     released_.request_stop();
     compute_.release();
     break;
@@ -268,20 +331,19 @@ int worker::threads_for(const form_order& given) const {
   return std::max(std::min(static_cast<int>(of_node / 1000), of_host), 1);
 }
 
-void worker::on(const chunk_taken& receipt) {
-  tell_job(transfer_.on(receipt));
-  if (transfer_.stalled())
+void worker::on(const part_done& news) {
+  if (parts_ && parts_->on(news))
     later(model_retry_delay, [this] {
-      if (transfer_.stalled())
-        tell_job(transfer_.restart());
+      if (parts_)
+        parts_->offer_again();
     });
 }
 
-void worker::on(const file_chunk& chunk) {
-  auto arrival = transfer_.on(chunk);
-  tell_job(arrival.next);
-  if (arrival.whole)
-    compute_.load(std::move(*arrival.whole));
+void worker::on(checkpoint_found found) {
+  if (state_.report().at != stage::loading || fetcher_)
+    return;
+  fetcher_ = std::make_shared<checkpoint_fetcher>(outlet_, std::move(found), released_.get_token());
+  compute_.load(fetcher_->source(), to_load_);
 }
 
 void worker::report() {

@@ -4,8 +4,9 @@
 #include "actors/protocol/runtime.hpp"
 #include "actors/protocol/worker_identity.hpp"
 #include "actors/state/participant.hpp"
+#include "actors/worker/checkpoint_fetcher.hpp"
 #include "actors/worker/compute.hpp"
-#include "actors/worker/file_transfer.hpp"
+#include "actors/worker/part_sender.hpp"
 #include "actors/worker/worker_host.hpp"
 #include "net/comm/peer_traffic.hpp"
 
@@ -36,8 +37,11 @@ private:
   void on(const prepare_order& given);
   void on(const order& given);
   void on(const form_order& given);
-  void on(const chunk_taken& receipt);
-  void on(const file_chunk& chunk);
+  void on(const part_done& news);
+  void on(checkpoint_found found);
+
+  void begin_job();
+  void prepare();
 
   std::shared_ptr<remote_keys> keys_for(const generation& members);
   int threads_for(const form_order& given) const;
@@ -56,7 +60,6 @@ private:
   compute& compute_;
   const std::atomic<bool>& asked_to_leave_;
   participant state_;
-  file_transfer transfer_;
   job_actor job_;
   supervisor_actor supervisor_;
   std::optional<gpu_spoilt> spoilt_; ///< Told again on each new connection.
@@ -64,6 +67,10 @@ private:
   prepare_order terms_;
   job_settings settings_;
   std::stop_source released_;
+  file_outlet outlet_;
+  std::optional<part_sender> parts_; ///< While it has a job.
+  state_share to_load_;
+  std::shared_ptr<checkpoint_fetcher> fetcher_;
   std::optional<generation> generation_;
   peer_traffic traffic_;
   int64_t traffic_told_ = 0;

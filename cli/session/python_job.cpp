@@ -108,6 +108,8 @@ setting_list python_settings(python_program& program, const setting_list& given)
                                              "checkpoint-every",
                                              "checkpoint-interval",
                                              "keep-checkpoints",
+                                             "checkpoints",
+                                             "shard-optimizer",
                                              "holder-timeout"};
   // A script may download and prepare its data before it makes its `Job`.
   setting_list settings{{"job.model", fs::path(program.script).filename(), "the script", "/"},

@@ -75,7 +75,15 @@ std::string safetensors_header(const std::vector<safetensors_entry>& entries,
   return std::string(length.data(), length.size()) + text;
 }
 
-safetensors_index parse_safetensors(std::string_view file, const std::string& subject) {
+uint64_t safetensors_header_bytes(std::string_view start) {
+  uint64_t length = 0;
+  start.copy(reinterpret_cast<char*>(&length), length_bytes);
+  return length_bytes + (length > max_header_bytes ? 0 : length);
+}
+
+safetensors_index parse_safetensors(std::string_view file, const std::string& subject,
+                                    std::optional<uint64_t> size) {
+  const auto total = size.value_or(file.size());
   const auto damaged = [&](const std::string& how) {
     return input_error(subject + " is damaged: " + how);
   };
@@ -99,7 +107,7 @@ safetensors_index parse_safetensors(std::string_view file, const std::string& su
         throw damaged("its header gives " + in_quotes(name) + " no proper shape and place");
       const auto begin = static_cast<size_t>(offsets->front());
       const auto end = static_cast<size_t>(offsets->back());
-      if (end > file.size() - start)
+      if (end > total - start)
         throw damaged("it is truncated before the end of " + printable(name));
       const safetensors_entry entry{.name = name,
                                     .type = value.at("dtype").get<std::string>(),
@@ -113,7 +121,7 @@ safetensors_index parse_safetensors(std::string_view file, const std::string& su
   } catch (const nlohmann::json::exception&) {
     throw damaged("its header cannot be read");
   }
-  if (!tiles(index, start, file.size()))
+  if (!tiles(index, start, total))
     throw damaged("its tensors overlap, or some of its bytes belong to none");
   return index;
 }

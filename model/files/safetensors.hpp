@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,9 +33,14 @@ bool fills_its_shape(const safetensors_entry& entry);
 std::string safetensors_header(const std::vector<safetensors_entry>& entries,
                                const text_map& metadata);
 
-/// Reads a whole file's header, and checks that its tensors fill their shapes and the rest of the
-/// file. Throws `input_error` with `subject` as the start of the message.
-safetensors_index parse_safetensors(std::string_view file, const std::string& subject);
+/// How many bytes `parse_safetensors` needs of a file whose first eight are `start`.
+uint64_t safetensors_header_bytes(std::string_view start);
+
+/// Reads a file's header, and checks that its tensors fill their shapes and the rest of the file.
+/// If the file's `size` is given, its start will do. Throws `input_error` with `subject` as the
+/// start of the message.
+safetensors_index parse_safetensors(std::string_view file, const std::string& subject,
+                                    std::optional<uint64_t> size = {});
 
 /// The CRC-32 of `bytes`.
 uint32_t checksum_of(std::string_view bytes);

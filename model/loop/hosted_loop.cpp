@@ -26,6 +26,7 @@ void refuse_trainer_settings(const job_settings& job) {
       {"job.micro-batch", job.micro_batch.has_value()},
       {"job.precision", job.precision != real_kind::float32},
       {"job.wire", job.wire != real_kind::float32},
+      {"job.shard-optimizer", job.shard_optimizer},
       {"job.cuda-graph", job.cuda_graph},
       {"optimizer.name", given.name != plain.name},
       {"optimizer.weight-decay", given.weight_decay.has_value()},

@@ -23,6 +23,27 @@ bool is_time_to_compare(uint64_t steps_together) {
   return std::has_single_bit(steps_together) || (steps_together > 0 && steps_together % 1024 == 0);
 }
 
+bool has_large_weights(const loop_state& state) {
+  size_t bytes = 0;
+  for (const auto& item : state.state_dict())
+    bytes += item.tensor.numel() * item.tensor.element_size();
+  return bytes >= least_shared_weight_bytes;
+}
+
+/// Long tensors of real numbers are the same on all members. Others, such as an archive, may only
+/// mean the same, and so are taken from one member.
+tensors_to_save split_by_kind(std::vector<named_tensor> tensors) {
+  constexpr int64_t least_elements = 4096;
+  tensors_to_save sorted;
+  for (auto& item : tensors) {
+    const auto& tensor = item.tensor;
+    const bool is_common = tensor.is_floating_point() && tensor.numel() >= least_elements &&
+                           tensor.nbytes() % sizeof(double) == 0;
+    (is_common ? sorted.common : sorted.own).push_back(std::move(item));
+  }
+  return sorted;
+}
+
 } // namespace
 
 loop_learner::loop_learner(loop_plan& plan)
@@ -32,6 +53,7 @@ loop_learner::loop_learner(loop_plan& plan)
                 plan.source_identity + plan.state.describe()),
       total_steps_(job_length(plan.job, plan.order ? plan.order->steps_per_epoch() : 0,
                               plan.done != nullptr)),
+      is_large_(has_large_weights(plan.state)),
       exchange_(plan.job, plan.device, plan.bucket_bytes) {}
 
 std::optional<int64_t> loop_learner::held_step() const {
@@ -54,9 +76,10 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   if (behind && sends)
     load_first_weights(plan_.job, plan_.files, plan_.state.state_dict());
   require_same_identity(world, agreed.source, identity_);
-  const auto received = transfer_tensors(
-      world, agreed.source, behind, sends ? plan_.state.replicated() : std::vector<named_tensor>(),
-      state_metadata(counters_, identity_));
+  const auto all = split_by_kind(plan_.state.replicated());
+  tensor_offer offer{all.common, state_metadata(counters_, identity_), all.common.size(), !holds_};
+  offer.tensors.insert(offer.tensors.end(), all.own.begin(), all.own.end());
+  const auto received = transfer_tensors(world, agreed.source, behind, offer);
   if (behind && !sends)
     adopt(received.metadata, received.tensors);
   holds_ = true;
@@ -203,18 +226,25 @@ file_bytes loop_learner::export_model() const {
   return write_tensors(plan_.state.state_dict(), {{"format", "pt"}});
 }
 
-file_bytes loop_learner::export_state() const {
+file_part loop_learner::export_part(const state_share& share) const {
   require_parked();
   invariant(holds_, "only a holder has a state to save");
-  return write_tensors(plan_.state.replicated(), state_metadata(counters_, identity_));
+  auto all = split_by_kind(plan_.state.replicated());
+  all.metadata = state_metadata(counters_, identity_);
+  return write_part(std::move(all), share);
 }
 
-void loop_learner::import_state(std::string_view bytes) {
+void loop_learner::import_part(const file_source& file, const state_share& /*share*/) {
   require_parked();
-  const auto index = parse_safetensors(bytes, saved_subject);
+  const auto index = file.index(saved_subject);
+  read_progress(index.metadata, identity_, total_steps_);
   tensor_map tensors;
+  std::vector<landing> landings;
+  landings.reserve(index.entries.size());
   for (const auto& [name, entry] : index.entries)
-    tensors[name] = read_tensor(bytes, entry, saved_subject);
+    landings.push_back(
+        landing_for(entry, {0, tensors[name] = empty_tensor_for(entry, saved_subject)}));
+  file.read(std::move(landings));
   adopt(index.metadata, tensors);
 }
 

@@ -25,8 +25,9 @@ public:
                                      const std::function<void()>& alive) override;
   void park() override;
   file_bytes export_model() const override;
-  file_bytes export_state() const override;
-  void import_state(std::string_view bytes) override;
+  holding held() const override { return {.shares = is_large_}; }
+  file_part export_part(const state_share& share) const override;
+  void import_part(const file_source& file, const state_share& share) override;
 
   midway_scoring* scoring() override { return plan_.on_evaluate ? this : nullptr; }
   int64_t steps_per_epoch() const override {
@@ -57,6 +58,7 @@ private:
   loop_plan& plan_;
   std::string identity_;
   int64_t total_steps_;
+  bool is_large_;
   progress counters_;
   bool holds_ = false;
   bool completed_ = false;

@@ -53,7 +53,7 @@ tensor_map collect_parts(const training_state& state, const tensor_cuts& cuts,
         pieces[name].push_back(tensor.cpu());
       continue;
     }
-    for (const auto& [name, tensor] : transfer_tensors(model_group, part, collects, own).tensors)
+    for (const auto& [name, tensor] : transfer_tensors(model_group, part, collects, {own}).tensors)
       pieces[name].push_back(tensor);
   }
   tensor_map whole;

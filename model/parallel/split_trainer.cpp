@@ -140,7 +140,7 @@ double split_trainer::agree_on_norm(const reduced_step& reduced) {
 step_result split_trainer::commit_prepared() {
   auto reduced = std::exchange(prepared_, {}).value().reduced;
   reduced.gradient_norm = last_norm_;
-  return commit(reduced);
+  return commit(reduced, sums->gradients());
 }
 
 std::optional<evaluation> split_trainer::evaluate(communicator& world, const std::stop_token& stop,
@@ -180,8 +180,8 @@ file_bytes split_trainer::export_model() const {
   return write_tensors(whole_state_dict(*state, whole_.value()), {{"format", "pt"}});
 }
 
-file_bytes split_trainer::export_state() const {
-  return state_file(whole_.value());
+file_part split_trainer::export_part(const state_share& share) const {
+  return state_file(share, whole_.value());
 }
 
 } // namespace troupe

@@ -23,7 +23,7 @@ public:
   void park() override;
   void collect(communicator& world) override;
   file_bytes export_model() const override;
-  file_bytes export_state() const override;
+  file_part export_part(const state_share& share) const override;
 
 private:
   /// A step in its first phase.

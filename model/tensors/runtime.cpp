@@ -6,10 +6,10 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
-#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
 
 #include <malloc.h>
-#include <memory>
 #include <sys/mman.h>
 
 namespace troupe {
@@ -58,13 +58,15 @@ void release_gpu_cache(c10::Device device) {
 }
 
 at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device) {
-  constexpr size_t huge_page = size_t{2} << 20;
-  auto flat = at::empty({size}, at::device(device).dtype(type));
-  void* start = flat.data_ptr();
-  size_t bytes = flat.nbytes();
-  if (device.is_cpu() && std::align(huge_page, huge_page, start, bytes) != nullptr)
-    ::madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-  return flat.zero_();
+  constexpr size_t least_mapped_bytes = size_t{256} << 10;
+  const auto bytes = static_cast<size_t>(size) * c10::elementSize(type);
+  if (!device.is_cpu() || bytes < least_mapped_bytes)
+    return at::zeros({size}, at::device(device).dtype(type));
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED)
+    throw std::runtime_error(c10::str("cannot allocate memory: ", bytes, " bytes"));
+  ::madvise(start, bytes, MADV_HUGEPAGE);
+  return at::from_blob(start, {size}, [bytes](void* at) { ::munmap(at, bytes); }, type);
 }
 
 void seed_generators(uint64_t seed, c10::Device device) {

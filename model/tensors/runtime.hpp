@@ -22,7 +22,8 @@ void release_free_memory(c10::Device device);
 /// for the device.
 void release_gpu_cache(c10::Device device);
 
-/// A long-lived row of zeros that every step sweeps over. On the CPU it asks for huge pages.
+/// A long-lived row of zeros that every step sweeps over. On the CPU it asks for huge pages,
+/// and takes no memory until it is written.
 at::Tensor flat_zeros(int64_t size, at::ScalarType type, c10::Device device);
 
 /// Seeds libtorch's default generators: that of the CPU, and that of `device`.

@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "model/data/sample_order.hpp"
 
 #include <ATen/ATen.h>
 
@@ -19,6 +20,21 @@ const std::map<at::ScalarType, std::string>& type_names() {
   return names;
 }
 
+/// Those of a contiguous tensor.
+at::Tensor bytes_in(const at::Tensor& tensor) {
+  return tensor.detach().view({tensor.numel()}).view(at::kByte);
+}
+
+/// Shows `look` some `bytes` from any device, a bounded number at a time.
+void for_host_bytes(const at::Tensor& bytes,
+                    const std::function<void(size_t done, std::string_view)>& look) {
+  constexpr int64_t most = int64_t{32} << 20;
+  for (int64_t done = 0; done < bytes.numel(); done += most) {
+    const auto here = bytes.slice(0, done, done + most).cpu();
+    look(done, {static_cast<const char*>(here.const_data_ptr()), here.nbytes()});
+  }
+}
+
 } // namespace
 
 std::string safetensors_type(at::ScalarType type) {
@@ -34,22 +50,53 @@ safetensors_entry entry_for(const named_tensor& item) {
           item.tensor.nbytes()};
 }
 
-file_bytes write_tensors(std::vector<named_tensor> tensors, const text_map& metadata) {
+file_part write_part(tensors_to_save given, const state_share& share) {
+  std::vector<named_tensor> tensors;
   // The format allows no gaps, so only this order keeps every tensor aligned.
-  std::ranges::stable_sort(tensors, std::greater(),
-                           [](const named_tensor& item) { return item.tensor.element_size(); });
-  std::vector<safetensors_entry> entries;
-  size_t bytes = 0;
-  for (const auto& item : tensors)
-    bytes += entries.emplace_back(entry_for(item)).bytes;
-  file_bytes file(safetensors_header(entries, metadata));
-  // Not in huge pages: in a virtual machine they can take twice as long to get as ordinary ones.
-  file.reserve(file.size() + bytes);
-  for (const auto& item : tensors) {
-    const auto here = item.tensor.detach().cpu().contiguous();
-    file.append(static_cast<const char*>(here.const_data_ptr()), here.nbytes());
+  for (auto* some : {&given.common, &given.own}) {
+    std::ranges::stable_sort(*some, std::greater(),
+                             [](const named_tensor& item) { return item.tensor.element_size(); });
+    tensors.insert(tensors.end(), some->begin(), some->end());
   }
-  return file;
+  std::vector<safetensors_entry> entries;
+  std::vector<bool> sliced;
+  for (const auto& item : tensors) {
+    entries.push_back(entry_for(item));
+    sliced.push_back(given.pieces.contains(item.name));
+  }
+  part_writer writer(entries, given.metadata, given.common.size(), share.index, share.count);
+
+  std::map<std::pair<size_t, size_t>, at::Tensor> spans; // By entry and first byte.
+  for (const auto& [entry, begin, bytes] : writer.even_spans(sliced))
+    spans[{entry, begin}] =
+        bytes_in(tensors[entry].tensor.contiguous())
+            .narrow(0, static_cast<int64_t>(begin), static_cast<int64_t>(bytes));
+  for (size_t entry = 0; entry < tensors.size(); ++entry)
+    if (sliced[entry])
+      for (const auto& [first, elements] : given.pieces.at(tensors[entry].name))
+        spans[{entry, first * elements.element_size()}] = bytes_in(elements);
+  size_t total = 0;
+  for (const auto& [place, bytes] : spans)
+    total += bytes.nbytes();
+  // Not in huge pages: in a virtual machine they can take twice as long to get as ordinary ones.
+  writer.reserve(total);
+  for (const auto& span : spans)
+    for_host_bytes(span.second, [&](size_t done, std::string_view bytes) {
+      writer.append(span.first.first, span.first.second + done, bytes);
+    });
+  return writer.finish();
+}
+
+file_bytes write_tensors(std::vector<named_tensor> tensors, const text_map& metadata) {
+  return write_part({.common = std::move(tensors), .metadata = metadata}, {}).bytes;
+}
+
+uint64_t digest_of(const at::Tensor& tensor) {
+  uint64_t digest = tensor.nbytes();
+  for_host_bytes(bytes_in(tensor.contiguous()), [&](size_t, std::string_view bytes) {
+    digest = mix_seed({digest, std::hash<std::string_view>()(bytes)});
+  });
+  return digest;
 }
 
 at::Tensor empty_tensor_for(const safetensors_entry& entry, const std::string& subject) {
@@ -64,15 +111,8 @@ at::Tensor empty_tensor_for(const safetensors_entry& entry, const std::string& s
   return at::empty(entry.shape, type->first);
 }
 
-at::Tensor read_tensor(std::string_view file, const safetensors_entry& entry,
-                       const std::string& subject) {
-  auto tensor = empty_tensor_for(entry, subject);
-  file.copy(static_cast<char*>(tensor.data_ptr()), entry.bytes, entry.offset);
-  return tensor;
-}
-
-void read_tensors(std::string_view file, const safetensors_index& index,
-                  const std::vector<named_tensor>& tensors, const std::string& subject) {
+void require_tensors(const safetensors_index& index, const std::vector<named_tensor>& tensors,
+                     const std::string& subject) {
   for (const auto& [name, tensor] : tensors) {
     const auto found = index.entries.find(name);
     if (found == index.entries.end() || tensor.sizes() != found->second.shape ||
@@ -82,12 +122,27 @@ void read_tensors(std::string_view file, const safetensors_index& index,
                                  safetensors_type(tensor.scalar_type()), " and shape ",
                                  tensor.sizes()));
   }
-  for (const auto& [name, tensor] : tensors) {
-    // As bytes, since the file may lie at any address.
-    const auto bytes = tensor.view({tensor.numel()}).view(at::kByte);
-    auto* stored = const_cast<char*>(file.data() + index.entries.at(name).offset);
-    bytes.copy_(at::from_blob(stored, bytes.sizes(), at::kByte));
-  }
+}
+
+landing landing_for(const safetensors_entry& entry, const tensor_piece& piece) {
+  // As bytes, since the file's may lie at any address.
+  const auto bytes = bytes_in(piece.elements);
+  return {{entry.offset + piece.first * piece.elements.element_size(), bytes.nbytes()},
+          [bytes](size_t done, std::string_view more) {
+            bytes.narrow(0, static_cast<int64_t>(done), std::ssize(more))
+                .copy_(
+                    at::from_blob(const_cast<char*>(more.data()), {std::ssize(more)}, at::kByte));
+          }};
+}
+
+void read_tensors(const file_source& file, const safetensors_index& index,
+                  const std::vector<named_tensor>& tensors, const std::string& subject) {
+  require_tensors(index, tensors, subject);
+  std::vector<landing> landings;
+  landings.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors)
+    landings.push_back(landing_for(index.entries.at(name), {0, tensor}));
+  file.read(std::move(landings));
 }
 
 } // namespace troupe

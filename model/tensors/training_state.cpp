@@ -1,6 +1,7 @@
 #include "model/tensors/training_state.hpp"
 
 #include "base/errors.hpp"
+#include "model/exchange/dealing.hpp"
 #include "model/tensors/runtime.hpp"
 
 #include <ATen/ATen.h>
@@ -74,8 +75,8 @@ parameter_layout lay_out_parameters(const std::vector<named_tensor>& parameters,
 }
 
 training_state::training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
-                               at::Device device, const std::set<std::string>& of_part)
-    : moment_names_(names_of_moments(optimizer)) {
+                               at::Device device, const std::set<std::string>& of_part, bool sliced)
+    : moment_names_(names_of_moments(optimizer)), sliced_(sliced) {
   const at::NoGradGuard no_grad;
   enroll(module);
   std::vector<named_tensor> trainable;
@@ -123,7 +124,7 @@ void training_state::enroll(const torch::nn::Module& module) {
 }
 
 void training_state::allocate(at::Device device) {
-  const auto copies = 1 + std::ssize(moment_names_);
+  const auto copies = 1 + (sliced_ ? 0 : std::ssize(moment_names_));
   int64_t total = 0;
   for (const auto& bound : parameters_)
     total += padded_bytes(bound.tensor) * (bound.trainable ? copies : 1);
@@ -143,9 +144,13 @@ void training_state::allocate(at::Device device) {
   for (auto& group : layout_.groups) {
     const auto bytes = group.size * static_cast<int64_t>(c10::elementSize(group.type));
     group.values = take(bytes, group.type);
-    while (group.moments.size() < moment_names_.size())
-      group.moments.push_back(take(bytes, group.type));
+    if (sliced_)
+      continue;
+    auto& all = group.stretches[0] = {0, group.size};
+    while (all.moments.size() < moment_names_.size())
+      all.moments.push_back(take(bytes, group.type));
   }
+  untrained_bytes_ = block_.slice(0, taken);
   std::unordered_map<std::string, at::Tensor> homes;
   for (const auto& slot : layout_.slots)
     homes[slot.name] = slot.in(layout_.groups[slot.group].values);
@@ -164,9 +169,72 @@ std::vector<named_tensor> training_state::contents() const {
       all.push_back({"model." + bound.name, bound.home});
   for (size_t moment = 0; moment < moment_names_.size(); ++moment)
     for (const auto& slot : layout_.slots)
-      all.push_back({"optimizer." + moment_names_[moment] + "." + slot.name,
-                     slot.in(layout_.groups[slot.group].moments[moment])});
+      all.push_back(
+          {"optimizer." + moment_names_[moment] + "." + slot.name,
+           sliced_ ? slot.tensor : slot.in(groups()[slot.group].stretches.at(0).moments[moment])});
   return all;
+}
+
+std::vector<named_tensor> training_state::rows(bool with_moments) const {
+  std::vector<named_tensor> all{{"untrained", untrained_bytes_}};
+  for (size_t index = 0; index < groups().size(); ++index) {
+    const auto& group = groups()[index];
+    const auto number = " " + std::to_string(index);
+    all.push_back({"values" + number, group.values});
+    for (size_t moment = 0; with_moments && !sliced_ && moment < moment_names_.size(); ++moment)
+      all.push_back({moment_names_[moment] + number, group.stretches.at(0).moments[moment]});
+  }
+  return all;
+}
+
+slice_list training_state::slices() const {
+  const auto numbers = std::views::keys(groups().front().stretches);
+  return {numbers.begin(), numbers.end()};
+}
+
+std::vector<moment_stretch> training_state::make_slice(int slice) const {
+  std::vector<moment_stretch> stretches;
+  for (const auto& group : groups()) {
+    auto& [begin, end, moments] =
+        stretches.emplace_back(slice_start(group.size, slice), slice_start(group.size, slice + 1));
+    while (moments.size() < moment_names_.size())
+      moments.push_back(flat_zeros(end - begin, group.type, block_.device()));
+  }
+  return stretches;
+}
+
+void training_state::add_slice(int slice, std::vector<moment_stretch> stretches) {
+  for (size_t group = 0; group < stretches.size(); ++group)
+    layout_.groups[group].stretches[slice] = std::move(stretches[group]);
+}
+
+void training_state::keep_slices(const slice_list& kept) {
+  for (auto& group : layout_.groups)
+    std::erase_if(group.stretches,
+                  [&](const auto& each) { return !std::ranges::binary_search(kept, each.first); });
+}
+
+std::map<std::string, std::vector<tensor_piece>>
+training_state::pieces_in(const slice_list& slices) const {
+  std::map<std::string, std::vector<tensor_piece>> pieces;
+  for (const auto& slot : slots()) {
+    const auto& group = groups()[slot.group];
+    std::vector of_slot{&pieces["model." + slot.name]};
+    for (const auto& moment : moment_names_)
+      of_slot.push_back(&pieces["optimizer." + moment + "." + slot.name]);
+    for (const auto slice : slices) {
+      const auto& held = group.stretches.at(slice);
+      const auto begin = std::max(held.begin, slot.begin);
+      const auto end = std::min(held.end, slot.begin + slot.tensor.numel());
+      if (begin >= end)
+        continue;
+      of_slot[0]->push_back({begin - slot.begin, group.values.slice(0, begin, end)});
+      for (size_t moment = 0; moment < held.moments.size(); ++moment)
+        of_slot[moment + 1]->push_back(
+            {begin - slot.begin, held.moments[moment].narrow(0, begin - held.begin, end - begin)});
+    }
+  }
+  return pieces;
 }
 
 std::string training_state::frozen_slots() const {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "model/state_share.hpp"
 #include "model/tensors/progress.hpp"
 
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,6 +20,12 @@ namespace troupe {
 struct named_tensor {
   std::string name;
   at::Tensor tensor;
+};
+
+/// The `elements` of a tensor from `first` on.
+struct tensor_piece {
+  int64_t first = 0;
+  at::Tensor elements;
 };
 
 /// The module's parameters and buffers as PyTorch names them, a tied one under each of its names.
@@ -39,13 +47,21 @@ struct parameter_slot {
   }
 };
 
+/// What the optimizer keeps for the elements of a group from `begin` up to `end`.
+struct moment_stretch {
+  int64_t begin = 0;
+  int64_t end = 0;
+  std::vector<at::Tensor> moments;
+};
+
 /// The trainable parameters of one element type, end to end.
 struct parameter_group {
   at::ScalarType type = at::kFloat;
   int64_t size = 0;
   bool of_part = false; ///< Whether only the replicas in one part of a split model have them.
   at::Tensor values;
-  std::vector<at::Tensor> moments; ///< The optimizer's, laid out as `values` is.
+  /// One for each slice that is held; or, if the optimizer is not sharded, one for all.
+  std::map<int, moment_stretch> stretches;
 };
 
 /// How trainable parameters lie in flat tensors.
@@ -62,13 +78,15 @@ parameter_layout lay_out_parameters(const std::vector<named_tensor>& parameters,
                                     const std::set<std::string>& of_part, bool widens);
 
 /// All that the holders of one step have in common. Its tensors are views of one block of memory,
-/// so that one operation can send, replace or update many of them.
+/// so that one operation can send, replace or update many of them. The slices of a sharded
+/// optimizer lie outside the block.
 class training_state {
 public:
   /// Moves the module's parameters and buffers into a block on `device`. Throws `input_error`.
-  /// `of_part` names those that differ between the parts of a split model.
+  /// `of_part` names those that differ between the parts of a split model. If it is `sliced`,
+  /// it holds no slice yet.
   training_state(const torch::nn::Module& module, const optimizer_settings& optimizer,
-                 at::Device device, const std::set<std::string>& of_part = {});
+                 at::Device device, const std::set<std::string>& of_part = {}, bool sliced = false);
 
   /// Every tensor, as bytes.
   const at::Tensor& block() const { return block_; }
@@ -83,8 +101,25 @@ public:
   /// The module's tensors as PyTorch names them, a tied one under each of its names.
   const std::vector<named_tensor>& state_dict() const { return state_dict_; }
 
-  /// Each tensor of the block once, the optimizer's too.
+  /// The block in a few long tensors. Until the first step the moments are zeros.
+  std::vector<named_tensor> rows(bool with_moments) const;
+
+  /// Each tensor once, the optimizer's too. If that is sliced, a moment's parameter stands for it.
   std::vector<named_tensor> contents() const;
+
+  /// How many numbers the optimizer keeps for each element.
+  size_t moments() const { return moment_names_.size(); }
+
+  bool is_sliced() const { return sliced_; }
+  slice_list slices() const;
+
+  /// For each group, a slice whose moments are zeros.
+  std::vector<moment_stretch> make_slice(int slice) const;
+  void add_slice(int slice, std::vector<moment_stretch> stretches);
+  void keep_slices(const slice_list& kept);
+
+  /// What some of the slices that it holds have of each parameter and moment in `contents`.
+  std::map<std::string, std::vector<tensor_piece>> pieces_in(const slice_list& slices) const;
 
   /// The names of the slots that the model has frozen for now, each on a line.
   std::string frozen_slots() const;
@@ -116,11 +151,13 @@ private:
   void allocate(at::Device device);
 
   std::vector<std::string> moment_names_;
+  bool sliced_;
   std::vector<named_tensor> state_dict_;
   std::vector<binding> parameters_;
   std::vector<binding> buffers_;
   parameter_layout layout_;
   at::Tensor block_;
+  at::Tensor untrained_bytes_; ///< The frozen parameters, and the buffers.
   at::Tensor buffer_bytes_;
   at::Tensor saved_buffers_;
 };

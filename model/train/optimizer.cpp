@@ -33,33 +33,54 @@ std::vector<update_run> count_updates(training_state& state, size_t group,
   return runs;
 }
 
-void update_group(const parameter_group& group, const at::Tensor& gradient,
-                  const std::vector<update_run>& runs, const optimizer_settings& settings,
-                  double rate) {
-  const auto cut = [&](const at::Tensor& flat) {
-    std::vector<at::Tensor> pieces;
-    pieces.reserve(runs.size());
-    for (const auto& run : runs)
-      pieces.push_back(run.end - run.begin == group.size ? flat
-                                                         : flat.slice(0, run.begin, run.end));
-    return pieces;
+/// The tensors of one fused update: the parts of the runs whose moments are held here.
+struct update_lists {
+  std::vector<at::Tensor> values;
+  std::vector<at::Tensor> gradients;
+  std::array<std::vector<at::Tensor>, 2> moments;
+  std::vector<int64_t> updates;
+};
+
+update_lists lists_for(const parameter_group& group, const at::Tensor& gradient,
+                       const std::vector<update_run>& runs) {
+  const auto cut = [](const at::Tensor& flat, int64_t begin, int64_t end) {
+    return end - begin == flat.numel() ? flat : flat.slice(0, begin, end);
   };
+  update_lists lists;
+  for (const auto& [slice, held] : group.stretches) {
+    for (const auto& run : runs) {
+      const auto begin = std::max(run.begin, held.begin);
+      const auto end = std::min(run.end, held.end);
+      if (begin >= end)
+        continue;
+      lists.values.push_back(cut(group.values, begin, end));
+      lists.gradients.push_back(cut(gradient, begin, end));
+      for (size_t moment = 0; moment < held.moments.size(); ++moment)
+        lists.moments.at(moment).push_back(
+            cut(held.moments[moment], begin - held.begin, end - held.begin));
+      lists.updates.push_back(run.updates);
+    }
+  }
+  return lists;
+}
+
+void update_all(const update_lists& lists, const optimizer_settings& settings, double rate) {
   if (settings.name == optimizer_kind::sgd) {
     // A velocity that starts at zero makes the first step like any other.
-    const auto velocity = group.moments.empty() ? std::vector<at::Tensor>() : cut(group.moments[0]);
-    at::_fused_sgd_(cut(group.values), cut(gradient), velocity, settings.weight_decay.value_or(0),
-                    settings.momentum, rate, /*dampening=*/0, /*nesterov=*/false,
-                    /*maximize=*/false, /*is_first_step=*/false);
+    at::_fused_sgd_(lists.values, lists.gradients, lists.moments[0],
+                    settings.weight_decay.value_or(0), settings.momentum, rate, /*dampening=*/0,
+                    /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false);
     return;
   }
   std::vector<at::Tensor> updates;
-  updates.reserve(runs.size());
-  for (const auto& run : runs)
-    updates.push_back(at::scalar_tensor(run.updates, gradient.options().dtype(at::kFloat)));
-  at::_fused_adamw_(cut(group.values), cut(gradient), cut(group.moments[0]), cut(group.moments[1]),
-                    {}, updates, rate, settings.beta1, settings.beta2,
-                    settings.weight_decay.value_or(0.01), settings.eps, /*amsgrad=*/false,
-                    /*maximize=*/false);
+  for (size_t index = 0; index < lists.updates.size(); ++index)
+    updates.push_back(
+        index > 0 && lists.updates[index] == lists.updates[index - 1]
+            ? updates.back()
+            : at::scalar_tensor(lists.updates[index], lists.values[0].options().dtype(at::kFloat)));
+  at::_fused_adamw_(lists.values, lists.gradients, lists.moments[0], lists.moments[1], {}, updates,
+                    rate, settings.beta1, settings.beta2, settings.weight_decay.value_or(0.01),
+                    settings.eps, /*amsgrad=*/false, /*maximize=*/false);
 }
 
 } // namespace
@@ -69,12 +90,14 @@ void apply_update(training_state& state, const std::vector<at::Tensor>& gradient
   // The small term is that of PyTorch's clip_grad_norm_.
   const double shrink = settings.clip > 0 ? settings.clip / (reduced.gradient_norm + 1e-6) : 1;
   for (size_t group = 0; group < gradients.size(); ++group) {
-    const auto runs = count_updates(state, group, reduced.used);
-    if (runs.empty())
+    const auto lists = lists_for(state.groups()[group], gradients[group],
+                                 count_updates(state, group, reduced.used));
+    if (lists.values.empty())
       continue;
     if (shrink < 1)
-      gradients[group].mul_(shrink);
-    update_group(state.groups()[group], gradients[group], runs, settings, rate);
+      for (const auto& gradient : lists.gradients)
+        gradient.mul_(shrink);
+    update_all(lists, settings, rate);
   }
 }
 

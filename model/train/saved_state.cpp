@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <numeric>
 
 namespace troupe {
 namespace {
@@ -25,6 +26,12 @@ std::vector<named_tensor> saved_tensors(const training_state& state,
     tensors.push_back({"optimizer.step." + state.slots()[slot].name,
                        at::from_blob(&updates[slot], {}, at::kLong)});
   return tensors;
+}
+
+slice_list slices_of(const state_share& share) {
+  slice_list all(slice_count);
+  std::iota(all.begin(), all.end(), 0);
+  return share.sliced ? share.slices : all;
 }
 
 int64_t saved_count(text_map& metadata, const std::string& key) {
@@ -79,8 +86,9 @@ progress read_progress(text_map metadata, const std::string& identity, int64_t l
   return counters;
 }
 
-file_bytes save_state(const training_state& state, const std::string& identity,
-                      const std::string& recipe_text, const tensor_map& whole) {
+file_part save_state(const training_state& state, const std::string& identity,
+                     const std::string& recipe_text, const state_share& share,
+                     const tensor_map& whole) {
   auto metadata = state_metadata(state.counters, identity);
   metadata[recipe::metadata_key] = recipe_text;
   metadata["frozen"] = state.frozen_slots();
@@ -89,15 +97,34 @@ file_bytes save_state(const training_state& state, const std::string& identity,
   for (auto& [name, tensor] : tensors)
     if (const auto found = whole.find(name); found != whole.end())
       tensor = found->second;
-  return write_tensors(std::move(tensors), metadata);
+  tensors_to_save all{.common = std::move(tensors), .metadata = metadata};
+  // Only the weights of its own slices are sure to be those of the latest step.
+  if (state.is_sliced())
+    all.pieces = state.pieces_in(slices_of(share));
+  return write_part(std::move(all), share);
 }
 
-void load_state(std::string_view file, const std::string& identity, int64_t last_step,
-                training_state& state) {
-  const auto index = parse_safetensors(file, saved_subject);
+void load_state(const file_source& file, const std::string& identity, int64_t last_step,
+                const state_share& share, training_state& state) {
+  const auto index = file.index(saved_subject);
   auto counters = read_progress(index.metadata, identity, last_step);
   counters.updates = state.counters.updates;
-  read_tensors(file, index, saved_tensors(state, counters.updates), saved_subject);
+  const auto tensors = saved_tensors(state, counters.updates);
+  require_tensors(index, tensors, saved_subject);
+  std::map<std::string, std::vector<tensor_piece>> pieces;
+  if (state.is_sliced()) {
+    state.keep_slices({});
+    for (const auto slice : slices_of(share))
+      state.add_slice(slice, state.make_slice(slice));
+    pieces = state.pieces_in(state.slices());
+  }
+  std::vector<landing> landings;
+  for (const auto& [name, tensor] : tensors) {
+    const bool is_whole = name.starts_with("model.") || !pieces.contains(name);
+    for (const auto& piece : is_whole ? std::vector{tensor_piece{0, tensor}} : pieces.at(name))
+      landings.push_back(landing_for(index.entries.at(name), piece));
+  }
+  file.read(std::move(landings));
   state.counters = std::move(counters);
   if (const auto frozen = index.metadata.find("frozen"); frozen != index.metadata.end())
     state.freeze(frozen->second);

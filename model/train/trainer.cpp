@@ -15,6 +15,11 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
   require_parked();
   const c10::DeviceGuard on_device(device);
   tune(plan);
+  bring_level(world, plan);
+  sums->expose_to(world);
+}
+
+void trainer::bring_level(communicator& world, const sync_plan& plan) {
   if (plan.transfer) {
     const bool behind = held_step() != plan.step;
     invariant(world.rank() != plan.source || state->counters.step == plan.step,
@@ -25,12 +30,15 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
     transfer(world, plan.source, behind);
   }
   invariant(held_step() == plan.step, "a member that is behind is sent the state");
-  sums->expose_to(world);
 }
 
 step_result trainer::step(communicator& world, const std::stop_token& stop) {
-  const work_scope scope{world, stop};
   const c10::DeviceGuard on_device(device);
+  return commit(find_gradient(world, stop), sums->gradients());
+}
+
+const reduced_step& trainer::find_gradient(communicator& world, const std::stop_token& stop) {
+  const work_scope scope{world, stop};
   const at::AutoGradMode with_grad(true);
   scope.throw_if_ended();
   open();
@@ -44,10 +52,10 @@ step_result trainer::step(communicator& world, const std::stop_token& stop) {
     if (const auto& buffers = state->buffer_bytes(); buffers.numel() > 0)
       world.start_broadcast(buffer_of(buffers), stream ? stream->first_rank_with_samples() : 0);
   };
-  return commit(sums->finish(share_buffers, [&] {
+  return sums->finish(share_buffers, [&] {
     if (world.overlaps())
       load_ahead(sharer, scope);
-  }));
+  });
 }
 
 std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop_token& stop,
@@ -55,6 +63,13 @@ std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop
   const work_scope scope{world, stop};
   const auto pass = [&](index_range range) { return pass_held_out(range, scope); };
   return score({{world.rank(), world.size()}, true, pass, alive}, scope);
+}
+
+holding trainer::held() const {
+  size_t bytes = 0;
+  for (const auto& row : state->rows(false))
+    bytes += row.tensor.nbytes();
+  return {.shares = bytes >= least_shared_weight_bytes};
 }
 
 file_bytes trainer::export_model() const {

@@ -5,7 +5,7 @@
 namespace troupe {
 
 /// Trains a registered model that is whole on every worker.
-class trainer final : public training_core {
+class trainer : public training_core {
 public:
   /// Maps and checks the data, and builds the model from the seed. Throws `input_error`.
   explicit trainer(const trainer_options& options);
@@ -15,7 +15,15 @@ public:
   std::optional<evaluation> evaluate(communicator& world, const std::stop_token& stop,
                                      const std::function<void()>& alive) override;
   file_bytes export_model() const override;
-  file_bytes export_state() const override { return state_file(); }
+  holding held() const override;
+  file_part export_part(const state_share& share) const override { return state_file(share); }
+
+protected:
+  /// The part of `sync` that gives those that are behind the source's state.
+  void bring_level(communicator& world, const sync_plan& plan);
+
+  /// Opens a step, and runs it until the gradient of the global batch is known.
+  const reduced_step& find_gradient(communicator& world, const std::stop_token& stop);
 };
 
 } // namespace troupe

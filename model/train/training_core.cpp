@@ -109,7 +109,8 @@ training_core::training_core(const trainer_options& options, at::Device home,
       recordable_stream(stream_for(job, device)), files(open_files(job, options.decoded)),
       micro_batch(micro_batch_of(job, options.full_size)),
       built(build_for(job, files, options.stop)),
-      state(std::make_unique<training_state>(*built.module, job.optimizer, home)),
+      state(std::make_unique<training_state>(*built.module, job.optimizer, home,
+                                             std::set<std::string>(), job.shard_optimizer)),
       description(describe_identity(job, files, built, *state)),
       needs_pairs(micro_batch > 1 && has_batch_norm(state->state_dict())) {
   const batch_format format{device, first_real_type(*state), built.classes > 0};
@@ -326,13 +327,14 @@ void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
   }
 }
 
-step_result training_core::commit(const reduced_step& reduced) {
+step_result training_core::commit(const reduced_step& reduced,
+                                  const std::vector<at::Tensor>& gradients) {
   RECORD_USER_SCOPE("update");
   const bool finite = std::isfinite(reduced.loss) && std::isfinite(reduced.gradient_norm);
   auto& counters = state->counters;
   holds = false; // An update that throws leaves half a step.
   if (finite)
-    apply_update(*state, sums->gradients(), reduced, job.optimizer,
+    apply_update(*state, gradients, reduced, job.optimizer,
                  learning_rate(job.optimizer, counters.step, length));
   else
     state->restore_buffers();
@@ -407,12 +409,18 @@ void training_core::transfer(communicator& world, int source, bool behind) {
   numbers.insert(numbers.end(), {counters.step, counters.skipped, counters.skipped_in_a_row,
                                  std::bit_cast<int64_t>(counters.best.loss), counters.best.step});
   const bool receives = behind && world.rank() != source;
-  if (receives)
-    before_transfer_.emplace(*state);
+  const bool is_first = counters.step == 0;
+  tensor_offer offer{.tensors = state->rows(receives || !is_first),
+                     .metadata = {{"frozen", state->frozen_slots()}},
+                     .compares = is_first};
+  offer.common = offer.tensors.size();
+  offer.tensors.push_back({"counters", at::tensor(numbers, at::kLong)});
   const auto received =
-      transfer_tensors(world, source, receives,
-                       {{"block", state->block()}, {"counters", at::tensor(numbers, at::kLong)}},
-                       {{"frozen", state->frozen_slots()}}, {{"block", state->block()}});
+      transfer_tensors(world, source, receives, offer, [&](const std::string& name) {
+        if (name != "counters" && !before_transfer_)
+          before_transfer_.emplace(*state);
+        return std::ranges::find(offer.tensors, name, &named_tensor::name)->tensor;
+      });
   before_transfer_.reset();
   holds = true;
   if (!receives)
@@ -444,15 +452,16 @@ void training_core::park() {
   release_gpu_cache(device);
 }
 
-file_bytes training_core::state_file(const tensor_map& whole) const {
+file_part training_core::state_file(const state_share& share, const tensor_map& whole) const {
   require_parked();
   invariant(holds, "only a holder has a state to save");
-  return save_state(*state, description, to_text(recipe_of(job, files)), whole);
+  return save_state(*state, description, to_text(recipe_of(job, files)), share, whole);
 }
 
-void training_core::import_state(std::string_view bytes) {
+void training_core::import_part(const file_source& file, const state_share& share) {
   require_parked();
-  load_state(bytes, description, length, *state);
+  load_state(file, description, length, share, *state);
+  release_free_memory(device);
   holds = true;
 }
 

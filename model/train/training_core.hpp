@@ -46,7 +46,7 @@ struct training_core : learner, midway_scoring {
   std::optional<int64_t> held_step() const override;
   bool has_next_step(communicator& world, const std::stop_token& stop) override;
   void park() override;
-  void import_state(std::string_view bytes) override;
+  void import_part(const file_source& file, const state_share& share) override;
 
   midway_scoring* scoring() override { return held_out ? this : nullptr; }
   int64_t steps_per_epoch() const override { return fixed ? fixed->steps_per_epoch() : 0; }
@@ -85,7 +85,7 @@ struct training_core : learner, midway_scoring {
   void load_ahead(batch_sharer sharer, const work_scope& scope);
 
   /// Applies a step whose exchange is over. It waits for no other member.
-  step_result commit(const reduced_step& reduced);
+  step_result commit(const reduced_step& reduced, const std::vector<at::Tensor>& gradients);
 
   /// The plain forward pass over held-out samples.
   scored_pass pass_held_out(index_range range, const work_scope& scope);
@@ -107,7 +107,7 @@ struct training_core : learner, midway_scoring {
   void require_parked() const { invariant(!unfinished, "park follows an unfinished step"); }
 
   /// `whole` has tensors to save in place of those in `state->contents()`.
-  file_bytes state_file(const tensor_map& whole = {}) const;
+  file_part state_file(const state_share& share, const tensor_map& whole = {}) const;
 
   job_settings job;
   std::function<void(const std::string&)> warn;

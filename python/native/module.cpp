@@ -46,18 +46,12 @@ std::vector<safetensors_entry> entries_of(const std::vector<entry_tuple>& tuples
   return entries;
 }
 
-/// A safetensors file in the making.
-struct file_writer {
-  file_writer(const std::vector<entry_tuple>& tuples, const text_map& metadata)
-      : bytes(safetensors_header(entries_of(tuples), metadata)) {
-    size_t all = bytes.size();
-    for (const auto& each : tuples)
-      all += std::get<3>(each);
-    bytes.reserve(all);
-  }
+/// Its index, the number of shares, and its slices if it does not take all.
+using share_tuple = std::tuple<int, int, std::optional<slice_list>>;
 
-  file_bytes bytes;
-};
+share_tuple tuple_of(const state_share& share) {
+  return {share.index, share.count, share.sliced ? std::optional(share.slices) : std::nullopt};
+}
 
 /// Never destroyed, since its actor runs until the process is killed.
 python_compute* the_worker = nullptr;
@@ -70,6 +64,11 @@ buffer buffer_at(const memory_tuple& memory, data_type type = data_type::opaque)
           !on_gpu                   ? nullptr
           : torch_stream != nullptr ? torch_stream
                                     : current_stream(0)};
+}
+
+std::string_view view_of(const memory_tuple& memory) {
+  const auto bytes = buffer_at(memory).as<char>();
+  return {bytes.data(), bytes.size()};
 }
 
 /// Flat rows of gradients, which Python fills.
@@ -111,6 +110,7 @@ nb::dict terms_of(const trainer_options& options, const python_program& program)
   terms["first_size"] = options.full_size;
   terms["seed"] = job.seed;
   terms["shards"] = job.exact ? job.shards : 0;
+  terms["shard_optimizer"] = job.shard_optimizer;
   terms["max_skipped"] = job.max_skipped;
   terms["log_every"] = job.log_every;
   terms["checkpoint_every"] = job.checkpoint_every;
@@ -119,32 +119,67 @@ nb::dict terms_of(const trainer_options& options, const python_program& program)
 }
 
 void bind_files(nb::module_& module) {
-  nb::class_<file_writer>(module, "FileWriter")
-      .def(nb::init<const std::vector<entry_tuple>&, const text_map&>())
+  nb::class_<part_writer>(module, "FileWriter")
+      .def("__init__",
+           [](part_writer* self, const std::vector<entry_tuple>& entries, const text_map& metadata,
+              size_t common, int index, int count) {
+             new (self) part_writer(entries_of(entries), metadata, common, index, count);
+           })
+      .def("even_spans",
+           [](const part_writer& self, const std::vector<bool>& sliced) {
+             std::vector<std::tuple<size_t, size_t, size_t>> spans;
+             for (const auto& [entry, begin, bytes] : self.even_spans(sliced))
+               spans.emplace_back(entry, begin, bytes);
+             return spans;
+           })
+      .def("reserve", &part_writer::reserve)
       .def(
           "append",
-          [](file_writer& file, const memory_tuple& memory) {
-            const auto bytes = buffer_at(memory).as<char>();
-            file.bytes.append(bytes.data(), bytes.size());
+          [](part_writer& self, size_t entry, size_t begin, const memory_tuple& memory) {
+            self.append(entry, begin, view_of(memory));
           },
           without_gil())
-      .def("to_bytes", [](const file_writer& file) { return bytes_of(file.bytes); });
-  module.def("read_index", [](const memory_tuple& memory) {
-    const auto bytes = buffer_at(memory).as<char>();
-    const auto index = parse_safetensors({bytes.data(), bytes.size()}, "the saved state");
-    std::vector<std::pair<entry_tuple, size_t>> entries;
-    entries.reserve(index.entries.size());
-    for (const auto& [name, each] : index.entries)
-      entries.push_back({{name, each.type, each.shape, each.bytes}, each.offset});
-    return std::pair(index.metadata, entries);
-  });
+      .def("to_bytes", [](part_writer& self) { return bytes_of(self.finish().bytes); });
+  nb::class_<file_source>(module, "FileSource")
+      .def("__init__", [](file_source* self,
+                          const memory_tuple& memory) { new (self) file_source(view_of(memory)); })
+      .def(
+          "index",
+          [](const file_source& self) {
+            const auto index = self.index("the saved state");
+            std::vector<std::pair<entry_tuple, size_t>> entries;
+            entries.reserve(index.entries.size());
+            for (const auto& [name, each] : index.entries)
+              entries.push_back({{name, each.type, each.shape, each.bytes}, each.offset});
+            return std::pair(index.metadata, entries);
+          },
+          without_gil())
+      .def(
+          "read",
+          [](const file_source& self, const std::vector<std::pair<size_t, memory_tuple>>& wanted) {
+            std::vector<landing> landings;
+            for (const auto& [offset, memory] : wanted) {
+              const auto to = buffer_at(memory).as<char>();
+              landings.push_back({{offset, to.size()}, [to](size_t done, std::string_view bytes) {
+                                    std::ranges::copy(bytes, to.subspan(done).begin());
+                                  }});
+            }
+            self.read(std::move(landings));
+          },
+          without_gil());
+  module.def(
+      "digest",
+      [](const memory_tuple& memory) { return std::hash<std::string_view>()(view_of(memory)); },
+      without_gil());
   module.def("describe_difference", [](const std::string& saved, const std::string& own) {
     return describe_difference(saved, "there", own, "here");
   });
 }
 
 void bind_life(nb::class_<python_compute>& worker) {
-  using state_tuple = std::tuple<text_map, std::vector<entry_tuple>, std::vector<memory_tuple>>;
+  using state_tuple = std::tuple<text_map, std::vector<entry_tuple>, std::vector<memory_tuple>,
+                                 size_t, std::vector<uint64_t>>;
+  using holding_tuple = std::pair<bool, std::optional<slice_list>>;
   worker
       .def("await_job",
            [](python_compute& self) {
@@ -158,12 +193,22 @@ void bind_life(nb::class_<python_compute>& worker) {
            [](python_compute&, const nb::bytes& file) { load_cuda(text_of(file)); })
       .def("set_hooks",
            [](python_compute& self, decltype(python_hooks::closing) closing,
-              const std::function<void(memory_tuple)>& load, std::function<bool()> save) {
-             self.set_hooks({std::move(closing),
-                             [=](std::string_view file) {
-                               load({reinterpret_cast<uintptr_t>(file.data()), file.size(), false});
-                             },
-                             std::move(save)});
+              const std::function<void(file_source, share_tuple)>& load,
+              const std::function<bool(share_tuple)>& save,
+              const std::function<holding_tuple()>& held,
+              const std::function<bool()>& settle_slices) {
+             self.set_hooks(
+                 {std::move(closing),
+                  [=](const auto& file, const auto& share) { load(file, tuple_of(share)); },
+                  [=](const auto& share) { return save(tuple_of(share)); },
+                  [=] {
+                    const auto [shares, slices] = held();
+                    return holding{shares, slices.has_value(), slices.value_or(slice_list())};
+                  },
+                  [=] {
+                    if (!settle_slices())
+                      throw interrupted();
+                  }});
            })
       .def("await_briefing",
            [](python_compute& self, const std::string& identity) {
@@ -176,12 +221,14 @@ void bind_life(nb::class_<python_compute>& worker) {
       .def(
           "join",
           [](python_compute& self, join_point at,
-             const std::function<memory_tuple(entry_tuple)>& place) -> std::optional<text_map> {
-            const auto state =
-                self.join(at, {[&](const safetensors_entry& each) {
-                            return buffer_at(place({each.name, each.type, each.shape, each.bytes}));
-                          }});
-            return state ? std::optional(state->metadata) : std::nullopt;
+             const std::function<memory_tuple(entry_tuple)>& place,
+             const std::function<uint64_t(entry_tuple)>& digest) {
+            const auto as_tuple = [](const safetensors_entry& each) {
+              return entry_tuple{each.name, each.type, each.shape, each.bytes};
+            };
+            return self.join(at,
+                             {.place = [&](auto& each) { return buffer_at(place(as_tuple(each))); },
+                              .digest = [&](auto& each) { return digest(as_tuple(each)); }});
           },
           without_gil())
       .def(
@@ -189,8 +236,8 @@ void bind_life(nb::class_<python_compute>& worker) {
           [](python_compute& self, join_point at, int64_t place,
              const std::function<state_tuple()>& capture) {
             self.pass(at, place, [&] {
-              auto [metadata, entries, memories] = capture();
-              named_state state{std::move(metadata), entries_of(entries)};
+              auto [metadata, entries, memories, common, digests] = capture();
+              named_state state{std::move(metadata), entries_of(entries), {}, common, digests};
               for (const auto& each : memories)
                 state.buffers.push_back(buffer_at(each));
               return state;
@@ -198,6 +245,7 @@ void bind_life(nb::class_<python_compute>& worker) {
           },
           without_gil())
       .def("hold", &python_compute::hold)
+      .def("note_slices", &python_compute::note_slices)
       .def("finish", &python_compute::finish)
       .def("make_way", &python_compute::make_way)
       .def("fail", &python_compute::fail, without_gil())
@@ -217,6 +265,7 @@ void bind_life(nb::class_<python_compute>& worker) {
       .def_prop_ro("has_business", &python_compute::has_business)
       .def_prop_ro("fenced", &python_compute::is_fenced)
       .def_prop_ro("wants_checkpoint", &python_compute::wants_checkpoint)
+      .def_prop_ro("is_saving", &python_compute::is_saving)
       .def_prop_ro("newcomers", [](python_compute& self) {
         const auto [first_asking, count] = self.waiting_newcomers();
         return std::pair(first_asking, count);
@@ -235,19 +284,14 @@ void bind_news(nb::class_<python_compute>& worker) {
       .def("note_inner_loop",
            [](python_compute& self, bool inside) { self.journal().note_evaluation(!inside); })
       .def("export_checkpoint",
-           [](python_compute& self, int64_t step, file_writer& file) {
-             self.checkpoint_done();
-             self.export_file(file_kind::checkpoint, step, std::move(file.bytes));
+           [](python_compute& self, int64_t step, part_writer& file) {
+             self.export_file(file_kind::checkpoint, step, file.finish());
            })
       .def("export_model",
-           [](python_compute& self, int64_t step, file_writer& file) {
-             self.export_file(file_kind::model, step, std::move(file.bytes));
+           [](python_compute& self, int64_t step, part_writer& file) {
+             self.export_file(file_kind::model, step, file.finish());
            })
-      .def("export_failed",
-           [](python_compute& self, int64_t step, const std::string& why) {
-             self.checkpoint_done();
-             self.tell().export_failed(step, why);
-           })
+      .def("export_failed", &python_compute::export_failed)
       .def("notice",
            [](python_compute& self, const std::string& text) { self.tell().warned(text); })
       .def("brief", [](python_compute& self,
@@ -332,6 +376,47 @@ void bind_exchanges(nb::module_& module, nb::class_<python_compute>& worker) {
       .def("commit", &python_compute::commit, without_gil());
 }
 
+void bind_slices(nb::module_& module, nb::class_<python_compute>& worker) {
+  using move_tuple = std::tuple<int, std::vector<int>, size_t, std::optional<memory_tuple>>;
+  module.attr("SLICES") = slice_count;
+  module.attr("LEAST_SHARED_BYTES") = least_shared_weight_bytes;
+  module.def("slice_start", slice_start);
+  nb::class_<slice_move>(module, "SliceMove")
+      .def_ro("first", &slice_move::first)
+      .def_ro("end", &slice_move::end)
+      .def_ro("root", &slice_move::root)
+      .def_ro("receivers", &slice_move::receivers);
+  nb::class_<dealing>(module, "Dealing")
+      .def("covers", &dealing::covers)
+      .def("due_to", &dealing::due_to)
+      .def("sourced_by", &dealing::sourced_by)
+      .def("to_redeal", &dealing::to_redeal)
+      .def("to_reach", &dealing::to_reach)
+      .def("redealt", &dealing::redealt);
+  worker
+      .def(
+          "gather_hands",
+          [](python_compute& self, slice_list held) {
+            std::vector hands{self.hand_with(std::move(held))};
+            self.with_holders([&](auto& holders) { hands = gather_hands(holders, hands[0]); });
+            return dealing(std::move(hands));
+          },
+          without_gil())
+      .def(
+          "move",
+          [](python_compute& self, const std::vector<move_tuple>& given,
+             const std::function<memory_tuple(size_t)>& scratch) {
+            std::vector<byte_move> moves;
+            moves.reserve(given.size());
+            for (const auto& [root, receivers, bytes, memory] : given)
+              moves.push_back({root, receivers, bytes, memory ? buffer_at(*memory) : buffer()});
+            self.with_holders([&](communicator& holders) {
+              move_bytes(holders, moves, [&](size_t bytes) { return buffer_at(scratch(bytes)); });
+            });
+          },
+          without_gil());
+}
+
 } // namespace
 } // namespace troupe
 
@@ -370,6 +455,7 @@ NB_MODULE(_core, module) {
   bind_life(worker);
   bind_news(worker);
   bind_exchanges(module, worker);
+  bind_slices(module, worker);
   module.def(
       "start_worker",
       [] {
@@ -379,6 +465,7 @@ NB_MODULE(_core, module) {
         return the_worker = new python_compute;
       },
       nb::rv_policy::reference);
+  module.def("release_free_memory", [] { ::malloc_trim(0); });
   module.def("await_end_at_exit", [] { Py_AtExit([] { the_worker->await_end(); }); });
   module.def("drop_private_descriptors", drop_private_descriptors);
 }

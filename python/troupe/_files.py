@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -32,6 +33,10 @@ _TYPES = {
 _NAMES = {dtype: name for name, dtype in _TYPES.items()}
 
 
+Pieces = list[tuple[int, torch.Tensor]]
+"""Runs of one tensor's elements, each with the index of its first."""
+
+
 def memory_of(tensor: torch.Tensor) -> _core.Memory:
     """Of a contiguous tensor, which the caller must keep alive."""
     return tensor.data_ptr(), tensor.nbytes, not tensor.is_cpu
@@ -51,28 +56,58 @@ def empty_for(entry: _core.Entry) -> torch.Tensor:
     return tensor
 
 
-def write(tensors: Tensors, metadata: dict[str, str]) -> _core.FileWriter:
+def in_order(tensors: Tensors, common: Collection[str]) -> tuple[Tensors, int]:
+    """As a file has them, and how many of the first are the `common` ones."""
     # The format allows no gaps, so only this order keeps every tensor aligned.
     ordered = sorted(tensors.items(), key=lambda item: -item[1].element_size())
-    file = _core.FileWriter([entry_of(*item) for item in ordered], metadata)
-    for _, tensor in ordered:
-        here = tensor.cpu().resolve_neg().contiguous()
-        file.append(memory_of(here))
+    first = {name: each for name, each in ordered if name in common}
+    count = len(first)
+    if gap := -sum(each.nbytes for each in first.values()) % 8:
+        first["(padding)"] = torch.zeros(gap, dtype=torch.uint8, device="cpu")
+    return first | dict(ordered), count
+
+
+def write(
+    tensors: Tensors,
+    metadata: dict[str, str],
+    common: Collection[str] = (),
+    share: tuple[int, int] = (0, 1),
+    pieces: Mapping[str, Pieces] | None = None,
+) -> _core.FileWriter:
+    """One `share` of a file. Of a tensor that has `pieces`, only the type and shape count."""
+    ordered, count = in_order(tensors, common)
+    pieces = pieces or {}
+    file = _core.FileWriter([entry_of(*item) for item in ordered.items()], metadata, count, *share)
+    listed = list(ordered.values())
+    even = file.even_spans([name in pieces for name in ordered])
+    spans = {(entry, begin): (listed[entry], begin, size) for entry, begin, size in even}
+    for entry, name in enumerate(ordered):
+        for first, piece in pieces.get(name, ()):
+            spans[entry, first * piece.element_size()] = piece, 0, piece.nbytes
+    file.reserve(sum(size for _, _, size in spans.values()))
+    for place, (tensor, begin, size) in sorted(spans.items()):
+        flat = tensor.resolve_neg().contiguous().reshape(-1).as_strided((tensor.numel(),), (1,))
+        here = flat.view(torch.uint8)[begin : begin + size].cpu()
+        file.append(*place, memory_of(here))
     return file
 
 
-def read(file: _core.Memory) -> tuple[Tensors, dict[str, str]]:
-    """Copies all tensors out."""
+def index_of(file: _core.FileSource) -> tuple[dict[str, str], list[tuple[_core.Entry, int]]]:
     try:
-        metadata, entries = _core.read_index(file)
+        return file.index()
     except _core.BadInput as error:
         raise StateError(str(error)) from None
-    tensors = {}
-    for entry, offset in entries:
-        tensor = tensors[entry[0]] = empty_for(entry)
-        if tensor.nbytes > 0:
-            ctypes.memmove(tensor.data_ptr(), file[0] + offset, tensor.nbytes)
-    return tensors, metadata
+
+
+def read(file: _core.FileSource, entries: list[tuple[_core.Entry, int]]) -> Tensors:
+    tensors = {entry[0]: empty_for(entry) for entry, _ in entries}
+    file.read([(offset, memory_of(tensors[entry[0]])) for entry, offset in entries])
+    return tensors
+
+
+def digest_of(tensor: torch.Tensor) -> int:
+    here = tensor.cpu().contiguous()
+    return _core.digest(memory_of(here))
 
 
 def pack(tree: Any, tensors: Tensors) -> bytes:
@@ -84,7 +119,8 @@ def pack(tree: Any, tensors: Tensors) -> bytes:
 
 def unpack(packed: bytes) -> tuple[Any, Tensors]:
     address = ctypes.cast(ctypes.c_char_p(packed), ctypes.c_void_p).value or 0
-    tensors, _ = read((address, len(packed), False))
+    file = _core.FileSource((address, len(packed), False))
+    tensors = read(file, index_of(file)[1])
     return json.loads(bytes_of(tensors.pop(""))), tensors
 
 

@@ -219,7 +219,8 @@ class Gradients:
 
     def keep(self) -> Callable[[], None]:
         """Before shared memory is zeroed: returns what puts gradients back that are in use."""
-        rows = self._rows if self._shared and self.in_use else []
+        in_use = self.in_use and any(each.grad is not None for each in self.slots)
+        rows = self._rows if self._shared and in_use else []
         return functools.partial(_copy_back, rows, [row.clone() for row in rows])
 
 

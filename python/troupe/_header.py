@@ -38,8 +38,14 @@ class Header:
         batches: Batches | None = None,
         flag: bool = False,
         bequeaths: bool = False,
+        cannot_save: bool | None = None,
     ) -> None:
-        """With the `batches` of a step, it also compares the rates and the data."""
+        """With the `batches` of a step, it also compares the rates and the data.
+
+        By default a worker cannot save while its part of an earlier checkpoint is on its way.
+        """
+        self.epoch = worker.epoch
+        saving = worker.wants_checkpoint, worker.is_saving if cannot_save is None else cannot_save
         progress = keeper.progress
         rates, batch, probe = 0, 0, None
         if batches:
@@ -51,13 +57,21 @@ class Header:
         self._keeper = keeper
         equal = place, -place, rates, -rates, batch, -batch, *probed
         self._cells: array.array[float] = array.array(
-            "d", (*equal, bequeaths, *worker.newcomers, flag)
+            "d", (*equal, *saving, bequeaths, *worker.newcomers, flag)
         )
 
     @property
     def bequeaths(self) -> bool:
         """Once the operation is committed: whether the leader has variables for its successor."""
         return self._cells[-4] > 0
+
+    @property
+    def any_wants_checkpoint(self) -> bool:
+        return self._cells[-6] > 0
+
+    @property
+    def any_cannot_save(self) -> bool:
+        return self._cells[-5] > 0
 
     def start(self) -> None:
         self._worker.start_reduce(memory_of_cells(self._cells), True)

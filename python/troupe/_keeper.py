@@ -165,11 +165,14 @@ class Keeper:
         }
         return Saved(tree, tensors)
 
-    def adopt(self, saved: Saved) -> None:
-        """Takes a state now, and again when the script has come to its place."""
+    def require_own(self, saved: Saved) -> None:
         if saved.tree["identity"] != self._identity:
             difference = _core.describe_difference(saved.tree["identity"], self._identity)
             raise StateError(f"the saved state belongs to another script: {difference}")
+
+    def adopt(self, saved: Saved) -> None:
+        """Takes a state now, and again when the script has come to its place."""
+        self.require_own(saved)
         self.progress = Progress(**_codec.decode(saved.tree["progress"], saved.tensors))
         self.pending = saved
         self._snapshot = None

@@ -64,6 +64,8 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
         loop, course = self.trainer.fit_loop.epoch_loop, self._course
         team, opened = course.team, loop.step._step
         loop.require_same_batch()
+        if team.shards_optimizer:
+            refuse("job.shard-optimizer cannot apply to manual optimization; leave the setting out")
         self._size = loop.samples_of(0)[1]
         self._attempts = 0
         team.undo = _undoing(course.keeper) if team.worker else None
@@ -71,6 +73,7 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
         team.undo = None
         if self._header:
             self._header.take_news()
+            team.step_header = self._header
             if self._header.bequeaths:
                 course.passes.succession.share()
         if team.worker and opened.loop.buffers:

@@ -8,22 +8,25 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 import torch
 
 from troupe import _core, _files
+from troupe._checkpoints import Checkpoints
 from troupe._codec import Tensors
 from troupe._core import JoinPoint
 from troupe._header import PARTED, Header
 from troupe._keeper import AT_JOB, Keeper, Saved
+from troupe._sharding import Sharding
 from troupe._sources import FrozenSources
 from troupe._team import Result, Team
 from troupe.errors import TrainingError, TroupeError, UsageError
 
 _NO_STEP = -1
 _LARGEST_BRIEFING = 4 << 20
+_SLICES_KEY = "slices"
 
 
 @dataclasses.dataclass
@@ -62,14 +65,19 @@ class Member(Team):
         self._was_promoted = False
         self._trusted = 0  # The leader, if that has run all the code since the last step.
         self._designated = 0
-        self._saved_step = _NO_STEP
+        self._owes_trim = False
+        self.shards_optimizer = given.terms["shard_optimizer"]
+        self._sharding = Sharding(self, keeper, given.worker) if self.shards_optimizer else None
+        self._slices = self._sharding.slices if self._sharding else None
+        self._checkpoints = Checkpoints(self, given.worker, self._slices)
         self._scalars: dict[str, tuple[float, int, int]] = {}  # A sum, a count, the last step.
 
     # Joining.
 
     def start(self) -> None:
         worker = self.worker
-        worker.set_hooks(self._closing, self._load, self._save)
+        files = self._checkpoints
+        worker.set_hooks(self._closing, self._load, files.save, files.held, self._settle_slices)
         identity = self.keeper.state.describe() + self._sources.describe_others()
         briefing = worker.await_briefing(f"{identity}torch = {torch.__version__}\n")
         if briefing:
@@ -102,11 +110,21 @@ class Member(Team):
             tensors[entry[0]] = tensor
             return _files.memory_of(tensor)
 
-        self._busy = True
+        def digest(entry: _core.Entry) -> int:
+            own = self.keeper.state.parameters.get(entry[0])
+            if own is None:
+                return 0
+            tensors[entry[0]] = own.detach()
+            return _files.digest_of(own.detach())
+
+        self._busy = self._owes_trim = True
         expected, started = self.keeper.progress.place, self._started
-        metadata = self.worker.join(at, place)
+        _core.release_free_memory()
+        metadata = self.worker.join(at, place, digest)
         self._in_flight.clear()
         if metadata is not None:
+            if self._slices:
+                self._slices.adopt(metadata[_SLICES_KEY])
             self.keeper.adopt(Saved.parse(metadata, tensors))
             if started and self.keeper.progress.place != expected:
                 self.give_up()
@@ -120,18 +138,26 @@ class Member(Team):
             self.keeper.pending = None
             self.settle(trusts=True)
 
-    def _load(self, file: _core.Memory) -> None:
+    def _load(self, file: _core.FileSource, share: _core.Share) -> None:
         if self._started:
             self.give_up()
-        tensors, metadata = _files.read(file)
-        self.keeper.resume(Saved.parse(metadata, tensors))
-        self.worker.hold(self.keeper.progress.step)
+        with contextlib.suppress(_core.Interrupted):  # It has been released.
+            self._checkpoints.load(file, share)
+            self.worker.hold(self.keeper.progress.step)
 
     def _parcel(self, saved: Saved) -> _core.Parcel:
-        tensors = {name: each.contiguous() for name, each in saved.tensors.items()}
+        state = self.keeper.state
+        ordered, common = _files.in_order(saved.tensors, state.common_in(saved.tree["named"]))
+        tensors = [each.contiguous() for each in ordered.values()]
         self._in_flight.append(tensors)
-        entries = [_files.entry_of(*item) for item in tensors.items()]
-        return saved.metadata(), entries, [_files.memory_of(each) for each in tensors.values()]
+        metadata = saved.metadata()
+        if self._slices:
+            metadata[_SLICES_KEY] = self._slices.describe()
+        # At the start all may have built the same weights, which then need not be sent.
+        compares = self.speaks and self.keeper.progress.place == AT_JOB
+        digests = [_files.digest_of(each) for each in tensors[: common if compares else 0]]
+        entries = [_files.entry_of(*item) for item in ordered.items()]
+        return metadata, entries, [_files.memory_of(each) for each in tensors], common, digests
 
     def _brief(self, simple: bool) -> None:
         if self.worker.leader == _core.VACANT and not self._designated:
@@ -163,11 +189,10 @@ class Member(Team):
         worker, progress = self.worker, self.keeper.progress
         self._busy = True
         self.keeper.snapshot(thorough=has_ended)
-        every = self._terms["checkpoint_every"]
-        is_due = every and progress.step % every == 0 and progress.step > 0 and self.speaks
-        is_wanted = worker.wants_checkpoint or (is_due and self._saved_step != progress.step)
-        if is_wanted and not progress.skipped_in_a_row:
-            self._save()
+        if self._owes_trim:
+            self._owes_trim = False
+            _core.release_free_memory()
+        self._save_if_due()
         if has_ended:
             self._send_scalars()
         deadline = 0.0
@@ -186,19 +211,34 @@ class Member(Team):
                 if self.speaks:
                     self.notice("this loop's last step waits for a new worker to get ready")
             time.sleep(0.005)
-            if self._exchange_header("wait", lambda: time.monotonic() > deadline):  # noqa: B023
+            if self._exchange_header("wait", lambda: time.monotonic() > deadline).take_news():  # noqa: B023
                 progress.expects = False
         if not progress.coming:
             self._designated = 0
         self._share_cores()
         self.settle(trusts=True)
 
+    def _save_if_due(self) -> None:
+        progress, files = self.keeper.progress, self._checkpoints
+        header, self.step_header = self.step_header, None
+        every = self._terms["checkpoint_every"]
+        is_due = every and progress.step % every == 0 and progress.step > 0
+        if progress.skipped_in_a_row:
+            return
+        if files.are_joint:
+            if header and (is_due or header.any_wants_checkpoint):
+                files.save_together(header)
+        elif self.worker.wants_checkpoint or (is_due and self.speaks and not files.has_saved_step):
+            files.save()
+
     def pass_end_of_training(self) -> None:
         self._busy = True
         self.keeper.snapshot(thorough=True)
         self._send_scalars()
-        if self.speaks and not self.keeper.progress.skipped_in_a_row:
-            self._save()
+        files = self._checkpoints
+        header = self._exchange_header("trained", saves=True) if files.is_shared else None
+        if not self.keeper.progress.skipped_in_a_row:
+            files.save_last(header)
         self.settle(trusts=True)
 
     # Operations.
@@ -228,18 +268,45 @@ class Member(Team):
                 raise UsageError(PARTED) from None
         return result
 
-    def _exchange_header(self, what: str, flag: Callable[[], bool]) -> bool:
+    def _exchange_header(
+        self, what: str, flag: Callable[[], bool] = lambda: False, *, saves: bool = False
+    ) -> Header:
+        """One that `saves` is followed by a checkpoint that waits for no earlier one."""
+
         def attempt() -> Header:
             self._busy = True
-            self.keep(header := Header(self.worker, self.keeper, what, flag=flag()))
+            self.roll_call()
+            cannot = not self._checkpoints.held()[0] if saves else None
+            header = Header(self.worker, self.keeper, what, flag=flag(), cannot_save=cannot)
+            self.keep(header)
             header.start()
             header.wait()
             return header
 
-        return self.operate(attempt).take_news()
+        header = self.operate(attempt)
+        header.take_news()
+        return header
+
+    def roll_call(self) -> None:
+        if self._sharding:
+            self._sharding.roll_call()
+
+    def _settle_slices(self) -> bool:
+        """Returns whether the generation has lasted."""
+        try:
+            self.roll_call()
+        except _core.Interrupted:
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def held_up(self) -> Iterator[None]:
+        was_busy, self._busy = self._busy, True
+        yield
+        self._busy = was_busy
 
     def meet(self, what: str) -> None:
-        self._exchange_header(what, lambda: False)
+        self._exchange_header(what)
         self.settle()
         self._busy = True
 
@@ -335,25 +402,6 @@ class Member(Team):
         for step, means in sorted(by_step.items()) if self.speaks else ():
             self.worker.log(step, means)
 
-    def _save(self) -> bool:
-        keeper = self.keeper
-        if self.undo:
-            self.undo()
-        if not keeper.can_save():
-            self.notice("the checkpoint waits for the script to come to its next step")
-            return False
-        step = self._saved_step = keeper.saved_step()
-        self.worker.note_activity(_core.Activity.SAVING)
-        try:
-            if name := keeper.state.first_not_finite():
-                raise TrainingError(f"{name} is not finite")
-            saved = keeper.at_snapshot()
-            self.worker.export_checkpoint(step, _files.write(saved.tensors, saved.metadata()))
-        except (MemoryError, RuntimeError, TypeError) as error:
-            self.worker.export_failed(step, str(error) or type(error).__name__)
-        self.worker.note_activity(_core.Activity.COMPUTE)
-        return True
-
     # Endings.
 
     def finish(self) -> None:
@@ -363,13 +411,19 @@ class Member(Team):
             self.give_up()
         sys.stdout.flush()
         self._send_scalars()
-        while not self._exchange_header("end", lambda: not self.is_trusted()):
+        while True:
+            header = self._exchange_header("end", lambda: not self.is_trusted(), saves=True)
+            if header.take_news():
+                break
+            # Those that got past it before the regroup come round again.
+            if header.epoch != worker.epoch:
+                continue
             worker.finish(keeper.progress.step)
+            if self.speaks and (name := keeper.state.first_not_finite()):
+                raise TrainingError(f"{name} is not finite at the script's end")
+            if not self._checkpoints.has_saved_step:
+                self._checkpoints.save_last(header)
             if self.speaks:
-                if name := keeper.state.first_not_finite():
-                    raise TrainingError(f"{name} is not finite at the script's end")
-                if self._saved_step != keeper.progress.step and keeper.can_save():
-                    self._save()
                 model = _files.write(keeper.state.model(), {"format": "pt"})
                 worker.export_model(keeper.progress.step, model)
             self.recover()

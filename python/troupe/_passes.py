@@ -83,6 +83,7 @@ class Passes:
         self._gradients = Gradients(keeper.state, team.shards > 0, self._on_foreign_backward)
         team.keep_gradients = self._gradients.keep
         self.succession = Succession(team)
+        team.on_update = self.on_update
         team.on_speaking = self.succession.inherit
         self.line: tuple[str, int] | None = None
         """Of the inner loop that has begun and not ended."""
@@ -267,6 +268,7 @@ class Passes:
             yield self.load(step, piece)
         self._pass = team.undo = loop.cut = None
         step.loaded.clear()
+        self._gradients.drop()  # The state needs the room.
         team.join(JoinPoint.INNER_LOOP)
         progress = self._keeper.progress
         loop.batches.start(progress.index, lambda _, size: self.pieces(loop, size), progress.data)
@@ -344,6 +346,7 @@ class Passes:
         team, progress, tally = self._team, self._keeper.progress, attempt.tally
         if attempt.header:
             progress.compiled = attempt.header.take_news() or progress.compiled
+            team.step_header = attempt.header
         if attempt.buffers:
             attempt.buffers.take_kept()
         team.undo = None
@@ -405,6 +408,7 @@ class _Attempt:
         if worker:
             worker.note_inner_loop(True)
             team.use_stream()
+            team.roll_call()
             self.header = Header(
                 worker,
                 self._keeper,

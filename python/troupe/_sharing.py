@@ -91,7 +91,9 @@ def run_once(course: Course, function: Callable[[], Any], remembers: bool = True
         return own[1], own[2]
 
     def attempt() -> bytes:
-        return b"".join(team.gather(_files.pack(*run()) if team.speaks else b""))
+        packed = _files.pack(*run()) if team.speaks else b""
+        team.roll_call()
+        return b"".join(team.gather(packed))
 
     if course.is_catching_up:
         result = None if course.open else keeper.progress.results.get(key)

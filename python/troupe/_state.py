@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +14,22 @@ from troupe.errors import UsageError
 
 Light = dict[str, Any]
 """By name, a copy of all of the state that is not tensors. It refers to the live tensors."""
+
+
+Moment = tuple[str, str, str]
+"""The names of an optimizer, a parameter, and something that it keeps for each element of that."""
+
+_LEAST_LONG = 4096
+
+
+def is_long(tensor: torch.Tensor) -> bool:
+    """Whether workers share out the work on it."""
+    return bool(tensor.is_floating_point() and tensor.numel() >= _LEAST_LONG)
+
+
+def moments_in(tree: dict[str, Any]) -> dict[str, Moment]:
+    """Those of the long parameters in what `encode` has made, by the names of their tensors."""
+    return {name: tuple(moment) for name, moment in tree.get("moments", {}).items()}
 
 
 def unwrap(value: Any) -> Any:
@@ -35,6 +52,9 @@ class NamedState:
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         self.tensors: Tensors = {}
         self.others: dict[str, Any] = {}
+        self.on_adding: Callable[[], None] = lambda: None
+        self.local_state: Callable[[str], dict[str, Any]] | None = None
+        """Stands in for the `state_dict` of an optimizer that is sharded."""
         for name, value in self.items.items():
             self._kind_of(name, value)[name] = value
         self.parameters: Tensors = {}
@@ -60,6 +80,7 @@ class NamedState:
         """For what can be made only after `Job()`. It gets a saved state as the loop begins."""
         self.items[name] = self._kind_of(name, value)[name] = value
         self.refresh()
+        self.on_adding()
 
     def _kind_of(self, name: str, value: Any) -> dict[str, Any]:
         if isinstance(value, torch.nn.Module):
@@ -108,6 +129,9 @@ class NamedState:
     def has(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self._names
 
+    def name_of(self, parameter: torch.Tensor) -> str:
+        return self._names[id(parameter)]
+
     def versions(self) -> list[int]:
         return [tensor._version for tensor in self.parameters.values()]
 
@@ -152,18 +176,23 @@ class NamedState:
     def encode(self, light: Light, tensors: Tensors, whole: bool = True) -> dict[str, Any]:
         """Unless it is to be `whole`, the tensors of modules and optimizers are left out."""
         tree: dict[str, Any] = {name: light[name] for name in self.others}
+        moments: dict[str, Moment] = {}
         for name, optimizer in self.optimizers.items():
             groups = [
                 group | {"params": [self._names[id(each)] for each in group["params"]]}
                 for group in light[name]
             ]
-            tree[name] = optimizer.state_dict() if whole else {"state": {}}
+            tree[name] = {"state": {}}
+            if whole:
+                tree[name] = self.local_state(name) if self.local_state else optimizer.state_dict()
             tree[name]["param_groups"] = groups
+            moments |= self._moments_of(name, tree[name])
         if whole:
             tree |= self.tensors
             tree |= {name: self.without_base(each) for name, each in self.modules.items()}
         return {
             "items": {name: _codec.encode(value, name, tensors) for name, value in tree.items()},
+            "moments": moments,
             "frozen": [name for name, each in self.parameters.items() if not each.requires_grad],
             "evaluating": [
                 f"{name}.{key}"
@@ -171,6 +200,25 @@ class NamedState:
                 for key, part in module.named_modules()
                 if not part.training
             ],
+        }
+
+    def _moments_of(self, optimizer: str, content: dict[str, Any]) -> dict[str, Moment]:
+        names = [name for group in content["param_groups"] for name in group["params"]]
+        moments = {}
+        for index, name in enumerate(names):
+            state, parameter = content.get("state", {}).get(index), self.parameters.get(name)
+            if not isinstance(state, dict) or parameter is None or not is_long(parameter):
+                continue
+            for key, value in state.items():
+                is_like = isinstance(value, torch.Tensor) and value.dtype == parameter.dtype
+                if is_like and value.shape in (parameter.shape, (0,)) and not value.is_sparse:
+                    moments[f"{optimizer}.state.{index}.{key}"] = optimizer, name, key
+        return moments
+
+    def common_in(self, tree: dict[str, Any]) -> set[str]:
+        """The names of the long tensors in what `encode` has made that all holders have alike."""
+        return {name for name, each in self.parameters.items() if is_long(each)} | {
+            *moments_in(tree)
         }
 
     def apply(self, tree: dict[str, Any], tensors: Tensors) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from troupe import _codec, _core, _files
@@ -26,6 +27,7 @@ class Team:
     max_skipped = 20
     has_joined = True
     rehearses = False
+    shards_optimizer = False
 
     def __init__(self, keeper: Keeper) -> None:
         self.keeper = keeper
@@ -37,6 +39,10 @@ class Team:
         """Whether the script has been told that this worker leads."""
         self.on_speaking: Callable[[], None] = lambda: None
         self.on_leading: list[Callable[[], object]] = []
+        self.on_update: Callable[[Any], None] = lambda _: None
+        """Is told of an optimizer whose own hooks will see only pieces of its parameters."""
+        self.step_header: Any = None
+        """That of the latest inner loop, until the step has ended."""
         self.undo: Callable[[], None] | None = None
         """Set during an inner loop: takes back what that has changed."""
         self.keep_gradients: Callable[[], Callable[[], None]] = lambda: lambda: None
@@ -69,6 +75,14 @@ class Team:
 
     def commit(self) -> None:
         """Ends an operation once this worker has its result."""
+
+    def roll_call(self) -> None:
+        """At the start of an attempt: serves those that want all of a sharded optimizer."""
+
+    @contextlib.contextmanager
+    def held_up(self) -> Iterator[None]:
+        """Within it, the workers regroup only where troupe's own code has them do so."""
+        yield
 
     def is_trusted(self) -> bool:
         return True

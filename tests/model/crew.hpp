@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/train/trainer.hpp"
+#include "model/train/sharded_trainer.hpp"
 #include "tests/comm/thread_world.hpp"
 #include "tests/model/decoded_data.hpp"
 #include "tests/model/idx_files.hpp"
@@ -44,6 +44,8 @@ struct toy_job {
         .job = job(), .full_size = full_size, .device = device, .bucket_bytes = 512};
     decoded_data files;
     options.decoded = files.add(options.job.data);
+    if (options.job.shard_optimizer)
+      return std::make_unique<sharded_trainer>(options);
     return std::make_unique<trainer>(options);
   }
 

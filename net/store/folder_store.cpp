@@ -17,8 +17,8 @@ namespace {
 /// How much is read or written between two looks at the stop token.
 constexpr size_t slice_bytes = 2 << 20;
 
-/// How often a `put` starts again because a `remove` took its folder or its temporary file.
-constexpr int most_puts = 100;
+/// How long a `put` starts again because a `remove` took its folder or its temporary file.
+constexpr std::chrono::seconds put_retry_time{30};
 
 void throw_if_stopped(const std::stop_token& stop) {
   if (stop.stop_requested())
@@ -50,12 +50,16 @@ fs::path temporary_for(const fs::path& file) {
   return fmt::format("{}.{:08x}{:08x}.partial", file.string(), random(), random());
 }
 
-void make_folders(const fs::path& folder) {
-  if (::access(folder.c_str(), F_OK) == 0)
-    return;
-  make_folders(folder.parent_path());
+void make_folder(const fs::path& folder) {
   if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)
     throw_errno(folder);
+}
+
+void make_root(const fs::path& folder) {
+  if (::access(folder.c_str(), F_OK) == 0)
+    return;
+  make_root(folder.parent_path());
+  make_folder(folder);
   sync_folder(folder.parent_path());
 }
 
@@ -65,11 +69,14 @@ public:
 
   void put(const std::string& key, std::string_view bytes, const std::stop_token& stop) override {
     check_object_key(key);
-    for (int attempt = 1;; ++attempt) {
+    const auto deadline = std::chrono::steady_clock::now() + put_retry_time;
+    while (true) {
       try {
         return write(key, bytes, stop);
       } catch (const std::system_error& error) {
-        if (!is_gone(error.code().value()) || attempt == most_puts)
+        // No `remove` takes the root.
+        if (!is_gone(error.code().value()) || ::access(root_.c_str(), F_OK) != 0 ||
+            std::chrono::steady_clock::now() >= deadline)
           fail_on_file("write", root_ / key, error.code().value());
       }
     }
@@ -124,7 +131,10 @@ private:
   void write(const fs::path& key, std::string_view bytes, const std::stop_token& stop) const {
     throw_if_stopped(stop);
     const auto name = root_ / key;
-    make_folders(name.parent_path());
+    make_root(root_);
+    auto made = root_;
+    for (const auto& part : key.parent_path())
+      make_folder(made /= part);
     staged_file file(temporary_for(name));
     for (size_t done = 0; done < bytes.size(); done += slice_bytes) {
       file.append(bytes.substr(done, slice_bytes));
@@ -133,7 +143,7 @@ private:
       throw_if_stopped(stop);
     }
     file.commit(name);
-    // Another writer may have made these folders, and not have synced them yet.
+    // Only now, since an empty folder may be removed while it is synced.
     for (auto folder = key.parent_path(); !folder.empty(); folder = folder.parent_path())
       sync_folder(root_ / folder.parent_path());
   }
@@ -147,7 +157,7 @@ private:
          at.increment(error)) {
       auto key = folder + at->path().filename().string();
       std::error_code vanished;
-      if (!key.starts_with(prefix))
+      if (!key.starts_with(prefix) || !is_object_key(key))
         continue;
       if (at->is_regular_file(vanished))
         keys.push_back(std::move(key));

@@ -8,12 +8,16 @@
 
 namespace troupe {
 
-/// Throws `input_error` unless `key` names something below a place, in the same way in every store.
-inline void check_object_key(const std::string& key) {
+/// Whether `key` names something below a place, in the same way in every store.
+inline bool is_object_key(const std::string& key) {
   const auto framed = "/" + key + "/";
   const auto holds = [&](const char* part) { return framed.find(part) != std::string::npos; };
-  if (holds("//") || holds("/./") || holds("/../") ||
-      std::ranges::any_of(key, [](unsigned char each) { return each < ' '; }))
+  return !holds("//") && !holds("/./") && !holds("/../") &&
+         std::ranges::none_of(key, [](unsigned char each) { return each < ' '; });
+}
+
+inline void check_object_key(const std::string& key) {
+  if (!is_object_key(key))
     throw input_error(in_quotes(key) + " cannot name an object: it has a control character, or a "
                                        "part that is empty, \".\" or \"..\"");
 }

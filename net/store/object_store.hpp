@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -36,7 +37,18 @@ public:
   virtual void remove(const std::vector<std::string>& keys, const std::stop_token& stop = {}) = 0;
 };
 
+/// What bounds the calls of an S3 store.
+struct s3_limits {
+  /// How long a request is tried again, from its first failure.
+  std::chrono::milliseconds retry_time{30'000};
+  /// How long one try may go without sending or receiving a byte.
+  std::chrono::milliseconds silence{20'000};
+  /// How many keys one request lists or removes. S3 allows no more.
+  size_t page_keys = 1000;
+};
+
 /// `place` is `s3://bucket/prefix` or an absolute path. It makes no request. Throws `input_error`.
-std::shared_ptr<object_store> open_object_store(const std::string& place);
+std::shared_ptr<object_store> open_object_store(const std::string& place,
+                                                const s3_limits& limits = {});
 
 } // namespace troupe

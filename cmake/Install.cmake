@@ -21,6 +21,11 @@ if(TARGET troupe_cuda)
   install(FILES $<TARGET_FILE:troupe_cuda> DESTINATION lib)
   list(APPEND troupe_binaries lib/libtroupe_cuda.so)
 endif()
+if(TARGET troupe_s3)
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/s3" DESTINATION lib)
+  get_target_property(troupe_s3_licences troupe::s3_client LICENCES)
+  install(FILES ${troupe_s3_licences} DESTINATION share/troupe/licenses)
+endif()
 
 # Libraries that are only headers are compiled in, so their licences come along too.
 set(troupe_compiled_in "")

@@ -37,6 +37,7 @@ choose_options() {
   elif ! is_usable_libtorch "$(cached TORCH_ROOT)"; then
     options=(-DTROUPE_WORKER=OFF -DTROUPE_TESTS=OFF)
   fi
+  options+=("-DTROUPE_S3=${TROUPE_S3:-AUTO}")
   if wants python && [[ $preset == default ]]; then
     choose_script_python
     options+=("-DTROUPE_PYTHON=$(type -P "$script_python")" "-Dnanobind_DIR=$("$venv/bin/python" -I -m nanobind --cmake_dir)")
@@ -64,6 +65,7 @@ compile() {
     if wants bench; then targets+=(idle_worker read_data draw_epoch {graph,group,world}_driver); fi
     if gpu_suits_libtorch && has_target troupe_cuda; then targets+=(troupe_cuda); fi
   fi
+  if [[ -d $(build_folder)/lib/s3 ]]; then targets+=(troupe_s3); fi
   [[ $("${ninja[@]}" -n "${targets[@]}" 2>&1) != *"no work to do"* ]] || return 0
   say "building"
   interruptible "${ninja[@]}" "${targets[@]}" || die "the build failed"

@@ -6,9 +6,10 @@
 
 state=$root/build/setup
 
-# The sources, by size and time.
+# The sources, by size and time, and what decides whether the S3 module is built.
 source_fingerprint() {
-  printf '%s\n' "$root"
+  printf '%s\n' "$root" "TROUPE_S3=${TROUPE_S3-}"
+  [[ -e $root/build/s3-client/installed ]] || type -P "${MAMBA_EXE:-micromamba}" || true
   find "$root"/{CMakeLists.txt,CMakePresets.json,cmake,bin,cli,actors,model,net,config,base,include,python} -type f \
     \( -name '*.[ch]pp' -o -name '*.h' -o -name '*.cmake' -o -name '*.txt' -o -name '*.json' \
     -o -name '*.in' -o -name '*.map' -o -name '*.sh' -o -name '*.py' -o -name '*.pyi' \) -printf '%P %s %T@\n'

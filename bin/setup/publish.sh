@@ -39,6 +39,9 @@ write_stamp() {
 # publish SOURCE_FINGERPRINT
 publish() {
   local files=(bin/troupe)
+  if [[ -d $root/build/lib/s3 ]]; then
+    mapfile -t -O "${#files[@]}" files < <(cd "$root/build" && find lib/s3 -type f | sort)
+  fi
   if wants worker tests; then
     files+=(bin/troupe-worker)
     if gpu_suits_libtorch && has_target troupe_cuda; then files+=(lib/libtroupe_cuda.so); fi

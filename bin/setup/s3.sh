@@ -30,7 +30,7 @@ install_s3() {
     say "downloading the S3 client"
     if ! install_from_conda "$s3_client" "${s3_client_packages[@]}"; then
       [[ ${TROUPE_S3-} != ON ]] || micromamba_failed
-      say "micromamba failed, so this build cannot use s3:// places; TROUPE_S3=ON tries again"
+      say "micromamba failed, so this build cannot use s3:// places; with TROUPE_S3=ON it tries again"
     fi
   fi
   if [[ -n $s3_server_planned ]]; then

@@ -85,6 +85,18 @@ class Archive(PackageTest):
                 stem = re.split(r"[._]", library.name)[0]
                 self.assertIn({"libcrypto": "libssl", "libz": "zlib"}.get(stem, stem), licences)
 
+    def test_the_s3_module_has_its_libraries_and_their_licences(self) -> None:
+        module = PREFIX / "lib/s3/libtroupe_s3.so"
+        if not module.exists() and os.environ.get("TROUPE_S3") != "ON":
+            self.skipTest("this build has no S3 module")
+        found = libraries_of(module)
+        self.assertIn("libs2n.so.1", found)
+        for name in found.keys() - libraries_of(TORCH / "lib/libtorch_cpu.so").keys():
+            self.assertTrue(Path(found[name]).resolve().is_relative_to(PREFIX), name)
+        licences = " ".join(os.listdir(PREFIX / "share/troupe/licenses"))
+        for library in set(module.parent.iterdir()) - {module}:
+            self.assertIn(library.name.removeprefix("lib").partition(".")[0], licences)
+
     def test_the_cuda_module_binds_to_nothing_of_its_host(self) -> None:
         module = PREFIX / "lib/libtroupe_cuda.so"
         if not module.exists():

@@ -1,5 +1,7 @@
 """For .ci/wheel, in an environment in which pip has installed troupe."""
 
+import ctypes
+import os
 import re
 import subprocess
 import unittest
@@ -19,6 +21,12 @@ class Wheel(unittest.TestCase):
             listing = subprocess.check_output(["ldd", binary], text=True)
             for name in re.findall(r"(\S+) => /(?:usr/)?lib", listing):
                 self.assertRegex(name, r"^lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so", binary)
+
+    def test_its_s3_module_loads(self) -> None:
+        module = PACKAGE / "lib/s3/libtroupe_s3.so"
+        if not module.exists() and os.environ.get("TROUPE_S3") != "ON":
+            self.skipTest("this build has no S3 module")
+        self.assertTrue(ctypes.CDLL(str(module)).troupe_s3_module_1)
 
 
 class Installed(ScriptTest):

@@ -54,6 +54,22 @@ class SetUp(unittest.TestCase):
         self.assertRegex(set_up_tests(), "micromamba create .* conda-forge kubernetes-server")
         self.assertNotIn("micromamba", set_up_tests())
 
+    def test_the_s3_client_comes_once_micromamba_is_there(self) -> None:
+        self.assertNotIn("micromamba", "".join(self.succeed("status")))
+        self.machine.add_tool("micromamba")
+        self.assertRegex(self.succeed("status")[1], "micromamba create .* conda-forge aws-c-auth")
+        self.assertEqual(self.succeed("status"), ("", ""))
+
+    def test_asking_for_s3_or_its_server_fails_without_micromamba(self) -> None:
+        for name in ("TROUPE_S3_SERVER", "TROUPE_S3"):
+            self.machine.env[name] = "ON"
+            result = self.machine.run(script="bin/test")
+            self.assertEqual(result.returncode, 1)
+            self.assertIn(f"{name}=ON needs micromamba. Unpack", result.stderr)
+        self.machine.add_tool("micromamba")
+        self.assertEqual(self.machine.run(script="bin/test").returncode, 0)
+        self.assertRegex(self.machine.take_calls(), "(?s)aws-c-auth.*minio-server.*TROUPE_S3=ON")
+
     def test_a_first_run_tells_its_plan_and_fetches_only_what_it_needs(self) -> None:
         said, calls = self.succeed("run", "job.ini")
         self.assertRegex(said, r"(?s)It will:.*apt.*550 MB.*build.*minutes.*installing")

@@ -93,6 +93,10 @@ BOOST_AUTO_TEST_CASE(https_trusts_only_the_named_authority) {
   const auto bytes = random_bytes(3'000'000);
   store->put("a", bytes);
   BOOST_TEST((store->get("a") == bytes));
+
+  const auto url = secure.environment().at("AWS_ENDPOINT_URL");
+  variables.set("AWS_ENDPOINT_URL", "http" + url.substr(url.find(':')));
+  BOOST_TEST(holds(failure_of([&] { open()->get("a"); }), "status 400; check that AWS_ENDPOINT"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

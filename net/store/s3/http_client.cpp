@@ -71,10 +71,9 @@ int receive(void* lent, const Work& work) {
   }
 }
 
-int on_headers(aws_http_stream* stream, aws_http_header_block /*block*/,
+int on_headers(aws_http_stream* /*stream*/, aws_http_header_block /*block*/,
                const aws_http_header* headers, size_t count, void* lent) {
   return receive(lent, [&](reply& received) {
-    aws_http_stream_get_incoming_response_status(stream, &received.status);
     for (const auto& header : std::span(headers, count)) {
       uint64_t bytes = 0;
       if (aws_byte_cursor_eq_c_str_ignore_case(&header.name, "x-amz-bucket-region"))
@@ -83,6 +82,12 @@ int on_headers(aws_http_stream* stream, aws_http_header_block /*block*/,
                aws_byte_cursor_utf8_parse_u64(header.value, &bytes) == 0)
         received.body.reserve(bytes);
     }
+  });
+}
+
+int on_headers_done(aws_http_stream* stream, aws_http_header_block /*block*/, void* lent) {
+  return receive(lent, [&](reply& received) {
+    aws_http_stream_get_incoming_response_status(stream, &received.status);
   });
 }
 
@@ -128,6 +133,7 @@ void on_connection(aws_http_connection* connection, int error, void* lent) {
       .request = call.message.get(),
       .user_data = lent,
       .on_response_headers = on_headers,
+      .on_response_header_block_done = on_headers_done,
       .on_response_body = on_body,
       .on_complete = on_complete,
       .on_destroy = [](void* share) { take_back<exchange>(share); }};

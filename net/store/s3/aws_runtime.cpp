@@ -8,6 +8,7 @@
 #include <aws/common/uri.h>
 #include <aws/io/event_loop.h>
 #include <aws/io/host_resolver.h>
+#include <openssl/engine.h>
 #include <openssl/rand.h>
 
 namespace troupe::s3 {
@@ -21,6 +22,8 @@ void initialize_libraries() {
   const auto* generator = RAND_get_rand_method();
   aws_auth_library_init(aws_default_allocator());
   RAND_set_rand_method(generator);
+  // Nothing frees s2n's, so a leak check must be able to find it.
+  [[maybe_unused]] static const ENGINE* volatile unused_generator = ENGINE_get_default_RAND();
 }
 #pragma GCC diagnostic pop
 

@@ -45,7 +45,7 @@ void membership::secure_leaving_slices() {
 /// Between generations, forms one only so that all slices get to the same step.
 void membership::level_for_checkpoint() {
   if (!checkpoint_wanted_ || !savers_.empty() || saving_ || !loaders_.empty() || !sliced() ||
-      !able_to_save().empty() ||
+      !hold_state(&member::holder) || !able_to_save().empty() ||
       count([](const member& each) { return each.holder() && each.silent; }) > 0)
     return;
   if (++last_saves_ > most_levellings)

@@ -58,6 +58,14 @@ BOOST_AUTO_TEST_CASE(each_key_reaches_its_own_field) {
   BOOST_TEST((optimizer.name == optimizer_kind::sgd));
 }
 
+BOOST_AUTO_TEST_CASE(checkpoints_go_to_a_bucket_or_a_folder) {
+  BOOST_TEST(job_with({"job.checkpoints=s3://b/a b/"}).checkpoints == "s3://b/a b/");
+  BOOST_TEST(job_with({"job.checkpoints=here"}).checkpoints ==
+             (std::filesystem::current_path() / "here").string());
+  for (const std::string place : {"s3://", "s3://me:secret@b/x", "gs://b/x", "https://host/b"})
+    BOOST_TEST(refused([&] { job_with({"job.checkpoints=" + place}); }, "s3://bucket/prefix"));
+}
+
 BOOST_AUTO_TEST_CASE(times_take_units_and_a_bare_number_is_seconds) {
   for (const auto& [text, ms] : std::vector<std::pair<std::string, int64_t>>{{"200ms", 200},
                                                                              {"1.5s", 1500},

@@ -1,6 +1,6 @@
 troupe_library(troupe_reader_checks NOT_SHARED
   SOURCES reader_checks.cpp reader_seeds.cpp
-  LINK troupe_data troupe_safetensors)
+  LINK troupe_data troupe_safetensors troupe_shelf)
 
 troupe_test(data_test
   SOURCES damage_test.cpp data_set_test.cpp decoded_file_test.cpp mapping_test.cpp npy_test.cpp

@@ -1,5 +1,6 @@
 #include "tests/data/reader_checks.hpp"
 
+#include "actors/shelf/checkpoint_shelf.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "model/data/data_set.hpp"
@@ -106,11 +107,23 @@ bool check_safetensors(const std::string& bytes) {
   });
 }
 
+bool check_manifest(const std::string& bytes) try {
+  auto [step, prefix, pieces] = parse_manifest(bytes, 7);
+  require(std::ranges::count(prefix, '/') == 2 && prefix.find('.') == prefix.npos,
+          "pieces lie in their checkpoint's folder");
+  require(!pieces.empty() && put_in_order(pieces), "the pieces make a file");
+  return true;
+} catch (const damaged_checkpoint&) {
+  return false;
+}
+
 } // namespace
 
 bool check_reader(std::string_view reader, const std::string& bytes) {
   if (reader == "csv")
     return check_table(bytes);
+  if (reader == "manifest")
+    return check_manifest(bytes);
   if (reader == "safetensors")
     return check_safetensors(bytes);
   return check_array(bytes, reader == "npy" || reader == "idx" ? data_format::table

@@ -8,7 +8,8 @@
 /// What must hold for any bytes at all, for the fuzzer and for the tests that damage files.
 namespace troupe::testing {
 
-inline constexpr std::array reader_names = {"csv", "npy", "idx", "text", "tokens", "safetensors"};
+inline constexpr std::array reader_names = {"csv",    "npy",         "idx",     "text",
+                                            "tokens", "safetensors", "manifest"};
 
 /// Small good files of every kind that `reader` knows.
 std::vector<std::string> seeds_for(std::string_view reader);

@@ -40,6 +40,10 @@ std::vector<std::string> seeds_for(std::string_view reader) {
     return {safetensors_header({{"w", "I16", {2, 2}, 8}, {"b", "F32", {}, 4}, {"e", "U8", {0}, 0}},
                                {{"step", "3"}}) +
             six};
+  if (reader == "manifest")
+    return {
+        R"({"format":"troupe checkpoint","version":2,"step":7,"bytes":12,"attempt":"attempt-0f",)"
+        R"("pieces":[{"bytes":9,"crc32":123},{"bytes":3,"crc32":4000000000}]})"};
   throw std::invalid_argument(
       fmt::format("there is no reader {}, only {}", reader, fmt::join(reader_names, ", ")));
 }

@@ -28,6 +28,12 @@ troupe_test(keeping_test
   LINK troupe_toy_cluster
   TIMEOUT 1200)
 
+troupe_test(large_state_test
+  SOURCES sharding_test.cpp store_test.cpp
+  LINK troupe_toy_cluster troupe_test_s3
+  S3_PARTS checkpoints_in_s3
+  TIMEOUT 1200)
+
 troupe_test(fault_test
   SOURCES adoption_test.cpp chaos_test.cpp checkpoint_test.cpp formats_test.cpp silence_test.cpp
           split_job_test.cpp tuning_test.cpp

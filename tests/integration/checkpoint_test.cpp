@@ -1,4 +1,4 @@
-#include "tests/integration/toy_cluster.hpp"
+#include "tests/integration/exact_cluster.hpp"
 
 #include <boost/test/unit_test.hpp>
 
@@ -9,37 +9,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct checkpointing_cluster : toy_cluster {
-  /// A job of 60 steps in exact mode.
-  toy_job submit_exact(settings changes, const arguments& more = {}) {
-    changes.insert({{"job.steps", "60"}, {"job.exact", "true"}});
-    return submit(changes, more);
-  }
-
-  /// Is cancelled at step 40, with checkpoints of steps 20 and 40.
-  toy_job interrupted_run() {
-    order("hold-at-40");
-    auto job = submit_exact({{"job.workers", "2"}, {"job.checkpoint-every", "20"}});
-    job.events.next("checkpoint", [](const json& event) { return event["step"] == 40; });
-    must_run({"cancel", job.id});
-    lift("hold-at-40");
-    return job;
-  }
-
-  toy_job resume(const toy_job& job, const settings& changes = {}) {
-    return submit_exact(changes, {"--workers", "3", "--resume", "--out", job.out});
-  }
-
-  std::string undisturbed_model() {
-    auto job = submit_exact({{"job.workers", "1"}});
-    BOOST_TEST_REQUIRE(job.end()["state"] == "completed");
-    return job.model_file();
-  }
-
+struct checkpointing_cluster : exact_cluster {
   static void damage(const fs::path& checkpoint) {
-    auto bytes = read_file(checkpoint / "state.safetensors");
-    bytes.back() ^= 1;
-    std::ofstream(checkpoint / "state.safetensors", std::ios::binary) << bytes;
+    flip_last_bit(checkpoint / "state.safetensors");
   }
 };
 

@@ -85,7 +85,9 @@ struct crew_of {
     std::exception_ptr failure;
     try {
       world.run([&](communicator& comm) {
-        (*this)[comm.rank()].sync(comm, agreed);
+        auto own = agreed;
+        own.leaving = comm.rank() >= size() - leavers;
+        (*this)[comm.rank()].sync(comm, own);
         task((*this)[comm.rank()], comm);
       });
     } catch (...) {
@@ -135,6 +137,7 @@ struct crew_of {
   }
 
   backend kind;
+  int leavers = 0; ///< The last ranks.
   std::vector<std::shared_ptr<Member>> members;
 };
 

@@ -13,7 +13,8 @@ namespace troupe::testing {
 /// tensors of the operations that did not succeed.
 class watched_communicator final : public communicator {
 public:
-  /// Called by a rank's thread with "all_reduce", "broadcast", or after a wait "finished".
+  /// Called by a rank's thread with "all_reduce", "broadcast", "allocate", or after a wait
+  /// "finished".
   using watcher = std::function<void(std::string_view moment)>;
 
   watched_communicator(const communicator_options& options, watcher watch)
@@ -39,6 +40,7 @@ private:
   void do_connect(const std::shared_ptr<rendezvous>& keys) override { inner_->connect(keys); }
 
   std::shared_ptr<std::byte> do_allocate_shared(size_t bytes) override {
+    watch_("allocate");
     return inner_->allocate_shared(bytes);
   }
 

@@ -7,7 +7,7 @@
 namespace troupe {
 namespace {
 
-python_standing holding(worker_id worker, int64_t operations, worker_id leader = 1) {
+python_standing holder_at(worker_id worker, int64_t operations, worker_id leader = 1) {
   return {.worker = worker, .operations = operations, .started = 1, .leader = leader};
 }
 
@@ -28,7 +28,7 @@ BOOST_AUTO_TEST_CASE(the_oldest_worker_founds_the_state_and_leads) {
 }
 
 BOOST_AUTO_TEST_CASE(an_operation_that_one_has_committed_counts_for_all_that_have_its_result) {
-  auto members = std::vector{holding(1, 7), holding(2, 8), holding(3, 7)};
+  auto members = std::vector{holder_at(1, 7), holder_at(2, 8), holder_at(3, 7)};
   members[0].prepared = 1;
   const auto agreed = agree(members, 0);
   BOOST_TEST(agreed.operations == 8);
@@ -37,19 +37,19 @@ BOOST_AUTO_TEST_CASE(an_operation_that_one_has_committed_counts_for_all_that_hav
 }
 
 BOOST_AUTO_TEST_CASE(an_operation_that_nobody_has_committed_is_made_again) {
-  auto members = std::vector{holding(1, 7), holding(2, 7)};
+  auto members = std::vector{holder_at(1, 7), holder_at(2, 7)};
   members[0].prepared = 1;
   BOOST_TEST(agree(members, 0).operations == 7);
 }
 
 BOOST_AUTO_TEST_CASE(the_oldest_holder_follows_a_lost_leader) {
-  const auto agreed = agree(std::vector{in_job_call(5), holding(4, 3), holding(2, 3)}, 1);
+  const auto agreed = agree(std::vector{in_job_call(5), holder_at(4, 3), holder_at(2, 3)}, 1);
   BOOST_TEST(agreed.leader == 2);
   BOOST_TEST(agreed.leader_was_promoted);
 }
 
 BOOST_AUTO_TEST_CASE(only_a_new_process_follows_a_promoted_leader_that_threw) {
-  auto members = std::vector{holding(3, 5, 2)};
+  auto members = std::vector{holder_at(3, 5, 2)};
   members[0].leader_was_promoted = 1;
   BOOST_TEST(agree(members, 0).leader == 3);
   BOOST_TEST(agree(members, 2).leader == vacant_lead);

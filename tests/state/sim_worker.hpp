@@ -1,6 +1,8 @@
 #pragma once
 
+#include "actors/state/part_collector.hpp"
 #include "actors/state/participant.hpp"
+#include "model/exchange/dealing.hpp"
 
 #include <deque>
 #include <map>
@@ -10,14 +12,24 @@
 namespace troupe::testing {
 
 /// A mistake that the simulation must catch.
-enum class planted_bug { none, abort_before_fence, eviction_not_stored, commit_despite_fence };
+enum class planted_bug {
+  none,
+  abort_before_fence,
+  eviction_not_stored,
+  commit_despite_fence,
+  drop_before_vote
+};
 
-/// What the collectives of one generation have come to. Round 0 is the sync.
+/// What the collectives of one generation have come to. Round 0 is the sync, and with a
+/// sharded optimizer round 1 is the vote on its slices.
 struct sim_generation {
   std::vector<int64_t> entered; ///< For each rank, the rounds that it has entered.
   bool poisoned = false;        ///< A member has aborted, so the others can get junk, as on NCCL.
   bool source_is_junk = false;
   std::map<std::pair<int, int>, bool> data_rank_holds; ///< By part and replica.
+  std::map<int, hand> hands;                           ///< By rank.
+  std::optional<dealing> dealt;
+  int64_t save_in_round = -1;
 };
 
 /// The news that a worker sends beside its reports.
@@ -32,7 +44,8 @@ struct sim_checkpoint {
 struct sim_model {
   bool junk = false;
 };
-using sim_message = std::variant<member_report, sim_progress, sim_checkpoint, sim_model>;
+using sim_message =
+    std::variant<member_report, sim_progress, sim_checkpoint, sim_model, part_offer>;
 
 /// What all simulated workers can reach.
 struct sim_world {
@@ -43,6 +56,7 @@ struct sim_world {
   planted_bug bug = planted_bug::none;
   int64_t total_steps = 0;
   bool split = false; ///< Whether the model is in parts.
+  bool sharded = false;
   int64_t checkpoint_step = no_step;
   int64_t steps_caught_up = 0; ///< Those that a part applied only in the next generation.
   std::map<int64_t, sim_generation> generations;
@@ -63,6 +77,8 @@ public:
   /// The same for an exception in its step.
   bool throw_exception();
 
+  void part_done(int64_t parcel) { offers_.erase(parcel); }
+
   stage at() const { return state_.report().at; }
 
   int64_t step = no_step;
@@ -70,10 +86,14 @@ public:
   std::deque<sim_message> outbox;
 
 private:
-  void obey(participant::duty duty, sim_world& world);
+  void obey(const order& given, sim_world& world);
   void collective(sim_world& world);
-  void commit(const sim_generation& shared, sim_world& world);
+  void commit(sim_generation& shared, sim_world& world);
   bool part_can_sync(const sim_generation& shared) const;
+  void take_slices(sim_generation& shared, const sim_world& world);
+  void offer_part(const save_id& id, const state_share& share);
+  void offer_with_peers(const sim_generation& shared);
+  void note_held(const sim_world& world);
   void report() { outbox.emplace_back(state_.report()); }
 
   participant state_;
@@ -81,6 +101,11 @@ private:
   int64_t round_ = 0;
   int64_t prepared_step_ = no_step; ///< It could apply this one without its peers.
   int part_ = no_part;              ///< That which its tensors are.
+  slice_list slices_;
+  state_share to_load_;
+  std::optional<order> share_wanted_;
+  std::map<int64_t, part_offer> offers_;
+  int64_t parcels_ = 0;
   bool in_generation_ = false;
   bool stopped_ = false; ///< It will do no more in this generation.
   bool fenced_ = false;

@@ -31,6 +31,7 @@ simulation::simulation(uint32_t seed, planted_bug bug, sim_tally& tally, bool tr
             .cancel_grace = 1s,
             .gather_patience = 1s};
   world_.split = seed % 2 == 0;
+  world_.sharded = rules_.sharded = seed % 4 == 3;
   if (world_.split)
     rules_.parts = {1, 1 + world_.pick(2)};
   for (const auto* name : {"a", "b", "c"})
@@ -133,6 +134,8 @@ void simulation::take(worker_id from, const sim_message& message) {
       job_->progressed(progress->step);
   } else if (!job_->has_member(from)) {
     note("file from an outsider");
+  } else if (const auto* offer = std::get_if<part_offer>(&message)) {
+    parts_.offered(*offer);
   } else if (const auto* checkpoint = std::get_if<sim_checkpoint>(&message)) {
     require(!checkpoint->junk, "no checkpoint holds junk");
     world_.checkpoint_step = std::max(world_.checkpoint_step, checkpoint->step);
@@ -143,7 +146,35 @@ void simulation::take(worker_id from, const sim_message& message) {
   }
 }
 
+void simulation::store_parts() {
+  const auto tell_done = [this](const part_offer& part) {
+    if (const auto to = processes_.find(part.worker);
+        to != processes_.end() && to->second.connected)
+      to->second.worker.part_done(part.parcel);
+  };
+  for (const auto number : std::exchange(attempts_, {})) {
+    const auto* attempt = parts_.find(number);
+    if (attempt != nullptr && world_.chance(0.9)) {
+      attempts_.push_back(number);
+    } else if (attempt != nullptr) {
+      const auto id = attempt->first().id;
+      note(id.at_rest ? "slices saved at rest" : "slices saved");
+      std::ranges::for_each(attempt->parts, tell_done);
+      parts_.finish(number);
+      world_.checkpoint_step = std::max(world_.checkpoint_step, id.step);
+      job_->saved(id.step);
+    }
+  }
+  const auto news = parts_.settle([this](const auto& id) { return job_->expects_parts_of(id); });
+  require(news.misfits.empty(), "the parts of a checkpoint have each slice once");
+  std::ranges::for_each(news.dropped, tell_done);
+  for (const auto* attempt : news.begun)
+    attempts_.push_back(attempt->number);
+  job_->set_saving(parts_.has_whole_checkpoint());
+}
+
 void simulation::settle() {
+  store_parts();
   const auto to_do = job_->settle();
   // As the real job does, so that a change without a new revision is lost in a restart.
   auto record = std::exchange(stored_revision_, job_->revision()) == job_->revision()
@@ -189,7 +220,8 @@ void simulation::carry_out(const effect::send& what) {
 
 void simulation::check_release(const process& leaver) {
   const auto step = leaver.told_of_state ? leaver.worker.step : no_step;
-  if (world_.split) {
+  spare_holders_ -= step != no_step ? 1 : 0;
+  if (world_.split || world_.sharded) {
     // Whether the other parts were enough shows when the next generation forms.
     released_step_ = std::max(released_step_, step);
     return;
@@ -203,6 +235,7 @@ void simulation::check_release(const process& leaver) {
 
 void simulation::carry_out(const effect::resumed&) {
   released_step_ = no_step;
+  spare_holders_ = last_size_ > 1 ? 1 : 0;
   last_trained_in_ = last_generation_;
 }
 
@@ -215,6 +248,15 @@ void simulation::carry_out(const effect::form& what) {
           "generation numbers only grow");
   require(first.step >= released_step_ || last_loss_in_ >= last_trained_in_,
           "parts that leave take no step with them");
+  // The one that was lost may have been alone in being a step ahead.
+  require(!world_.sharded || first.step + 1 >= formed_at_step_ || spare_holders_ < 0,
+          "the loss of one holder of a sharded optimizer costs no step");
+  formed_at_step_ = last_trained_in_ > 0 ? first.step : 0;
+  last_size_ = what.orders.size();
+  if (std::ranges::count(what.orders, false, &form_order::leaving) == 1)
+    spare_holders_ = std::min(spare_holders_, 0);
+  if (world_.sharded && !first.train)
+    note("slices handed over or levelled");
   if (first.mesh.save)
     note("parts collected");
   world_.generations[first.generation].entered.resize(what.orders.size());
@@ -243,6 +285,7 @@ void simulation::carry_out(const effect::form& what) {
 }
 
 void simulation::carry_out(const effect::give_back& what) {
+  parts_.forget(what.worker);
   if (pool_.find(what.worker) != nullptr)
     pool_.give_back(what.worker);
 }
@@ -261,11 +304,14 @@ void simulation::carry_out(const effect::kill& what) {
     return !evicted_.contains(each.first) && each.second.worker.step != no_step;
   });
   // No freeze or partition here lasts as long as the holder timeout.
-  require(world_.split || !sound_holder || others || !target.told_of_state || target.released,
+  require(world_.split || world_.sharded || !sound_holder || others || !target.told_of_state ||
+              target.released,
           "the last holder is not evicted for silence");
 }
 
 void simulation::carry_out(const effect::lost& what) {
+  parts_.forget(what.who.worker);
+  --spare_holders_;
   last_lost_threw_ = what.cause.starts_with("threw");
   if (!last_lost_threw_)
     last_loss_in_ = last_generation_;

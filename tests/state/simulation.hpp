@@ -59,6 +59,7 @@ private:
   void run_process(worker_id id, process& each);
   void exchange(worker_id id, process& each);
   void take(worker_id from, const sim_message& message);
+  void store_parts();
   void settle();
   void staff();
   void carry_out(const effect::send& what);
@@ -90,6 +91,8 @@ private:
   std::map<std::string, int64_t> cut_until_;
   pool pool_;
   std::optional<membership> job_; ///< None while the supervisor is down.
+  part_collector parts_;
+  std::vector<int64_t> attempts_; ///< Those that are being stored.
   membership_record stored_;
   int64_t stored_revision_ = -1;
   int64_t restart_at_ = 0;
@@ -102,6 +105,9 @@ private:
   int64_t released_step_ = no_step; ///< The most that a released part has held since training.
   int64_t last_loss_in_ = -1;       ///< A generation.
   int64_t last_trained_in_ = 0;
+  int64_t formed_at_step_ = 0;
+  int spare_holders_ = 0; ///< How many more may go, and leave every slice held.
+  size_t last_size_ = 0;
   bool cancelled_ = false;
   bool last_lost_threw_ = false;
   bool ended_ = false;

@@ -87,6 +87,8 @@ void simulation::spoil_gpu(process& of) {
 
 void simulation::crash_supervisor() {
   job_.reset();
+  parts_ = {};
+  attempts_.clear();
   restart_at_ = now_ + world_.pick(100);
   for (auto& [id, each] : processes_)
     disconnect(each);

@@ -74,6 +74,9 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
                            "lost: hung",
                            "checkpoint asked for",
                            "parts collected",
+                           "slices saved",
+                           "slices saved at rest",
+                           "slices handed over or levelled",
                            "step caught up"})
     BOOST_TEST(tally[what] >= 20, what << " happened only " << tally[what] << " times");
 }
@@ -93,6 +96,10 @@ BOOST_AUTO_TEST_CASE(it_catches_an_abort_before_all_are_fenced) {
 
 BOOST_AUTO_TEST_CASE(it_catches_a_commit_after_the_fence) {
   BOOST_TEST(mentions(first_violation(planted_bug::commit_despite_fence), "aborted collective"));
+}
+
+BOOST_AUTO_TEST_CASE(it_catches_slices_that_are_dropped_before_the_vote) {
+  BOOST_TEST(mentions(first_violation(planted_bug::drop_before_vote), "no step"));
 }
 
 BOOST_AUTO_TEST_CASE(it_catches_an_evicted_worker_that_a_restart_adopts) {

@@ -16,6 +16,7 @@ from pathlib import Path
 from bench import (
     faults,
     groups,
+    large_state,
     launch,
     observing,
     python_jobs,
@@ -93,6 +94,12 @@ MEASURES: dict[str, Trials] = {
     "frozen": {"troupe": faults.frozen},
     "exact": {"troupe": faults.exact},
     "checkpoint": {"troupe": faults.checkpoint},
+    "state-memory": {"troupe": large_state.memory},
+    "state-folder": {
+        "troupe": large_state.to_folder,
+        "torch.distributed.checkpoint": large_state.torch_to_folder,
+    },
+    "state-s3": {"troupe": large_state.to_s3},
     "crowd": {"troupe": crowd},
     "watched": {"troupe": observing.watched},
     "status": {"troupe": observing.status},

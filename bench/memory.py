@@ -1,15 +1,13 @@
 """The memory of troupe's processes, while a job changes its size again and again."""
 
-import os
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.cluster import cluster
-from bench.contenders import private_home, troupe
+from bench.cluster import Cluster, cluster
+from bench.contenders import troupe
 from bench.events import Events
-from bench.job import TROUPE, Job
-from bench.process import DEADLINE_S, BenchmarkError, resident_mb
+from bench.job import Job
+from bench.process import BenchmarkError, resident_mb
 from bench.report import Figure, Sample
 
 SUPERVISOR = Figure("Supervisor, resident (MB)", under=50)
@@ -18,18 +16,12 @@ WORKER = Figure("Worker, resident (MB)")
 GROWTH = Figure("Its growth over 100 generations (%)", under=1)
 
 
-def regroup(events: Events, times: int, address: str, folder: Path) -> list[int]:
+def regroup(events: Events, times: int, nodes: Cluster) -> list[int]:
     """Scales to 3 and 2 workers in turn, and returns the pids of the last generation."""
     for index in range(times):
         size = 2 if index % 2 else 3
         previous = events.all("step")[-1]["generation"]
-        subprocess.run(
-            [TROUPE, "scale", str(size), "--supervisor", address],
-            env={**os.environ, **private_home(folder)},
-            stdout=subprocess.DEVNULL,
-            timeout=DEADLINE_S,
-            check=True,
-        )
+        nodes.tell("scale", size).wait()
         generation = trained_at(events, size, after=previous)
     return events.pids(generation)
 
@@ -51,8 +43,8 @@ def memory(folder: Path) -> Sample:
         )
         # A worker's resident set takes in the shared data as it first reads each page of it.
         events.first_step("a whole epoch", lambda e: e["step"] >= 1000 and e["world_size"] == 2)
-        before = {pid: resident_mb(pid) for pid in regroup(events, 10, address, folder)}
-        survivors = [pid for pid in regroup(events, 100, address, folder) if pid in before]
+        before = {pid: resident_mb(pid) for pid in regroup(events, 10, nodes)}
+        survivors = [pid for pid in regroup(events, 100, nodes) if pid in before]
         if not survivors:
             raise BenchmarkError("no worker lived through all 100 generations")
         after = resident_mb(survivors[0])

@@ -72,12 +72,29 @@ def resident_mb(pid: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def _read_proc(file: Path) -> str:
+    try:
+        return file.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def descendants(pid: int) -> list[int]:
+    lists = map(_read_proc, Path(f"/proc/{pid}/task").glob("*/children"))
+    children = list(map(int, " ".join(lists).split()))
+    return children + [each for child in children for each in descendants(child)]
+
+
+def _rolled_up_mb(pid: int, fields: str) -> float:
+    text = _read_proc(Path(f"/proc/{pid}/smaps_rollup"))
+    return sum(map(int, re.findall(rf"^(?:{fields}): +(\d+)", text, re.M))) * 1024 / 1e6
+
+
 def proportional_mb(pid: int) -> float:
     """The PSS of a process and its descendants, in which a shared page counts once."""
-    try:
-        own = re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)
-        lists = [file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/children")]
-    except (FileNotFoundError, ProcessLookupError):
-        return 0
-    children = sum(proportional_mb(int(child)) for child in " ".join(lists).split())
-    return children + (int(own[1]) * 1024 / 1e6 if own else 0)
+    return sum(_rolled_up_mb(each, "Pss") for each in [pid, *descendants(pid)])
+
+
+def own_mb(pid: int) -> float:
+    """PSS without mapped files, since torchrun itself shares the libraries of its workers."""
+    return _rolled_up_mb(pid, "Pss_Anon|Pss_Shmem")

@@ -1,11 +1,10 @@
 """Python jobs: what a join and a worker cost, and what troupe costs a script that runs alone."""
 
 import os
-import re
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -14,7 +13,7 @@ from bench import speed
 from bench.contenders import PEERS, Contender, peer, peer_environment, private_home
 from bench.events import Events
 from bench.job import JOB_FILE, TROUPE, Job
-from bench.process import running
+from bench.process import own_mb, running
 from bench.report import Figure, Sample
 
 PAUSE = Figure("Longest pause from a kill until full size, compiled (steps' time)", under=5)
@@ -23,20 +22,18 @@ MEMORY = Figure("Peak memory of a Python worker, 13M parameters (MB)", least_rat
 
 
 @contextmanager
-def script(name: str, job: Job, folder: Path, *arguments: object) -> Iterator[Events]:
+def script(name: str, job: Job, folder: Path, *options: str) -> Iterator[Events]:
     out = folder / "out"
     settings = (f"log-every={job.log_every}", "threads=1", "device=cpu")
-    command: list[object] = [TROUPE, "run", "--workers", job.workers, "--out", out]
+    command: list[object] = [TROUPE, "run", "--workers", job.workers, "--out", out, *options]
     command += [*(f"--set=job.{each}" for each in settings), PEERS / name, job.write(folder), out]
     variables = peer_environment(folder) | private_home(folder)
-    with running([*command, *arguments], folder / "troupe.log", variables) as process:
+    with running([*command, job.workers], folder / "troupe.log", variables) as process:
         yield Events(process, out)
 
 
-@contextmanager
-def troupe(job: Job, folder: Path) -> Iterator[Events]:
-    with script("troupe_train.py", job, folder, job.workers) as events:
-        yield events
+def troupe(job: Job, folder: Path, *options: str) -> AbstractContextManager[Events]:
+    return script("troupe_train.py", job, folder, *options)
 
 
 def rejoin(folder: Path) -> Sample:
@@ -53,12 +50,6 @@ def rejoin(folder: Path) -> Sample:
     gaps = [later - earlier for earlier, later in pairwise(times)]
     usual = median(gaps[30:59])
     return {PAUSE: max(gaps[59:]) / usual, STEP: 1000 * usual}
-
-
-def own_mb(pid: int) -> float:
-    """PSS without mapped files, since torchrun itself shares the libraries of its workers."""
-    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", text))) * 1024 / 1e6
 
 
 def memory(contender: Contender, folder: Path) -> Sample:

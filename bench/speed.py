@@ -73,7 +73,7 @@ def speed(work: Workload, contender: Contender, folder: Path) -> Sample:
 def troupe_on_two_nodes(job: Job, folder: Path, encrypt: bool = True) -> Iterator[Events]:
     spread = replace(job, changes={**job.changes, "job.cpus": 1, "job.min-workers": 2})
     with (
-        cluster(folder, one_cpu_nodes=2, encrypt=encrypt) as nodes,
+        cluster(folder, one_cpu_nodes=[{}, {}], encrypt=encrypt) as nodes,
         troupe(spread, folder, "--supervisor", nodes.address) as events,
     ):
         yield events

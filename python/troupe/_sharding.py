@@ -206,6 +206,7 @@ class Sharding:
                 except _core.Interrupted:
                     team.recover()
         content = self._state_dicts[name]()
+        content["state"] = dict(sorted(content["state"].items()))
         groups = state.optimizers[name].param_groups
         for index, parameter in enumerate(each for group in groups for each in group["params"]):
             if own := content["state"].get(index):

@@ -74,8 +74,9 @@ class Sharding(ScriptTest):
         self.run_job(3, exact="true", shards=3, shard_optimizer="true")
         saved = load_file(self.out / last)
         self.assertEqual(sorted(saved), sorted(expected))
-        for name, value in expected.items():
-            self.assertEqual(saved[name].tobytes(), value.tobytes(), name)
+        # The script's variables hold one worker's latest micro-batch.
+        for name in (name for name in expected if not name.startswith("variables.")):
+            self.assertEqual(saved[name].tobytes(), expected[name].tobytes(), name)
 
     def test_a_cancel_in_the_middle_of_a_step_is_saved_in_the_store_and_resumes(self) -> None:
         self.write(
@@ -86,7 +87,8 @@ class Sharding(ScriptTest):
         self.start(3, **settings)
         self.wait_for("the update", lambda: len(self.notes("updated")) == 3)
         self.command("cancel")
-        self.assertIn("--resume goes on from step 8", self.end(CANCELLED))
+        # Only an exchange shows the workers that all are in one place, so they make another step.
+        self.assertIn("cancelled at step 9; --resume goes on from step 9", self.end(CANCELLED))
         self.assertIn("store/checkpoint-", self.events("checkpoint")[-1]["path"])
         self.run_job(2, "--resume", **settings)
         self.assert_every_step_once(15)

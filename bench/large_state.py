@@ -13,7 +13,7 @@ from bench.capped_links import LINK_BITS_PER_SECOND, capped_store
 from bench.cluster import Cluster, cluster
 from bench.contenders import PEERS, peer, troupe
 from bench.events import Events
-from bench.job import Job
+from bench.job import JOB_FILE, Job
 from bench.process import DEADLINE_S, descendants, own_mb
 from bench.report import Figure, Sample
 
@@ -28,8 +28,12 @@ Costs = dict[str, float]
 
 
 def job_of(parameters: int, workers: int = WORKERS) -> Job:
-    changes = {"model.hidden": parameters // (784 + 1 + 10), "job.batch": 8, "job.steps": 10**9}
-    return Job(workers, log_every=1, changes=changes)
+    layers, heads = 8, 4
+    width = heads * round((parameters / (12 * layers)) ** 0.5 / heads)
+    model = {"layers": layers, "heads": heads, "width": width, "context": 4}
+    changes = {f"model.{key}": value for key, value in model.items()}
+    changes |= {"job.batch": 12, "job.steps": 10**9}
+    return Job(workers, log_every=1, file=JOB_FILE.with_name("gpt.ini"), changes=changes)
 
 
 def at_both_sizes(
@@ -117,7 +121,7 @@ def memory(folder: Path) -> Sample:
 
 
 def seconds_to_save(start: Start, job: Job, folder: Path, nodes: Cluster, place: object) -> Costs:
-    """From the command until the checkpoint is confirmed."""
+    """From the command, or the end of the step under way, until the checkpoint is confirmed."""
     costs = {}
     options = ("--supervisor", nodes.address, f"--set=job.checkpoints={place}")
     with start(job, folder, *options) as events:
@@ -128,7 +132,9 @@ def seconds_to_save(start: Start, job: Job, folder: Path, nodes: Cluster, place:
             steps_on(events, WORKERS, 3)
             asked = time.time()
             nodes.tell(command).wait(DEADLINE_S)
-            costs[name] = events.all("checkpoint")[len(costs)]["time"] - asked
+            saved = events.all("checkpoint")[len(costs)]
+            [ended] = (each["time"] for each in events.all("step") if each["step"] == saved["step"])
+            costs[name] = saved["time"] - max(asked, ended)
     return costs
 
 

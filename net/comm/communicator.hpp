@@ -58,7 +58,8 @@ public:
   void connect(const std::shared_ptr<rendezvous>& keys);
 
   /// Zeroed memory that the members of a node can reach, so that collectives on it need no copies;
-  /// or null. All ask for the same sizes in the same order. `close` makes it private zeros.
+  /// or null. All ask for the same sizes in the same order. `close` makes it private zeros,
+  /// and dropping it frees it at once.
   std::shared_ptr<std::byte> allocate_shared(size_t bytes);
 
   /// Throws `std::invalid_argument` for an operation that makes no sense.

@@ -85,6 +85,16 @@ shared_block::~shared_block() {
   ::madvise(own_.get(), stride_, MADV_HUGEPAGE);
 }
 
+std::shared_ptr<std::byte> shared_block::lend() {
+  const auto free_pages = [mapping = own_, bytes = stride_, pid = ::getpid()](std::byte*) {
+    if (::getpid() == pid) // A forked child would take them from its parent.
+      ::madvise(mapping.get(), bytes, MADV_REMOVE);
+  };
+  std::shared_ptr<std::byte> lent(own_.get(), free_pages);
+  lent_ = lent;
+  return lent;
+}
+
 std::optional<uint64_t> shared_block::find(std::byte* address,
                                            std::span<std::byte*> counterparts) const {
   const auto offset =

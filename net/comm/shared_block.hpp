@@ -29,8 +29,9 @@ public:
   /// Makes the block private zeros, out of the reach of a frozen member that wakes up.
   ~shared_block();
 
-  /// It may outlive this object.
-  std::shared_ptr<std::byte> data() const { return own_; }
+  /// For one call. The result may outlive this object, and its pages are freed when it is dropped.
+  std::shared_ptr<std::byte> lend();
+  bool is_unused() const { return lent_.expired(); }
 
   /// Where the next may start.
   size_t end() const { return end_; }
@@ -44,6 +45,7 @@ private:
   size_t end_;
   std::shared_ptr<std::byte> all_;
   std::shared_ptr<std::byte> own_;
+  std::weak_ptr<std::byte> lent_;
 };
 
 } // namespace troupe

@@ -87,8 +87,9 @@ public:
     }
     if (meet(made.size()) || made.empty())
       return nullptr;
+    blocks_.remove_if(std::mem_fn(&shared_block::is_unused));
     blocks_.splice(blocks_.end(), made);
-    return blocks_.back().data();
+    return blocks_.back().lend();
   }
 
   std::optional<uint64_t> find_shared(std::byte* address,

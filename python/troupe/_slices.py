@@ -148,6 +148,7 @@ class Slices:
         self.held, self._in_flight = due, None
         for moment, pieces in self.pieces.items():
             self.pieces[moment] = {number: pieces[number] for number in due if number in pieces}
+        _core.release_free_memory()
         self._dealing, self._dealt_in = (worker.epoch, dealing.redealt()), worker.epoch
         worker.note_slices()
 

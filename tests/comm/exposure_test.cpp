@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 namespace troupe::testing {
 
@@ -16,16 +17,31 @@ BOOST_AUTO_TEST_SUITE(exposure)
 BOOST_AUTO_TEST_CASE(a_member_that_wakes_late_cannot_write_into_a_survivors_tensor) {
   const unique_fd memory(::memfd_create("test", MFD_CLOEXEC));
   std::optional<shared_block> survivor(std::in_place, 5000, memory.get(), 0, 0, 2);
-  const auto kept = survivor->data();
-  const shared_block sleeper(5000, memory.get(), 0, 1, 2);
+  const auto kept = survivor->lend();
+  shared_block sleeper(5000, memory.get(), 0, 1, 2);
   std::array<std::byte*, 2> reach{};
-  BOOST_TEST_REQUIRE(sleeper.find(sleeper.data().get(), reach).has_value());
+  BOOST_TEST_REQUIRE(sleeper.find(sleeper.lend().get(), reach).has_value());
   std::fill_n(reach[0], 5000, std::byte{1});
   BOOST_TEST(std::count(kept.get(), kept.get() + 5000, std::byte{1}) == 5000);
 
   survivor.reset();
   std::fill_n(reach[0], 5000, std::byte{2});
   BOOST_TEST(std::count(kept.get(), kept.get() + 5000, std::byte{0}) == 5000);
+}
+
+BOOST_AUTO_TEST_CASE(a_block_that_is_dropped_frees_its_pages_and_no_others) {
+  constexpr size_t bytes = 4 << 20;
+  const unique_fd memory(::memfd_create("test", MFD_CLOEXEC));
+  shared_block first(bytes, memory.get(), 0, 0, 2);
+  shared_block second(bytes, memory.get(), 0, 1, 2);
+  const auto kept = second.lend();
+  std::fill_n(kept.get(), bytes, std::byte{1});
+  std::fill_n(first.lend().get(), bytes, std::byte{2});
+  struct stat facts{};
+  ::fstat(memory.get(), &facts);
+  BOOST_TEST(facts.st_blocks * 512 == bytes);
+  BOOST_TEST((first.is_unused() && !second.is_unused()));
+  BOOST_TEST(std::count(kept.get(), kept.get() + bytes, std::byte{1}) == bytes);
 }
 
 BOOST_AUTO_TEST_CASE(a_tensor_and_its_views_are_shared_until_close_in_one_world_after_another) {

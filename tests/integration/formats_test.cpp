@@ -43,6 +43,15 @@ BOOST_DATA_TEST_CASE(a_checkpoint_resumes, boost::unit_test::data::make(stored_v
   check_goes_on_from_step_40();
 }
 
+// Three workers with a sharded optimizer have stored it, for the job of folder 2.
+BOOST_AUTO_TEST_CASE(a_checkpoint_with_a_manifest_of_version_2_resumes_from_its_store_alone) {
+  unpack("2");
+  unpack("store-2");
+  std::filesystem::remove_all(folder / "out");
+  must_run({"run", "job.ini", "--out", "out", "--resume", "--set", "job.checkpoints=store"});
+  check_goes_on_from_step_40();
+}
+
 BOOST_DATA_TEST_CASE(a_supervisor_adopts_its_state, boost::unit_test::data::make(stored_versions),
                      version) {
   unpack(version);

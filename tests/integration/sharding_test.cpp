@@ -115,8 +115,8 @@ BOOST_AUTO_TEST_CASE(parts_make_checkpoints_on_request_through_a_death_and_at_a_
   BOOST_TEST(asking.wait() == 0);
   job.steps_on();
   must_run({"cancel", job.id});
-  const int64_t last = job.events.all("step").back()["step"];
-  BOOST_TEST(job.events.all("checkpoint").back()["step"] == last);
+  const int64_t last = job.events.all("checkpoint").back()["step"];
+  BOOST_TEST(last == job.end()["step"]);
 
   auto again =
       submit_large({{"job.steps", std::to_string(last + 1)}}, {"--resume", "--out", job.out});

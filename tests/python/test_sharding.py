@@ -14,6 +14,11 @@ SCRIPT = """
     loader = DataLoader(make_samples(), batch_size=20, shuffle=True)
     job = troupe.Job(model=model, optimizer=optimizer, scheduler=scheduler)
 
+    def await_regroup():
+        note("updated")
+        while open("out/events.jsonl").read().count('"ranked"') < 2:
+            time.sleep(0.05)
+
     def sums():
         state = optimizer.state_dict()["state"]
         return [[list(x.shape), x.sum().item()] for each in state.values() for x in each.values()]
@@ -81,9 +86,9 @@ class Sharding(ScriptTest):
     def test_a_cancel_in_the_middle_of_a_step_is_saved_in_the_store_and_resumes(self) -> None:
         self.write(
             optimizer="torch.optim.Adam(model.parameters(), 0.01, amsgrad=True, foreach=True)",
-            after="step.number == 7 and IN_JOB and (note('updated'), time.sleep(2))",
+            after="step.number == 7 and IN_JOB and await_regroup()",
         )
-        settings = {"shard_optimizer": "true", "checkpoints": "store"}
+        settings = {"shard_optimizer": "true", "checkpoints": "store", "cancel_grace": 60}
         self.start(3, **settings)
         self.wait_for("the update", lambda: len(self.notes("updated")) == 3)
         self.command("cancel")

@@ -69,7 +69,7 @@ troupe_library(troupe_worker_actor
 troupe_library(troupe_compute_thread
   SOURCES worker/compute_thread.cpp worker/evaluation_plan.cpp worker/save_poll.cpp
           worker/worker_process.cpp
-  LINK troupe_worker_actor)
+  LINK troupe_exchange troupe_worker_actor)
 
 # The worker of a Python job, all but its binding.
 troupe_library(troupe_python_worker NOT_SHARED

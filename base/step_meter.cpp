@@ -27,6 +27,14 @@ activity step_meter::enter(activity next) {
   return std::exchange(attached_meter->sums_.doing, next);
 }
 
+double step_meter::own_seconds() {
+  if (attached_meter == nullptr)
+    return 0;
+  const std::scoped_lock lock(attached_meter->mutex_);
+  attached_meter->book_elapsed();
+  return attached_meter->own_seconds_;
+}
+
 void step_meter::note_device_bytes(int64_t bytes) {
   if (attached_meter != nullptr)
     attached_meter->device_bytes_ = bytes;
@@ -60,8 +68,9 @@ step_meter::reading step_meter::read() const {
 
 void step_meter::book_elapsed() {
   const auto now = clock::now();
-  open_step_[static_cast<size_t>(sums_.doing)] +=
-      std::chrono::duration<double>(now - std::exchange(since_, now)).count();
+  const auto seconds = std::chrono::duration<double>(now - std::exchange(since_, now)).count();
+  open_step_[static_cast<size_t>(sums_.doing)] += seconds;
+  own_seconds_ += sums_.doing <= activity::compute ? seconds : 0;
 }
 
 } // namespace troupe

@@ -34,6 +34,9 @@ public:
   /// Switches the calling thread's meter, if it has one, and returns what that was doing.
   static activity enter(activity next);
 
+  /// How long the calling thread has spent on data and compute; 0 if it has no meter.
+  static double own_seconds();
+
   /// Notes on the calling thread's meter how much memory is held on a GPU.
   static void note_device_bytes(int64_t bytes);
 
@@ -52,6 +55,7 @@ private:
   mutable std::mutex mutex_;
   reading sums_;
   std::array<double, 5> open_step_{}; ///< Seconds, by activity.
+  double own_seconds_ = 0;
   clock::time_point since_ = clock::now();
   std::atomic<int64_t> device_bytes_ = 0;
 };

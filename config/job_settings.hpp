@@ -12,7 +12,7 @@
 namespace troupe {
 
 /// The most workers that one job can have.
-inline constexpr int max_workers = 4096;
+inline constexpr int max_workers = 16384;
 
 /// The length of a job with `job.steps = endless`.
 inline constexpr int64_t endless_steps = INT64_MAX;
@@ -97,6 +97,7 @@ struct job_settings {
   int64_t batch = 128; ///< The global batch.
   /// The most samples in one forward pass; by default a worker's share at the job's full size.
   std::optional<int64_t> micro_batch;
+  bool balance = true; ///< Whether shares of the batch follow the workers' speeds.
   uint64_t seed = 0;
   bool shuffle = true; ///< Whether each epoch visits the samples in a new order.
   /// Whether the result must be the same bits for any number of workers.

@@ -16,11 +16,11 @@ troupe_library(troupe_recipe
   SOURCES files/apply_request.cpp files/recipe.cpp files/weights_file.cpp
   LINK troupe_data troupe_safetensors)
 
-troupe_library(troupe_dealing SOURCES exchange/dealing.cpp LINK troupe_base)
+troupe_library(troupe_dealing SOURCES exchange/balance.cpp exchange/dealing.cpp LINK troupe_base)
 
 # How workers sum gradients and hand over state, on plain buffers.
 troupe_library(troupe_exchange
-  SOURCES exchange/gradient_exchange.cpp exchange/state_transfer.cpp
+  SOURCES exchange/balancer.cpp exchange/gradient_exchange.cpp exchange/state_transfer.cpp
   LINK troupe_comm troupe_dealing troupe_safetensors)
 
 # What user code reports of itself.
@@ -53,7 +53,7 @@ if(TROUPE_WORKER)
             parallel/towers.cpp registry/registry.cpp
             registry/tower_model.cpp tensors/progress.cpp tensors/runtime.cpp
             tensors/tensor_file.cpp tensors/tracing.cpp tensors/training_state.cpp
-            train/identity.cpp train/optimizer.cpp train/pass_replayer.cpp
+            train/batch_cut.cpp train/identity.cpp train/optimizer.cpp train/pass_replayer.cpp
             train/reducer.cpp train/saved_state.cpp train/sharded_trainer.cpp
             tensors/tensor_transfer.cpp train/summation.cpp
             train/trainer.cpp train/training_core.cpp

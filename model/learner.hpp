@@ -17,6 +17,8 @@
 
 namespace troupe {
 
+class balancer;
+
 struct trainer_options {
   job_settings job;
   /// For each file of `job.data`, a path that opens the result of `decode_data_file`.
@@ -117,6 +119,9 @@ public:
 
   /// Null if there is nothing to score.
   virtual midway_scoring* scoring() { return nullptr; }
+
+  /// Null if its shares of a batch cannot follow the members' speeds.
+  virtual balancer* balancing() { return nullptr; }
 
   /// Drains the device, and undoes whatever an unfinished step has changed.
   virtual void park() = 0;

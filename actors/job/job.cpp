@@ -57,7 +57,7 @@ job::behavior_type job::make_behavior() {
   return handlers<worker_granted, worker_online, worker_news, worker_output, worker_report,
                   step_batch, rank_report, key_value, key_wanted, file_chunk, chunk_wanted,
                   part_offer, piece_stored, checkpoint_wanted, piece_loaded, export_failed,
-                  follow_job, briefing, scalars_logged, python_traceback>(
+                  follow_job, briefing, scalars_logged, speed_news, python_traceback>(
       [this]<class Message>(Message&& message) { on(std::forward<Message>(message)); },
       [this](const workers_lacking& message) {
         members_.lacking(message.reason);

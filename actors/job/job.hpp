@@ -98,6 +98,7 @@ private:
   // job_python.cpp
   void on(const briefing& message);
   void on(const scalars_logged& message);
+  void on(const speed_news& message);
   void on(const python_traceback& message);
   void note_python_report(const member_report& report);
   void tend_newcomers();

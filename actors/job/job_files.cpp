@@ -9,7 +9,8 @@ void job::on_disk(std::function<void(file_server&)> work,
                   std::function<void(const std::string& error)> then) {
   if (!disk_thread_)
     return;
-  send(disk_thread_, local_task{[=, this, files = files_, post = own_poster()] {
+  send(disk_thread_, local_task{[this, work = std::move(work), then = std::move(then),
+                                 files = files_, post = own_poster()] {
          std::string error;
          try {
            work(*files);

@@ -2,6 +2,7 @@
 #include "actors/job/job.hpp"
 
 #include "base/step_meter.hpp"
+#include "base/text.hpp"
 
 #include <fmt/format.h>
 
@@ -168,6 +169,25 @@ void job::on(const rank_report& message) {
   if (message.vitals.step > 0 && message.vitals.doing != activity::resting &&
       (worker_memory_ == 0 || bytes < worker_memory_ - worker_memory_ / 16))
     send(setup_.supervisor, memory_measured{setup_.record.id, worker_memory_ = bytes});
+}
+
+void job::on(const speed_news& message) {
+  if (!members_.is_current(message.worker, message.generation))
+    return;
+  const auto& link = workers_.at(message.worker);
+  const auto slowness =
+      fmt::format("rank {} on node {} takes {:.1f} times as long for a sample as the fastest",
+                  link.rank, link.terms.node, message.slowdown.value());
+  if (message.shares_are_even)
+    events_->notice("all ranks have even shares again");
+  else if (!message.is_burden)
+    events_->notice(fmt::format("{}, so shares now follow speed; it starts with {:.0f}% of a batch",
+                                slowness, 100 * message.share.value()));
+  else if (const auto absence = members_.set_aside(message.worker))
+    events_->notice(fmt::format(
+        "{} and costs more than it brings, so it is drained; the job fills its place in {}",
+        slowness, format_duration(*absence)));
+  settle_soon();
 }
 
 void job::on(const key_value& message) {

@@ -56,7 +56,7 @@ using job_actor =
           worker_report, step_batch, key_value, key_wanted, file_chunk, chunk_wanted, part_offer,
           piece_stored, checkpoint_wanted, piece_loaded, follow_job, data_described, read_logs,
           logs_taken, rank_report, step_trace, gpu_spoilt, move_workers, export_failed, briefing,
-          scalars_logged, python_traceback>::extend<answers<job_command, job_answer>>;
+          scalars_logged, speed_news, python_traceback>::extend<answers<job_command, job_answer>>;
 
 /// To clients it is a `job_actor`, and to the supervisor a `driver_actor`.
 using script_actor = takes<group_changed, workers_lacking, worker_news, worker_output, runner_hello,
@@ -115,6 +115,7 @@ BOOST_PP_SEQ_FOR_EACH(TROUPE_ADD_TYPE_ID, troupe_messages,
   (coordinator_query) (coordinator_found) (world_join) (world_fenced) (world_leave)
   (world_release) (world_key) (world_fence) (world_seated) (world_complete) (world_departure)
   (world_abort) (briefing) (newcomers) (scalars_logged) (python_traceback) (part_offer)
-  (part_order) (piece_stored) (part_done) (checkpoint_wanted) (checkpoint_found) (piece_loaded))
+  (part_order) (piece_stored) (part_done) (checkpoint_wanted) (checkpoint_found) (piece_loaded)
+  (speed_news))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)
 // clang-format on

@@ -384,6 +384,16 @@ struct scalars_logged {
   score held_out;
 };
 
+/// From a generation's slowest member, when its speed has changed how batches are dealt.
+struct speed_news {
+  worker_id worker = 0;
+  int64_t generation = 0;
+  bool shares_are_even = false;
+  bool is_burden = false; ///< The others would be faster without it.
+  real slowdown;
+  real share;
+};
+
 /// For the worker's log, and for whoever follows the job.
 struct python_traceback {
   worker_id worker = 0;

@@ -115,6 +115,22 @@ void python_compute::with_holders(const std::function<void(communicator&)>& work
     attempt([&] { work(*peers_->holders()); });
 }
 
+balancer& python_compute::speeds() {
+  if (std::exchange(balanced_epoch_, epoch_) != epoch_)
+    speeds_.restart();
+  return speeds_;
+}
+
+void python_compute::end_passes(int64_t own_units, int64_t all_units) {
+  if (!job_.balance)
+    return;
+  speeds().end_passes(own_units, {all_units});
+  with_holders([this](communicator& holders) {
+    if (const auto news = speeds_.poll(holders))
+      tell_.news(message_of(*news, current_->order));
+  });
+}
+
 void python_compute::commit() {
   prepared_ = true;
   with_holders([](communicator& holders) {

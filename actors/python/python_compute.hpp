@@ -2,6 +2,7 @@
 
 #include "actors/python/python_peers.hpp"
 #include "actors/worker/worker_host.hpp"
+#include "model/exchange/balancer.hpp"
 
 #include <condition_variable>
 #include <csignal>
@@ -66,6 +67,11 @@ public:
 
   /// Runs `work` on the holders' communicator, unless there is only one.
   void with_holders(const std::function<void(communicator&)>& work);
+
+  /// That of the present holders.
+  balancer& speeds();
+  /// All holders call it in each inner loop's operation, once they have their gradients.
+  void end_passes(int64_t own_units, int64_t all_units);
 
   /// The step that a checkpoint of this worker would have; `no_step` if none can be made any more.
   void hold(int64_t step) { held_ = step; }
@@ -161,6 +167,8 @@ private:
   std::weak_ptr<const file_part> last_part_;
   int64_t operations_ = -1;
   int64_t epoch_ = 0;
+  balancer speeds_;
+  int64_t balanced_epoch_ = 0;
   int threads_ = 1;
   worker_id leader_ = 0;
   bool leader_was_promoted_ = false;

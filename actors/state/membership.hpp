@@ -70,6 +70,9 @@ public:
   /// Training or evaluation has moved.
   void progressed(int64_t step);
   void observed(worker_id worker, const pace& doing);
+  /// Drains a worker that holds the others up, if the job can spare it. Returns for how long its
+  /// place then stays empty.
+  std::optional<duration> set_aside(worker_id worker);
   /// A part of a checkpoint has been written or read.
   void file_moved() { transfer_since_ = now_; }
   /// A checkpoint of `step` is on disk; `no_step` if one could not be written.
@@ -108,7 +111,8 @@ public:
   bool is_last_with_a_slice(worker_id worker) const;
   /// Whether any worker that is to stay holds the state.
   bool keeps_state() const {
-    return count([](const member& each) { return each.holder() && each.staying(); }) > 0;
+    return std::ranges::any_of(
+        members_, [](const auto& each) { return each.second.holder() && each.second.staying(); });
   }
   bool stopping() const { return end_.has_value(); }
   int64_t generation() const { return generation_; }
@@ -174,6 +178,7 @@ private:
   void tend_unseated();
   int target_size() const { return wanted_ + moving_; }
   void end_moves();
+  void refill_places();
   void trim_surplus();
   void ask_for_workers();
   void release(member& who);
@@ -202,7 +207,7 @@ private:
   void note_progress();
   duration patience_with(const member& who) const;
   void watch_for_stall();
-  duration time_to_stop(const member& who) const;
+  duration time_to_stop(const member& who, bool a_holder_answers) const;
 
   // membership_forming.cpp
   void choose_next_generation();
@@ -283,7 +288,10 @@ private:
   int64_t granted_ = 0;
   int64_t asked_ = 0;
   int told_size_ = 0;
-  int moving_ = 0; ///< Workers beyond `wanted_`, which are to take the places of others.
+  int moving_ = 0;    ///< Workers beyond `wanted_`, which are to take the places of others.
+  int set_aside_ = 0; ///< Places beyond `wanted_` that stay empty until `refill_at_`.
+  duration refill_at_{};
+  duration next_absence_ = std::chrono::minutes(10);
   std::string shortage_;
   duration hire_after_{};
   failure_budget budget_;

@@ -87,12 +87,12 @@ void membership::watch_for_stall() {
 }
 
 /// How long a member has to answer the fence, or to park.
-membership::duration membership::time_to_stop(const member& who) const {
+membership::duration membership::time_to_stop(const member& who, bool a_holder_answers) const {
   const auto grace = std::max(rules_.cancel_grace, least_answer_time);
   // A compute thread notices the end only between operations, which can take as long as a step.
   // So the last holders are not taken for stuck before their usual step could have ended.
   if (end_ && !patient_end_)
-    return who.holder() && !holder_answers() ? std::max(grace, 2 * longest_step_) : grace;
+    return who.holder() && !a_holder_answers ? std::max(grace, 2 * longest_step_) : grace;
   if (phase_ == phase::fencing)
     return rules_.silence_timeout;
   if (regroup_.stalled_in.empty())

@@ -239,8 +239,10 @@ void membership::seated_report(member& from, const member_report& report) {
   if (report.at == stage::parked)
     progressed(report.step);
   // One that crossed the fence on its way is old news, and would stop the hiring for good.
-  if (report.at == stage::finished && (phase_ == phase::forming || phase_ == phase::training))
-    finishing_ = from.finished = true;
+  if (report.at == stage::finished && (phase_ == phase::forming || phase_ == phase::training)) {
+    from.finished = true;
+    changed_ = !std::exchange(finishing_, true) || changed_;
+  }
   if (report.at == stage::broken) {
     regroup_.problem = report.problem;
     end_generation(describe(from) + " lost contact with a peer");
@@ -294,6 +296,7 @@ void membership::scale(int workers) {
         "job {} cannot have {} workers: that is not a multiple of its job.tensor-parallel, {}",
         rules_.job, workers, rules_.replica_size));
   resize(workers);
+  set_aside_ = 0;
 }
 
 void membership::resize(int workers) {
@@ -354,12 +357,16 @@ void membership::advance(duration elapsed) {
 }
 
 effects membership::settle() {
+  // Most reports change nothing, and must not cost a look at every member.
+  if (!changed_)
+    return std::exchange(effects_, {});
   while (std::exchange(changed_, false) && phase_ != phase::ended) {
     if (count(&member::holder) == 0 || holder_answers())
       unheard_since_.reset();
     else if (!unheard_since_)
       unheard_since_ = now_;
     end_moves();
+    refill_places();
     trim_surplus();
     tend_unseated();
     run_phase();

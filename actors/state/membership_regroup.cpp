@@ -130,9 +130,10 @@ void membership::enter(phase next, std::optional<order_kind> given) {
 void membership::evict_laggards() {
   const bool cancelling = end_ && !patient_end_;
   const bool stalled = !regroup_.stalled_in.empty();
+  const bool a_holder_answers = holder_answers();
   for (const auto id : std::set(awaited())) {
     auto& who = members_.at(id);
-    const auto allowed = time_to_stop(who);
+    const auto allowed = time_to_stop(who, a_holder_answers);
     if (!(who.silent || now_ - phase_since_ >= allowed) || !may_evict(who))
       continue;
     if (who.silent || phase_ == phase::fencing)

@@ -5,6 +5,7 @@
 #include "config/difference.hpp"
 
 #include <fmt/format.h>
+#include <queue>
 #include <tuple>
 
 namespace troupe {
@@ -79,11 +80,34 @@ void membership::end_moves() {
     moving_ = 0;
 }
 
+std::optional<membership::duration> membership::set_aside(worker_id worker) {
+  constexpr duration longest_absence = std::chrono::hours(4);
+  const auto* who = find(worker);
+  const int holders = count([](const member& each) { return each.holder() && each.staying(); });
+  // A job that lacks workers would get this one back at once, and a sharded one may lack the memory
+  // for its slices.
+  if (who == nullptr || !who->staying() || phase_ != phase::training || finishing_ || end_ ||
+      holders != target_size() || holders <= std::max(2, rules_.min_workers) || moving_ > 0 ||
+      rules_.sharded || split())
+    return std::nullopt;
+  resize(wanted_ - 1);
+  must_leave(worker);
+  ++set_aside_;
+  refill_at_ = now_ + next_absence_;
+  return std::exchange(next_absence_, std::min(2 * next_absence_, longest_absence));
+}
+
+/// What made a worker slow may have passed, and a long job must not dwindle.
+void membership::refill_places() {
+  if (set_aside_ > 0 && now_ >= refill_at_)
+    resize(wanted_ + std::exchange(set_aside_, 0));
+}
+
 void membership::trim_surplus() {
   int surplus = count(&member::staying) - target_size();
   if (surplus <= 0)
     return;
-  auto staying = select([](const member& each) { return each.staying(); });
+  const auto staying = select([](const member& each) { return each.staying(); });
   std::map<std::string, int> load;
   std::map<int, int> part_sizes;
   std::map<std::pair<std::string, std::vector<int>>, int> gpu_load;
@@ -105,11 +129,21 @@ void membership::trim_surplus() {
                       gpu_load[{who.terms.node, who.terms.gpus}], load[who.terms.node],
                       who.place.rank, id);
   };
-  for (; surplus > 0; --surplus) {
-    const auto chosen = std::ranges::max_element(staying, {}, dispensable);
-    tally(*chosen, -1);
-    must_leave(*chosen);
-    staying.erase(chosen);
+  // A departure makes no other more dispensable, so an entry that is still true is the greatest.
+  std::priority_queue<decltype(dispensable(0))> queue;
+  for (const auto id : staying)
+    queue.push(dispensable(id));
+  while (surplus > 0) {
+    const auto noted = queue.top();
+    queue.pop();
+    const auto id = std::get<std::tuple_size_v<decltype(noted)> - 1>(noted);
+    if (const auto now = dispensable(id); now != noted) {
+      queue.push(now);
+      continue;
+    }
+    tally(id, -1);
+    must_leave(id);
+    --surplus;
   }
 }
 

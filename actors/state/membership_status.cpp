@@ -128,7 +128,7 @@ job_status membership::status() const {
 
 membership_record membership::record() const {
   membership_record result{.generation = generation_,
-                           .wanted = wanted_,
+                           .wanted = wanted_ + set_aside_,
                            .intact =
                                trains_ && (phase_ == phase::forming || phase_ == phase::training),
                            .stopping = end_.has_value(),

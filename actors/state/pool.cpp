@@ -124,16 +124,17 @@ std::optional<pool::grant> pool::lend(job_id job, const demand& needs) {
   std::optional<grant> best;
   std::tuple<int, int, double, bool> best_cost;
   for (const auto& [name, host] : nodes_) {
-    auto terms = fit(host, job, needs);
+    // What it costs at least. That rules most nodes of a large cluster out, and takes no `fit`.
+    std::tuple cost(0, amount_in(host.job_workers, job),
+                    busy_workers(host) / static_cast<double>(std::max<milli>(host.offer.cpus, 1)),
+                    amount_in(host.job_workers, 0) == 0);
+    auto terms = best && cost >= best_cost ? std::nullopt : fit(host, job, needs);
     if (!terms)
       continue;
     const auto* warm = warm_worker(host, *terms);
-    const bool doubles_up = !terms->gpus.empty() && terms->gpu_share == 0;
-    const std::tuple cost(doubles_up ? amount_in(host.gpu_workers, terms->gpus.front()) : 0,
-                          amount_in(host.job_workers, job),
-                          busy_workers(host) /
-                              static_cast<double>(std::max<milli>(host.offer.cpus, 1)),
-                          warm == nullptr);
+    if (!terms->gpus.empty() && terms->gpu_share == 0)
+      std::get<0>(cost) = amount_in(host.gpu_workers, terms->gpus.front());
+    std::get<bool>(cost) = warm == nullptr;
     if (best && cost >= best_cost)
       continue;
     terms->worker = next_worker_;
@@ -280,9 +281,12 @@ std::vector<worker_id> pool::workers_on(const std::string& node) const {
 
 std::vector<worker_id> pool::workers_of(job_id job) const {
   std::vector<worker_id> ids;
-  for (const auto& [id, home] : homes_)
-    if (find(id)->job == job)
-      ids.push_back(id);
+  for (const auto& [name, host] : nodes_)
+    if (host.job_workers.contains(job))
+      for (const auto& [id, each] : host.workers)
+        if (each.job == job)
+          ids.push_back(id);
+  std::ranges::sort(ids);
   return ids;
 }
 

@@ -22,10 +22,15 @@ struct newcomers {
 class python_staging {
 public:
   void add(worker_id worker, const std::string& host) { workers_[worker] = {host}; }
-  void forget(worker_id worker) { workers_.erase(worker); }
+  void forget(worker_id worker) {
+    workers_.erase(worker);
+    seated_.erase(worker);
+  }
 
   /// If it may not, `take_released` will name it once it may.
   bool may_start(worker_id worker) {
+    if (seated_.contains(worker))
+      return true;
     auto& own = workers_.at(worker);
     const auto on_host = [&](const auto& each) { return each.second.host == own.host; };
     own.held =
@@ -41,8 +46,15 @@ public:
     return released;
   }
 
-  void asks(worker_id worker) { advance(worker, phase::asking); }
-  void seated(worker_id worker) { advance(worker, phase::seated); }
+  void asks(worker_id worker) {
+    workers_.insert(seated_.extract(worker));
+    advance(worker, phase::asking);
+  }
+
+  void seated(worker_id worker) {
+    advance(worker, phase::seated);
+    seated_.insert(workers_.extract(worker));
+  }
 
   /// Returns those that were waiting for one.
   std::vector<worker_id> brief() {
@@ -83,7 +95,8 @@ private:
   }
 
   std::map<worker_id, entry> workers_;
-  std::set<std::string> opened_; ///< The hosts on which a worker has reached `Job()`.
+  std::map<worker_id, entry> seated_; ///< Apart, since the others are looked at after every report.
+  std::set<std::string> opened_;      ///< The hosts on which a worker has reached `Job()`.
 };
 
 } // namespace troupe

@@ -2,13 +2,23 @@
 
 #include "actors/worker/generation.hpp"
 #include "actors/worker/step_journal.hpp"
+#include "model/exchange/balance.hpp"
 #include "net/comm/gpu_fault.hpp"
 
 #include <variant>
 
 namespace troupe {
 
-using job_message = std::variant<briefing, scalars_logged, python_traceback>;
+using job_message = std::variant<briefing, scalars_logged, speed_news, python_traceback>;
+
+inline speed_news message_of(const balance_news& news, const form_order& order) {
+  return {order.place.worker,
+          order.generation,
+          news.what == balance_news::kind::even,
+          news.what == balance_news::kind::burden,
+          real::of(news.slowdown),
+          real::of(news.share)};
+}
 
 /// What the compute thread tells the worker's actor. These run on the compute thread.
 struct compute_listener {

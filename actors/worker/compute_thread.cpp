@@ -4,6 +4,7 @@
 #include "base/errors.hpp"
 #include "base/memory.hpp"
 #include "base/sleep.hpp"
+#include "model/exchange/balancer.hpp"
 #include "model/report/scalar_buffer.hpp"
 #include "model/tensors/tracing.hpp"
 #include "net/comm/cuda_loader.hpp"
@@ -260,6 +261,7 @@ void compute_thread::run_steps(const generation& members,
   bool sound = true;
   bool is_due = false;
   auto poll = saves_together(members) ? std::optional(save_poll()) : std::nullopt;
+  auto* const speeds = job_.balance ? learner_->balancing() : nullptr;
   const timed_as stepping(activity::compute);
   for (;;) {
     if (sound && held_step() < total)
@@ -271,6 +273,8 @@ void compute_thread::run_steps(const generation& members,
       return;
     if (!learner_->has_next_step(*members.world, aborted))
       return;
+    if (const auto news = speeds != nullptr ? speeds->poll(*members.world) : std::nullopt)
+      tell_.news(message_of(*news, members.order));
     const auto result = run_step(members);
     if (journal_.note(result) && leads)
       tell_.first_step();

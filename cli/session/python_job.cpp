@@ -110,6 +110,7 @@ setting_list python_settings(python_program& program, const setting_list& given)
                                              "keep-checkpoints",
                                              "checkpoints",
                                              "shard-optimizer",
+                                             "balance",
                                              "holder-timeout"};
   // A script may download and prepare its data before it makes its `Job`.
   setting_list settings{{"job.model", fs::path(program.script).filename(), "the script", "/"},

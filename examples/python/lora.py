@@ -1,6 +1,6 @@
 """Fine-tunes a language model on a text file, with LoRA and Hugging Face's Trainer.
 
-pip install "troupe-train[transformers]" peft
+pip install "/path/to/troupe[transformers]" peft
 troupe run --workers 2 examples/python/lora.py book.txt
 """
 

@@ -67,6 +67,7 @@ void loop_learner::sync(communicator& world, const sync_plan& agreed) {
   steps_alike_ = 0;
   completed_ = false;
   exchange_.reset();
+  speeds_.restart();
   const bool behind = held_step() != agreed.step;
   if (!agreed.transfer)
     return invariant(!behind, "a member that is behind is sent the state");
@@ -95,8 +96,9 @@ running_step& loop_learner::open(communicator& world, const std::stop_token& sto
   require_parked();
   const bool regroups = steps_together_ == 0 && plan_.on_regroup;
   plan_.state.remember(copies_all || regroups);
-  auto& current = unfinished_.emplace(plan_, exchange_, world,
-                                      running_step::place{counters_.step, total_steps_, stop});
+  auto& current = unfinished_.emplace(
+      plan_, exchange_, world,
+      running_step::place{counters_.step, total_steps_, stop, &speeds_.dealt()});
   const auto seed = mix_seed(
       {plan_.job.seed, static_cast<uint64_t>(counters_.step), static_cast<uint64_t>(world.rank())});
   // If the step is skipped, so is what the hook did.
@@ -106,6 +108,11 @@ running_step& loop_learner::open(communicator& world, const std::stop_token& sto
   }
   seed_generators(seed, plan_.device);
   return current;
+}
+
+void loop_learner::end_passes(const running_step& current) {
+  if (plan_.order)
+    speeds_.end_passes(current.share(counters_.step).size(), current.share_limits());
 }
 
 void loop_learner::check_loss(running_step& current) {
@@ -135,10 +142,12 @@ void loop_learner::check_loss(running_step& current) {
 
 step_tally loop_learner::run_whole_step(running_step& current, const std::stop_token& stop) {
   plan_.state.gradients().begin_step();
+  speeds_.begin_passes();
   const auto loss = call_user(stop, [&] { return plan_.body(current); });
   if (plan_.files)
     check_unchanged(*plan_.files);
   auto tally = current.close(loss);
+  end_passes(current);
   check_loss(current);
   if (tally.finite && is_time_to_compare(steps_together_ + 1))
     plan_.state.require_level(current, counters_.step + 1);
@@ -149,7 +158,9 @@ step_tally loop_learner::run_whole_step(running_step& current, const std::stop_t
 step_tally loop_learner::run_declared_step(running_step& current) {
   if (is_time_to_compare(steps_together_))
     plan_.state.require_level(current, counters_.step);
+  speeds_.begin_passes();
   auto tally = current.forward_and_backward();
+  end_passes(current);
   check_loss(current);
   if (plan_.files)
     check_unchanged(*plan_.files);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/errors.hpp"
+#include "model/exchange/balancer.hpp"
 #include "model/loop/running_step.hpp"
 #include "model/tensors/progress.hpp"
 #include "model/tensors/stray_parameters.hpp"
@@ -26,6 +27,7 @@ public:
   void park() override;
   file_bytes export_model() const override;
   holding held() const override { return {.shares = is_large_}; }
+  balancer* balancing() override { return plan_.order ? &speeds_ : nullptr; }
   file_part export_part(const state_share& share) const override;
   void import_part(const file_source& file, const state_share& share) override;
 
@@ -51,6 +53,7 @@ private:
   std::optional<evaluation> run_hook(communicator& world, const std::stop_token& stop,
                                      const std::function<void(troupe::step&)>& hook,
                                      bool evaluates);
+  void end_passes(const running_step& current);
   void check_loss(running_step& current);
   void require_parked() const { invariant(!unfinished_, "park follows an unfinished step"); }
   void adopt(const text_map& metadata, const tensor_map& tensors);
@@ -66,6 +69,7 @@ private:
   int steps_alike_ = 0;         ///< In which all members have had the same loss.
   stray_parameters strays_;
   step_exchange exchange_;
+  balancer speeds_;
   std::optional<running_step> unfinished_;
 };
 

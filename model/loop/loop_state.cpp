@@ -173,7 +173,8 @@ int64_t loop_state::hash_of_rates(int64_t step) const {
     for (const auto rate :
          each.optimizer != nullptr ? rates_of(*each.optimizer) : std::vector<double>())
       hash = mix_seed({hash, std::bit_cast<uint32_t>(static_cast<float>(rate))});
-  return static_cast<int64_t>(hash % max_workers);
+  constexpr uint64_t whole_floats = 1U << 24U;
+  return static_cast<int64_t>(hash % (whole_floats / max_workers));
 }
 
 std::vector<double> loop_state::update_marks() const {

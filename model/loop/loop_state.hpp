@@ -44,7 +44,8 @@ public:
   void restore();
   void drop_gradients() const;
 
-  /// A number under 4,096 that is the same on members with the same learning rates.
+  /// A number that is the same on members with the same learning rates. Their sum is exact in a
+  /// float.
   int64_t hash_of_rates(int64_t step) const;
 
   /// Numbers that change if a parameter or a learning rate does.

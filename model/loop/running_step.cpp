@@ -42,7 +42,19 @@ void running_step::evaluate_modules() {
 }
 
 index_range running_step::share(int64_t number) const {
-  return piece_of({0, plan_.order->batch_size(number)}, world_.rank(), world_.size(), needs_pairs_);
+  const auto samples = plan_.order->batch_size(number);
+  if (const auto dealt = place_.dealt->of(world_.rank(), samples))
+    return {dealt->begin, dealt->end};
+  return piece_of({0, samples}, world_.rank(), world_.size(), needs_pairs_);
+}
+
+// A share is one pass of the user's, so it grows only as far as the death of a member would make
+// it.
+unit_limits running_step::share_limits() const {
+  const auto samples = plan_.order->batch_size(0);
+  const int survivors = std::max(size() - 1, plan_.job.min_workers);
+  const bool is_fixed = needs_pairs_ || has_exchanged_;
+  return {samples, 2, is_fixed ? 0 : (samples + survivors - 1) / survivors};
 }
 
 at::Tensor running_step::samples() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/exchange/balance.hpp"
 #include "model/loop/loop_plan.hpp"
 #include "model/loop/step_exchange.hpp"
 #include "model/tensors/evaluation_mode.hpp"
@@ -14,6 +15,7 @@ public:
     int64_t number = 0;
     int64_t total_steps = 0;
     std::stop_token stop;
+    const shares* dealt = nullptr;
   };
 
   running_step(const loop_plan& plan, step_exchange& exchange, communicator& world, place where);
@@ -46,6 +48,12 @@ public:
   /// Whether the user's code has called a collective of its own.
   bool has_exchanged() const { return has_exchanged_; }
 
+  /// This member's part of the global batch of a step, in a loop that has samples.
+  index_range share(int64_t number) const;
+
+  /// How far the shares of such a loop may follow the members' speeds.
+  unit_limits share_limits() const;
+
   /// Puts the wrapped modules in evaluation mode, for as long as this lives.
   void evaluate_modules();
 
@@ -56,7 +64,6 @@ private:
   enum class phase { any, forward, update };
 
   detail::tensor_list run(const detail::collective_call& call) override;
-  index_range share(int64_t number) const;
   void require_same_rates(int64_t own, const step_tally& all) const;
   void average(const std::vector<at::Tensor>& parameters);
 

@@ -73,6 +73,7 @@ void update_all(const update_lists& lists, const optimizer_settings& settings, d
     return;
   }
   std::vector<at::Tensor> updates;
+  updates.reserve(lists.updates.size());
   for (size_t index = 0; index < lists.updates.size(); ++index)
     updates.push_back(
         index > 0 && lists.updates[index] == lists.updates[index - 1]

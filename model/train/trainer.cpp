@@ -20,6 +20,7 @@ void trainer::sync(communicator& world, const sync_plan& plan) {
 }
 
 void trainer::bring_level(communicator& world, const sync_plan& plan) {
+  speeds_.restart();
   if (plan.transfer) {
     const bool behind = held_step() != plan.step;
     invariant(world.rank() != plan.source || state->counters.step == plan.step,
@@ -43,19 +44,23 @@ const reduced_step& trainer::find_gradient(communicator& world, const std::stop_
   scope.throw_if_ended();
   open();
   const auto largest_shard = index_range{0, job.batch}.part(0, job.shards).size();
-  const bool one_pass_each = job.shards <= world.size() && largest_shard <= micro_batch;
+  const bool one_pass_each =
+      job.shards <= world.size() && largest_shard <= micro_batch && speeds_.dealt().are_even();
+  speeds_.begin_passes();
   sums->begin(world, one_pass_each);
-  const batch_sharer sharer{world.rank(), world.size()};
-  learn_share(sharer, scope);
+  const batch_sharer sharer{world.rank(), world.size(), &speeds_.dealt()};
+  const auto share = learn_share(sharer, scope);
   const auto share_buffers = [&] {
     // A copy, unlike a mean, suits integers and constants too.
     if (const auto& buffers = state->buffer_bytes(); buffers.numel() > 0)
-      world.start_broadcast(buffer_of(buffers), stream ? stream->first_rank_with_samples() : 0);
+      world.start_broadcast(buffer_of(buffers), share.first_sharer);
   };
-  return sums->finish(share_buffers, [&] {
+  const auto& reduced = sums->finish(share_buffers, [&] {
     if (world.overlaps())
       load_ahead(sharer, scope);
   });
+  speeds_.end_passes(share.own_units, {share.all_units});
+  return reduced;
 }
 
 std::optional<evaluation> trainer::evaluate(communicator& world, const std::stop_token& stop,

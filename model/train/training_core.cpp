@@ -192,10 +192,10 @@ void training_core::load_ahead(batch_sharer sharer, const work_scope& scope) {
   const auto step = state->counters.step + 1;
   if (!fixed || job.exact || step >= length)
     return;
-  const auto share = piece_of({0, fixed->batch_size(step)}, sharer.index, sharer.count);
-  if (share.size() == 0)
+  const auto share = cut().share_of(fixed->batch_size(step), sharer);
+  if (share.own_units == 0)
     return;
-  auto& early = ahead_.emplace(early_load{step, piece_of(share, 0, passes_over(share))});
+  auto& early = ahead_.emplace(early_load{step, cut().passes_over(share.pieces.back()).front()});
   try {
     early.rows = fetch(step, early.range, true, scope);
   } catch (...) {
@@ -238,8 +238,9 @@ model_output training_core::forward(const batch& input, index_range range,
   return output;
 }
 
-int64_t training_core::passes_over(index_range positions) const {
-  return positions.size() == 0 ? 0 : divide_up(positions.size(), micro_batch);
+batch_cut training_core::cut() const {
+  return {micro_batch, job.exact ? job.shards : 0, needs_pairs,
+          job.micro_batch || needs_pairs || job.cuda_graph || !built.towers.empty()};
 }
 
 /// Returns false if the pass is still to be done. No collective is recorded, so a recording
@@ -263,19 +264,17 @@ bool training_core::replay(const batch& input, index_range range, double weight,
 }
 
 /// Adds the gradient of the samples at `positions` of the global batch, in even micro-batches.
-void training_core::learn(index_range positions, contribution share, const work_scope& scope) {
+void training_core::learn(index_range positions, contribution share, bool is_whole_share,
+                          const work_scope& scope) {
   const bool first_step = state->counters.step == 0;
-  const auto parts = passes_over(positions);
-  for (int64_t part = 0; part < parts; ++part) {
-    const auto range = piece_of(positions, part, parts);
-    if (range.size() == 0)
-      break;
+  const auto passes = cut().passes_over(positions);
+  for (const auto range : passes) {
     std::optional<evaluation_mode> alone;
     if (needs_pairs && range.size() == 1)
       alone.emplace(built.module);
     const auto input = load(range, true, scope);
     const auto weight = static_cast<double>(range.size()) / static_cast<double>(batch_size());
-    if (replayer_ && parts == 1 && replay(input, range, weight, scope))
+    if (replayer_ && is_whole_share && passes.size() == 1 && replay(input, range, weight, scope))
       return;
     const auto [loss, logits] = forward(input, range, scope);
     if (job.tensor_parallel == 1)
@@ -293,38 +292,32 @@ void training_core::learn(index_range positions, contribution share, const work_
 }
 
 std::vector<index_range> training_core::passes_in(int64_t step, batch_sharer sharer) const {
-  const int64_t pieces = job.exact ? job.shards : sharer.count;
-  const auto mine = index_range{0, pieces}.part(sharer.index, sharer.count);
   std::vector<index_range> ranges;
-  for (auto piece = mine.begin; piece < mine.end; ++piece) {
-    const auto share = piece_of({0, fixed->batch_size(step)}, piece, pieces);
-    for (int64_t part = 0; part < passes_over(share); ++part)
-      if (const auto range = piece_of(share, part, passes_over(share)); range.size() > 0)
-        ranges.push_back(range);
-  }
+  for (const auto piece : cut().share_of(fixed->batch_size(step), sharer).pieces)
+    std::ranges::copy(cut().passes_over(piece), std::back_inserter(ranges));
   return ranges;
 }
 
-void training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
-  if (stream)
-    return learn(stream->own_positions(), {}, scope);
-  if (const auto next = state->counters.step + 1; next < length)
-    fixed->announce(next, piece_of({0, fixed->batch_size(next)}, sharer.index, sharer.count));
-  fixed->load_ahead(
-      state->counters.step + 1, length, [&](int64_t step) { return passes_in(step, sharer); },
-      true);
-  const index_range whole = {0, batch_size()};
-  if (!job.exact)
-    return learn(piece_of(whole, sharer.index, sharer.count), {}, scope);
-  // Every shard starts from the same buffers. Going backwards leaves shard 0's on the first sharer.
-  const auto mine = index_range{0, job.shards}.part(sharer.index, sharer.count);
-  for (auto shard = mine.end - 1; shard >= mine.begin; --shard) {
-    const bool last = shard == mine.begin;
-    learn(piece_of(whole, shard, job.shards), {.shard = static_cast<int>(shard), .last = last},
+batch_share training_core::learn_share(batch_sharer sharer, const work_scope& scope) {
+  if (stream) {
+    learn(stream->own_positions(), {}, true, scope);
+    return {.first_sharer = stream->first_rank_with_samples()};
+  }
+  const auto next = state->counters.step + 1;
+  if (const auto passes = next < length ? passes_in(next, sharer) : std::vector<index_range>();
+      !passes.empty())
+    fixed->announce(next, {passes.front().begin, passes.back().end});
+  fixed->load_ahead(next, length, [&](int64_t step) { return passes_in(step, sharer); }, true);
+  auto share = cut().share_of(batch_size(), sharer);
+  // Going backwards leaves the buffers of the first piece.
+  for (auto piece = std::ssize(share.pieces) - 1; piece >= 0; --piece) {
+    const auto shard = job.exact ? share.first_shard + static_cast<int>(piece) : 0;
+    learn(share.pieces[piece], {.shard = shard, .last = piece == 0}, share.pieces.size() == 1,
           scope);
-    if (!last)
+    if (piece > 0)
       state->restore_buffers();
   }
+  return share;
 }
 
 step_result training_core::commit(const reduced_step& reduced,
@@ -376,7 +369,8 @@ std::optional<evaluation> training_core::score(const scoring_plan& how, const wo
   const index_range whole = {0, held_out->size()};
   const auto batches = divide_up(whole.size(), micro_batch);
   const auto scores = at::zeros({batches, 2}, at::device(device).dtype(at::kDouble));
-  const auto [first, stride] = how.sharer;
+  const int first = how.sharer.index;
+  const int stride = how.sharer.count;
   for (int64_t index = first < stride ? first : batches; index < batches; index += stride) {
     const auto range = whole.part(index, batches);
     const auto pass = how.pass(range);

@@ -6,6 +6,7 @@
 #include "model/tensors/runtime.hpp"
 #include "model/tensors/stray_parameters.hpp"
 #include "model/tensors/tensor_transfer.hpp"
+#include "model/train/batch_cut.hpp"
 #include "model/train/pass_replayer.hpp"
 #include "model/train/reducer.hpp"
 #include "troupe/model.hpp"
@@ -14,12 +15,6 @@
 #include <c10/core/StreamGuard.h>
 
 namespace troupe {
-
-/// One of `count` workers, or replicas, that share out a batch.
-struct batch_sharer {
-  int index = 0;
-  int count = 1;
-};
 
 /// A forward pass and the labels that it is scored against.
 struct scored_pass {
@@ -79,7 +74,7 @@ struct training_core : learner, midway_scoring {
 
   /// Adds the gradient of one sharer's part of the step. The first that has samples ends with the
   /// buffers that all will take.
-  void learn_share(batch_sharer sharer, const work_scope& scope);
+  batch_share learn_share(batch_sharer sharer, const work_scope& scope);
 
   /// Loads that sharer's first samples of the next step, in time that would be spent waiting.
   void load_ahead(batch_sharer sharer, const work_scope& scope);
@@ -121,7 +116,7 @@ struct training_core : learner, midway_scoring {
   std::unique_ptr<training_state> state;
   std::unique_ptr<reducer> sums; ///< Made by the owner, once `state` is where it stays.
   std::string description;
-  bool needs_pairs; ///< Batch norm fails on one sample, unless the job was laid out for that.
+  bool needs_pairs;                ///< As in `batch_cut`.
   std::optional<fixed_feed> fixed; ///< The training samples, unless they come from the next.
   std::optional<stream_feed> stream;
   std::optional<fixed_feed> held_out;
@@ -140,11 +135,12 @@ private:
   };
 
   tensor_map fetch(int64_t step, index_range range, bool training, const work_scope& scope);
-  int64_t passes_over(index_range positions) const;
+  batch_cut cut() const;
   std::vector<index_range> passes_in(int64_t step, batch_sharer sharer) const;
   bool replay(const batch& input, index_range range, double weight, const work_scope& scope);
   model_output forward(const batch& input, index_range range, const work_scope& scope);
-  void learn(index_range positions, contribution share, const work_scope& scope);
+  void learn(index_range positions, contribution share, bool is_whole_share,
+             const work_scope& scope);
   void grade(const scored_pass& pass, int64_t samples, const at::Tensor& score) const;
 
   std::optional<state_backup> before_transfer_;

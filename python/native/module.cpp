@@ -349,9 +349,9 @@ void bind_exchanges(nb::module_& module, nb::class_<python_compute>& worker) {
           without_gil())
       .def(
           "start_broadcast",
-          [](python_compute& self, const memory_tuple& memory) {
+          [](python_compute& self, const memory_tuple& memory, int root) {
             self.with_holders(
-                [&](auto& holders) { holders.start_broadcast(buffer_at(memory), 0); });
+                [&](auto& holders) { holders.start_broadcast(buffer_at(memory), root); });
           },
           without_gil())
       .def(
@@ -373,6 +373,14 @@ void bind_exchanges(nb::module_& module, nb::class_<python_compute>& worker) {
                texts.append(bytes_of(each));
              return texts;
            })
+      .def("share_of",
+           [](python_compute& self, int64_t units) {
+             const auto dealt = self.speeds().dealt().of(self.rank(), units);
+             return dealt ? std::optional(std::tuple(dealt->begin, dealt->end, dealt->first_member))
+                          : std::nullopt;
+           })
+      .def("begin_passes", [](python_compute& self) { self.speeds().begin_passes(); })
+      .def("end_passes", &python_compute::end_passes, without_gil())
       .def("commit", &python_compute::commit, without_gil());
 }
 

@@ -174,7 +174,7 @@ class ManualOptimization(_ManualOptimization):  # type: ignore[misc]
                 buffers.save()
                 buffers.keep()
                 for row in buffers.rows:
-                    worker.start_broadcast(_files.memory_of(row))
+                    worker.start_broadcast(_files.memory_of(row), 0)
             self._header.wait()
             if comparison:
                 comparison.require_sound(False, "")

@@ -7,7 +7,7 @@ import dataclasses
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -61,6 +61,14 @@ class OpenStep:
     """What this worker's micro-batches leave for all. After an inner loop, it has everyone's."""
 
 
+class _Share(NamedTuple):
+    """This worker's part of a batch."""
+
+    pieces: list[Piece]
+    first_rank: int = 0  # The one that has the first micro-batch.
+    units: tuple[int, int] | None = None  # Its own and all, if shares may follow speed.
+
+
 @dataclasses.dataclass
 class _Pass:
     """A micro-batch that the script is in."""
@@ -112,9 +120,23 @@ class Passes:
             scaler.scale(torch.zeros((), device=next(iter(state.parameters.values())).device))
 
     def pieces(self, loop: Loop, size: int) -> list[Piece]:
-        team, progress, cut = self._team, self._keeper.progress, loop.cut
+        return self._deal(loop, size).pieces
+
+    def _deal(self, loop: Loop, size: int) -> _Share:
+        team = self._team
         if self.in_one_pass:
-            return Cut(None, 0, 1, None, loop.needs_pairs, False, team.rank, team.size).own(size)
+            cut = Cut(None, 0, 1, None, loop.needs_pairs, False, team.rank, team.size)
+            return _Share(cut.own(size))
+        cut = self._cut(loop)
+        if not team.worker or not team.has_joined or team.size == 1:
+            return _Share(cut.own(size))
+        units = cut.units(size)
+        dealt = team.worker.share_of(units)
+        pieces = cut.own(size, dealt and dealt[:2])
+        return _Share(pieces, dealt[2] if dealt else 0, (cut.units_in(pieces), units))
+
+    def _cut(self, loop: Loop) -> Cut:
+        team, progress, cut = self._team, self._keeper.progress, loop.cut
         if not cut or (cut.rank, cut.size, cut.compiled) != (
             team.rank,
             team.size,
@@ -130,7 +152,7 @@ class Passes:
                 team.rank,
                 team.size if team.has_joined else progress.first_size,
             )
-        return cut.own(size)
+        return cut
 
     # What the script does.
 
@@ -286,7 +308,8 @@ class Passes:
         while True:
             attempt = _Attempt(self, step, buffers)
             try:
-                pieces = self.pieces(loop, size)
+                share = self._deal(loop, size)
+                pieces = share.pieces
                 attempt.begin()
                 for index, piece in enumerate(pieces):
                     batch = self.load(step, piece)
@@ -302,7 +325,7 @@ class Passes:
                     self._pass = None
                     self._audit()
                     attempt.end_pass(index, current.inputs, current.is_last)
-                attempt.exchange(size)
+                attempt.exchange(size, share)
                 break
             except _core.Interrupted:
                 if team.recover():
@@ -418,6 +441,7 @@ class _Attempt:
                 bequeaths=self._passes.succession.is_due(),
             )
             team.keep(self)
+            worker.begin_passes()
         self._overlaps = self._gradients.begin(worker if self.size > 1 else None)
         if self.header and self._overlaps:
             self.header.start()
@@ -433,7 +457,7 @@ class _Attempt:
         if self.size > 1:
             self._team.check()
 
-    def exchange(self, size: int) -> None:
+    def exchange(self, size: int, share: _Share) -> None:
         team, worker, gradients = self._team, self._team.worker, self._gradients
         self.tally.close(gradients.filled, gradients.overflowed)
         if not worker or not self.header:
@@ -452,7 +476,7 @@ class _Attempt:
         gradients.start_rest()
         worker.start_reduce(memory_of_cells(self.tally.cells), False)
         for row in self.buffers.rows if self.buffers else ():
-            worker.start_broadcast(_files.memory_of(row))
+            worker.start_broadcast(_files.memory_of(row), share.first_rank)
         if comparison:
             worker.start_reduce(memory_of_cells(comparison.cells), True)
         worker.wait()
@@ -463,6 +487,8 @@ class _Attempt:
             comparison.require_sound(several, _guards.line_text(self._passes.line))
         self.tally.read(team, together=True)
         self._gather_notes()
+        if share.units:
+            worker.end_passes(*share.units)
         gradients.in_use = True
         team.commit()
         worker.note_activity(Activity.COMPUTE)

@@ -85,7 +85,7 @@ BOOST_AUTO_TEST_CASE(a_bad_value_is_named_with_its_key) {
   for (const std::string assignment : {"job.batch=0",          "job.batch=",
                                        "job.batch=1.5",        "job.batch=1.000",
                                        "job.batch=1,000",      "job.batch=12x",
-                                       "job.workers=-1",       "job.workers=4097",
+                                       "job.workers=-1",       "job.workers=16385",
                                        "job.steps=1e30",       "job.seed=-1",
                                        "job.gpus=1.5",         "job.cpus=0.0001",
                                        "job.device=gpu",       "job.shuffle=maybe",

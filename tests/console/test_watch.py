@@ -68,7 +68,7 @@ class Watching(OperatorTest):
 
     def test_a_slow_rank_is_flagged_and_comes_first_when_not_all_fit(self) -> None:
         self.order("slow-data-2")
-        self.submit(workers=3)
+        self.submit("--set=job.balance=false", workers=3)
         watch = self.on_terminal("watch", columns=200, rows=11)
         watch.see(r"^rank 2 on node a takes [\d.]+ times as long as the others, mostly to load")
         watch.see(r"^RANK .*\n2 +\d+ +a +slow [\d.]+x .*\nand 2 more")

@@ -64,7 +64,7 @@ BOOST_AUTO_TEST_CASE(bad_amounts_are_refused) {
   const auto refused = [&](const group_options& options, const std::string& text) {
     thrown_by<input_error>([&] { worker_group(*driver, options); }, text);
   };
-  refused({.workers = 0}, "workers must be from 1 to 4096, not 0");
+  refused({.workers = 0}, "workers must be from 1 to 16384, not 0");
   refused({.cpus = -1}, "cpus must be 0, or from 0.001 to 1e9, not -1");
   refused({.gpus = -1}, "gpus must be 0");
   refused({.gpus = 1.5}, "a fraction of one or a whole number");

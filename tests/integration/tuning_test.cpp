@@ -41,6 +41,26 @@ BOOST_AUTO_TEST_CASE(a_trace_of_steps_that_never_come_is_explained) {
   BOOST_TEST(contains(job.events.all("notice").at(0)["message"], "no trace"));
 }
 
+BOOST_AUTO_TEST_CASE(a_slow_rank_gets_less_and_is_drained_once_it_brings_nothing) {
+  start_nodes(1);
+  order("slow");
+  order("slow-data-0");
+  auto job = submit({{"job.workers", "3"}});
+  const auto slow = job.trains_on(3)["workers"][0]["worker"];
+  const auto says = [&](const std::string& words) {
+    return job.events.next(
+        "notice", [&](const json& event) { return contains(event["message"], words); })["message"];
+  };
+  BOOST_TEST(contains(says("shares now follow speed"), "rank 0 on node a takes"));
+  BOOST_TEST(contains(says("so it is drained"), "rank 0 on node a takes"));
+  const auto ranked = job.trains_on(2);
+  for (const auto& each : ranked["workers"])
+    BOOST_TEST(each["worker"] != slow);
+  job.steps_on();
+  BOOST_TEST(job.gap_in_steps() == "");
+  BOOST_TEST(job.events.all("lost").empty());
+}
+
 BOOST_AUTO_TEST_CASE(with_every_fast_path_a_job_outlives_the_worker_that_speaks_for_a_node) {
   start_nodes(2);
   auto job =

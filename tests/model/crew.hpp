@@ -4,6 +4,7 @@
 #include "tests/comm/thread_world.hpp"
 #include "tests/model/decoded_data.hpp"
 #include "tests/model/idx_files.hpp"
+#include "tests/model/tensor_values.hpp"
 #include "tests/model/toy_models.hpp"
 
 #include <algorithm>
@@ -142,5 +143,10 @@ struct crew_of {
 };
 
 using crew = crew_of<trainer>;
+
+inline double weights_apart(const learner& one, const learner& other) {
+  return largest_difference(read_safetensors(one.export_model()),
+                            read_safetensors(other.export_model()));
+}
 
 } // namespace troupe::testing

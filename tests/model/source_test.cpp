@@ -32,11 +32,6 @@ tensor_map random_point(uint64_t /*seed*/, int64_t /*step*/, int64_t /*index*/) 
   return points_at(at::randint(1000, {}));
 }
 
-double distance(const learner& left, const learner& right) {
-  return largest_difference(read_safetensors(left.export_model()),
-                            read_safetensors(right.export_model()));
-}
-
 } // namespace
 
 struct regression_job : toy_job {
@@ -65,7 +60,7 @@ BOOST_AUTO_TEST_CASE(a_data_set_of_named_float64_tensors_is_learnt_alike_by_one_
   const crew three(*this, 3);
   BOOST_TEST(one.train().size() == 240U);
   three.train();
-  BOOST_TEST(distance(one[0], three[0]) < 1e-9);
+  BOOST_TEST(weights_apart(one[0], three[0]) < 1e-9);
   BOOST_TEST(largest_difference(read_safetensors(three[0].export_model()),
                                 {{"weight", {2, -1}}, {"bias", {0.5}}}) < 0.05);
   BOOST_TEST(three.evaluate()->loss < 0.01);
@@ -104,7 +99,7 @@ BOOST_AUTO_TEST_CASE(streams_are_weighted_by_their_samples_and_the_job_ends_with
   BOOST_TEST_REQUIRE(together.size() == 9U);
   BOOST_TEST(together[0].samples == 10);
   BOOST_TEST(std::abs(together[0].loss - alone[0].loss) < 1e-12);
-  BOOST_TEST(distance(one[0], three[0]) < 1e-12);
+  BOOST_TEST(weights_apart(one[0], three[0]) < 1e-12);
 }
 
 BOOST_AUTO_TEST_CASE(a_step_waits_for_samples_and_an_interrupted_one_keeps_those_that_it_took) {

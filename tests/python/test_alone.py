@@ -120,6 +120,15 @@ class Alone(unittest.TestCase):
             pieces = [piece for cut in cuts for piece in cut.own(samples)]
             self.assertEqual([at for each in pieces for at in range(*each)], list(range(samples)))
             self.assertTrue(cuts[0].own(samples))
+            units = cuts[0].units(samples)
+            ends = [0, *sorted(chance.randint(0, units) for _ in range(size - 1)), units]
+            moved = [
+                x for cut in cuts for x in cut.own(samples, (ends[cut.rank], ends[cut.rank + 1]))
+            ]
+            self.assertEqual([at for each in moved for at in range(*each)], list(range(samples)))
+            if micro or shards or pairs or compiled:
+                self.assertEqual(moved, pieces)
+            pieces += moved
             most = micro or max(-(-batch // (shards or first)), 3 if pairs else 1)
             self.assertLessEqual(max(stop - start for start, stop in pieces), most, cuts[0])
 

@@ -95,7 +95,7 @@ class Sharding(ScriptTest):
         # Only an exchange shows the workers that all are in one place, so they make another step.
         self.assertIn("cancelled at step 9; --resume goes on from step 9", self.end(CANCELLED))
         self.assertIn("store/checkpoint-", self.events("checkpoint")[-1]["path"])
-        self.run_job(2, "--resume", **settings)
+        self.run_job(2, "--resume", status=0, **settings)
         self.assert_every_step_once(15)
         self.assert_model(self.alone())
 

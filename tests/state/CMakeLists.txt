@@ -1,5 +1,6 @@
 troupe_test(state_test
-  SOURCES dealing_test.cpp part_collector_test.cpp membership_test.cpp output_store_test.cpp pool_test.cpp python_test.cpp
+  SOURCES balance_test.cpp dealing_test.cpp part_collector_test.cpp membership_test.cpp
+          output_store_test.cpp pool_test.cpp python_test.cpp
           ranking_test.cpp scheduler_test.cpp script_layout_test.cpp script_run_test.cpp
   LINK troupe_state)
 

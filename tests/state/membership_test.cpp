@@ -4,6 +4,8 @@
 #include <boost/test/unit_test.hpp>
 #include <fmt/format.h>
 
+#include <numeric>
+
 namespace troupe::testing {
 namespace {
 
@@ -43,8 +45,8 @@ struct training_job {
     all({1, 2, 3}, stage::training, 0);
   }
 
-  void join(worker_id worker) {
-    job.granted({.worker = worker, .node = "a"});
+  void join(worker_id worker, const std::string& node = "a") {
+    job.granted({.worker = worker, .node = node});
     job.online(worker, 100);
     job.reported({.worker = worker, .at = stage::parked});
   }
@@ -129,6 +131,30 @@ BOOST_AUTO_TEST_CASE(a_drained_worker_that_is_ahead_hands_its_step_over_first) {
   BOOST_TEST(all({1, 2, 3}, stage::training, 8) == "fence 1; fence 2; fence 3");
   all({1, 2, 3}, stage::fenced, 8);
   BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "release 1; form 2,3 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(a_burden_is_drained_down_to_two_holders_and_its_place_is_filled_later) {
+  BOOST_TEST((job.set_aside(2) == 10min));
+  BOOST_TEST(orders() == "fence 1; fence 2; fence 3");
+  all({1, 2, 3}, stage::fenced, 0);
+  BOOST_TEST(all({1, 2, 3}, stage::parked, 8) == "release 2; form 1,3 at 8");
+  all({2}, stage::idle, no_step);
+  all({1, 3}, stage::training, 8);
+  BOOST_TEST(!job.set_aside(3));
+  BOOST_TEST(job.record().wanted == 3);
+  for (int minute = 0; minute < 10; ++minute) {
+    BOOST_TEST(job.status().wanted_workers == 2);
+    job.progressed(9 + minute);
+    BOOST_TEST(after(1min) == "");
+  }
+  BOOST_TEST(job.status().wanted_workers == 3);
+}
+
+BOOST_AUTO_TEST_CASE(a_burden_stays_in_a_job_that_is_short_of_workers_or_needs_its_memory) {
+  BOOST_TEST(!training_job({.min_workers = 3}).job.set_aside(2));
+  BOOST_TEST(!training_job({.sharded = true}).job.set_aside(2));
+  job.scale(4);
+  BOOST_TEST(!job.set_aside(2));
 }
 
 BOOST_AUTO_TEST_CASE(growth_waits_for_all_newcomers_and_not_for_one_that_died) {
@@ -330,6 +356,26 @@ BOOST_AUTO_TEST_CASE(
   all({1, 2, 3, 4}, stage::training, 8);
   all({1, 2, 3, 4}, stage::fenced, 8);
   BOOST_TEST(all({1, 2, 3, 4}, stage::parked, 8) == "release 3; form 1,2,4 at 8");
+}
+
+BOOST_AUTO_TEST_CASE(the_largest_job_regroups_and_shrinks_evenly_over_its_nodes) {
+  constexpr int per_node = 8;
+  job = membership({}, {.wanted = max_workers}, false);
+  std::vector<worker_id> workers(max_workers);
+  std::iota(workers.begin(), workers.end(), 1);
+  for (const auto worker : workers)
+    join(worker, fmt::format("n{}", (worker - 1) / per_node));
+  orders();
+  all(workers, stage::training, 0);
+  BOOST_TEST(job.status().world_size == max_workers);
+  job.scale(max_workers / 2);
+  orders();
+  all(workers, stage::fenced, 0);
+  BOOST_TEST(all(workers, stage::parked, 8).ends_with(" at 8"));
+  const auto after = job.status();
+  BOOST_TEST(after.world_size == max_workers / 2);
+  BOOST_TEST(std::ranges::count(after.members, per_node / 2, &member_status::local_world_size) ==
+             max_workers / 2);
 }
 
 BOOST_AUTO_TEST_CASE(losing_many_workers_at_once_is_one_try) {

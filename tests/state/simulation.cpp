@@ -30,8 +30,8 @@ simulation::simulation(uint32_t seed, planted_bug bug, sim_tally& tally, bool tr
             .holder_timeout = 20s,
             .cancel_grace = 1s,
             .gather_patience = 1s};
-  world_.split = seed % 2 == 0;
-  world_.sharded = rules_.sharded = seed % 4 == 3;
+  world_.sharded = rules_.sharded = seed % 4 == 3 || bug == planted_bug::drop_before_vote;
+  world_.split = seed % 2 == 0 && !world_.sharded;
   if (world_.split)
     rules_.parts = {1, 1 + world_.pick(2)};
   for (const auto* name : {"a", "b", "c"})

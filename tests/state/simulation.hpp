@@ -49,6 +49,7 @@ private:
   // simulation_faults.cpp
   void inject_fault();
   process* victim();
+  worker_id id_of(const process& one) const;
   void spoil_gpu(process& of);
   void crash_supervisor();
   void restart_supervisor();

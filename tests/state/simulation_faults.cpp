@@ -32,7 +32,7 @@ void simulation::inject_fault() {
       note("command refused");
     }
   };
-  const int kind = world_.pick(job_ ? 17 : 7);
+  const int kind = world_.pick(job_ ? 18 : 7);
   if (kind <= 1)
     strike("kill", [&] { target->alive = false; });
   else if (kind == 2)
@@ -62,6 +62,8 @@ void simulation::inject_fault() {
     note("exception");
   else if (kind == 16)
     strike("move", [&] { job_->move_workers(1); });
+  else if (kind == 17 && job_->set_aside(id_of(*target)))
+    note("set aside");
   else if (kind == 14)
     strike("spoilt GPU", [&] { spoil_gpu(*target); });
   else if (kind == 13 && job_->request_checkpoint())
@@ -73,10 +75,13 @@ void simulation::inject_fault() {
     });
 }
 
+worker_id simulation::id_of(const process& one) const {
+  return std::ranges::find(processes_, &one, [](auto& each) { return &each.second; })->first;
+}
+
 void simulation::spoil_gpu(process& of) {
   using enum gpu_fault::source;
-  const auto id =
-      std::ranges::find(processes_, &of, [](auto& each) { return &each.second; })->first;
+  const auto id = id_of(of);
   of.alive = false;
   const bool was_stopping = job_->stopping();
   job_->gpu_spoilt(id, 0, of.worker.step, {world_.chance(0.5) ? hardware : unclear, "bad"});

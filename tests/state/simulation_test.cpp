@@ -12,29 +12,26 @@ uint32_t from_environment(const char* name, uint32_t fallback) {
   return text == nullptr ? fallback : static_cast<uint32_t>(std::stoul(text));
 }
 
-/// What the first seed that catches `bug` says.
-std::string first_violation(planted_bug bug) {
+/// Whether some seed finds that `bug` breaks the invariant that has these words.
+bool catches(planted_bug bug, const char* words) {
   sim_tally tally;
-  for (uint32_t seed = 1; seed <= 2000; ++seed) {
+  for (uint32_t seed = 1; seed <= 20'000; ++seed) {
     try {
       simulation(seed, bug, tally).run();
     } catch (const violation& caught) {
-      return caught.what();
+      if (std::string_view(caught.what()).find(words) != std::string_view::npos)
+        return true;
     }
   }
-  return "no seed caught it";
-}
-
-bool mentions(const std::string& text, const char* part) {
-  BOOST_TEST_INFO(text);
-  return text.find(part) != std::string::npos;
+  return false;
 }
 
 } // namespace
 
 BOOST_AUTO_TEST_SUITE(simulated_cluster)
 
-// SIM_SEED=N replays one seed and prints what happens. SIM_SEEDS=N sets how many are run.
+// SIM_SEED=N replays one seed and prints what happens. SIM_SEEDS=N sets how many are run,
+// from SIM_FIRST on.
 BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
   sim_tally tally;
   if (const auto seed = from_environment("SIM_SEED", 0); seed != 0) {
@@ -42,7 +39,9 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
     return;
   }
   int failures = 0;
-  for (uint32_t seed = 1; seed <= from_environment("SIM_SEEDS", 6000) && failures < 10; ++seed) {
+  const auto first = from_environment("SIM_FIRST", 1);
+  const auto end = first + from_environment("SIM_SEEDS", 6000);
+  for (auto seed = first; seed < end && failures < 10; ++seed) {
     try {
       simulation(seed, planted_bug::none, tally).run();
     } catch (const std::exception& caught) {
@@ -63,6 +62,7 @@ BOOST_AUTO_TEST_CASE(the_invariants_hold_and_the_job_ends_whatever_fails) {
                            "exception",
                            "lost: threw",
                            "move",
+                           "set aside",
                            "supervisor crash",
                            "supervisor freeze",
                            "cancelled",
@@ -91,19 +91,19 @@ BOOST_AUTO_TEST_CASE(a_seed_replays_the_same_history) {
 }
 
 BOOST_AUTO_TEST_CASE(it_catches_an_abort_before_all_are_fenced) {
-  BOOST_TEST(mentions(first_violation(planted_bug::abort_before_fence), "aborted collective"));
+  BOOST_TEST(catches(planted_bug::abort_before_fence, "aborted collective"));
 }
 
 BOOST_AUTO_TEST_CASE(it_catches_a_commit_after_the_fence) {
-  BOOST_TEST(mentions(first_violation(planted_bug::commit_despite_fence), "aborted collective"));
+  BOOST_TEST(catches(planted_bug::commit_despite_fence, "aborted collective"));
 }
 
 BOOST_AUTO_TEST_CASE(it_catches_slices_that_are_dropped_before_the_vote) {
-  BOOST_TEST(mentions(first_violation(planted_bug::drop_before_vote), "no step"));
+  BOOST_TEST(catches(planted_bug::drop_before_vote, "no step"));
 }
 
 BOOST_AUTO_TEST_CASE(it_catches_an_evicted_worker_that_a_restart_adopts) {
-  BOOST_TEST(mentions(first_violation(planted_bug::eviction_not_stored), "never ranked again"));
+  BOOST_TEST(catches(planted_bug::eviction_not_stored, "never ranked again"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

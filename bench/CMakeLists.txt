@@ -2,6 +2,10 @@ add_executable(idle_worker idle_worker.cpp)
 target_link_libraries(idle_worker PRIVATE troupe_compute_thread)
 troupe_wrap_communicator(idle_worker)
 
+add_executable(mock_nodes mock_nodes.cpp)
+target_link_libraries(mock_nodes PRIVATE troupe_protocol)
+target_compile_options(mock_nodes PRIVATE $<$<CONFIG:Release>:-O1>)
+
 add_executable(read_data read_data.cpp)
 target_link_libraries(read_data PRIVATE troupe_data nlohmann_json::nlohmann_json)
 

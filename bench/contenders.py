@@ -48,7 +48,7 @@ def torchrun(job: Job, folder: Path) -> AbstractContextManager[Events]:
         "torchrun",
         folder,
         *("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"),
-        *(f"--nproc-per-node={job.workers}", f"--max-restarts={3 if job.checkpoint_every else 0}"),
+        *(f"--nproc-per-node={job.workers}", f"--max-restarts={9 if job.checkpoint_every else 0}"),
         *(PEERS / "ddp_train.py", job.write(folder), folder, job.checkpoint_every),
     )
 

@@ -1,10 +1,11 @@
 """The supervisor under many workers that speak the real protocol and do not train."""
 
+import math
 import os
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,14 @@ from bench.cluster import Cluster, cluster
 from bench.contenders import troupe
 from bench.events import Event, Events
 from bench.job import ROOT, Job
-from bench.process import resident_mb
+from bench.process import resident_mb, running
 from bench.report import Figure, Sample
 
 IDLE_WORKER = ROOT / "build/bin/idle_worker"
+MOCK_NODES = ROOT / "build/bin/mock_nodes"
+GPUS = 8
+
+Crowd = Callable[[int, Path], AbstractContextManager[tuple[Cluster, Events]]]
 
 
 def resumed(events: Events, size: int, after: float) -> Event | None:
@@ -39,20 +44,56 @@ def idle_crowd(size: int, folder: Path) -> Iterator[tuple[Cluster, Events]]:
             yield nodes, events
 
 
-def crowd_of(size: int, folder: Path) -> Sample:
+@contextmanager
+def mock_crowd(size: int, folder: Path) -> Iterator[tuple[Cluster, Events]]:
+    """The same, as actors in four processes. Rank 1 has a process and a node of its own."""
+    nodes_of_one = size // GPUS // 4
+    shapes = [(0, 1, 1), (1, 1, 1)]
+    shapes += [(2 + each * nodes_of_one, nodes_of_one, GPUS) for each in range(4)]
+    workers = sum(count * gpus for _, count, gpus in shapes)
+    with cluster(folder) as nodes, ExitStack() as mocks:
+        for shape in shapes:
+            command = [MOCK_NODES, nodes.address, *shape]
+            mocks.enter_context(running(command, folder / f"mock{shape[0]}.log", nodes.home))
+        job = Job(workers, changes={"job.gpus": 1, "job.device": "auto"})
+        with troupe(job, folder, "--supervisor", nodes.address) as events:
+            events.process.wait_for("all workers", partial(resumed, events, workers, 0))
+            yield nodes, events
+
+
+def regroup(start: Crowd, size: int, folder: Path) -> tuple[float, float, float]:
+    """Its time and the supervisor's processor time in ms, and that one's memory in MB."""
     folder.mkdir()
-    with idle_crowd(size, folder) as (nodes, events):
-        victim = events.pids(events.all("resumed")[-1]["generation"])[1]
+    with start(size, folder) as (nodes, events):
+        time.sleep(2)  # `run` has yet to print the ranks.
+        before = events.all("resumed")[-1]
+        victim = events.pids(before["generation"])[1]
         killed, used = time.time(), processor_seconds(nodes.supervisor_pid)
         os.kill(victim, signal.SIGKILL)
-        after = events.process.wait_for("a regroup", partial(resumed, events, size - 1, killed))
+        look = partial(resumed, events, before["world_size"] - 1, killed)
+        after = events.process.wait_for("a regroup", look)
         used = processor_seconds(nodes.supervisor_pid) - used
-        memory = resident_mb(nodes.supervisor_pid)
+        return 1000 * (after["time"] - killed), 1000 * used, resident_mb(nodes.supervisor_pid)
+
+
+def crowd_of(size: int, folder: Path) -> Sample:
+    figures = (
+        Figure(f"SIGKILL to a regroup of {size} workers (ms)", under=300),
+        Figure(f"Supervisor of {size} workers, processor time in it (ms)"),
+        Figure(f"Supervisor of {size} workers, resident (MB)", under=200),
+    )
+    return dict(zip(figures, regroup(idle_crowd, size, folder), strict=True))
+
+
+def multitude(folder: Path) -> Sample:
+    _, small, _ = regroup(mock_crowd, 1024, folder / "small")
+    took, large, memory = regroup(mock_crowd, 10240, folder / "large")
+    n_log_n = 10 * math.log(10240) / math.log(1024)
     return {
-        Figure(f"SIGKILL to a regroup of {size} workers (ms)", under=1000): 1000
-        * (after["time"] - killed),
-        Figure(f"Supervisor of {size} workers, processor time in it (ms)"): 1000 * used,
-        Figure(f"Supervisor of {size} workers, resident (MB)", under=200): memory,
+        Figure("SIGKILL to a regroup of 10,242 actors (ms)"): took,
+        Figure("Their supervisor, processor time in it (ms)", under=1000): large,
+        Figure("The same, in times that with 1,026", under=round(n_log_n, 1)): large / small,
+        Figure("Their supervisor, resident (MB)"): memory,
     }
 
 

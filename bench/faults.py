@@ -4,29 +4,31 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import median
 
-from bench.contenders import troupe
+from bench.contenders import Contender, troupe
 from bench.events import Events
 from bench.job import Job
 from bench.report import Figure, Sample
 
 USEFUL = Figure("Steps with a kill every 3 s, of those with none (%)", over=75)
+PYTHON_SAMPLES = Figure("Python, samples/s with a kill every 15 s", more_is_better=True)
+PYTHON_USEFUL = Figure("The same, of those with none (%)", compared=False, over=85)
 FROZEN = Figure("SIGSTOP to the next step, past the timeout (ms)", under=500)
 EXACT = Figure("Steps/s in exact mode, of ordinary ones (%)", over=75)
 PAUSE = Figure("Pause for a checkpoint of 39 MB (ms)")
 PAUSE_COPIES = Figure("The same, in copies of that size to new memory", under=2)
 
 FOR_EVER = ("--set", "job.steps=1e9")
-KILL_INTERVAL_S = 3
 HEARTBEAT_TIMEOUT_S = 2
 
 
 def rate(events: Events, seconds: float, meanwhile: Callable[[], object]) -> float:
     """Steps a second, after warming up, with `meanwhile` called again and again."""
-    first = events.first_step("warming up", lambda e: e["step"] >= 300)
+    events.first_step("warming up", lambda e: e["step"] >= 300)
+    first = events.all("step")[-1]
     while time.time() < first["time"] + seconds:
         meanwhile()
     ended = time.time()
@@ -40,17 +42,29 @@ def calm_rate(workers: int, folder: Path, *options: str) -> float:
         return rate(events, 6, lambda: time.sleep(1))
 
 
+def rate_with_kills(events: Events, interval_s: float, kills: int) -> float:
+    ranks = cycle((1, 2, 3))  # A peer's rank 0 writes its events.
+
+    def kill_one() -> None:
+        os.kill(events.pids(events.all("ranked")[-1]["generation"])[next(ranks)], signal.SIGKILL)
+        time.sleep(interval_s)
+
+    return rate(events, kills * interval_s, kill_one)
+
+
 def churn(folder: Path) -> Sample:
     with troupe(Job(workers=4), folder, *FOR_EVER) as events:
-
-        def kill_one() -> None:
-            generation = events.all("ranked")[-1]["generation"]
-            pids = events.pids(generation)
-            os.kill(pids[len(events.all("lost")) % len(pids)], signal.SIGKILL)
-            time.sleep(KILL_INTERVAL_S)
-
-        struck = rate(events, 5 * KILL_INTERVAL_S, kill_one)
+        struck = rate_with_kills(events, 3, kills=5)
     return {USEFUL: 100 * struck / calm_rate(4, folder / "calm")}
+
+
+def python_churn(contender: Contender, folder: Path) -> Sample:
+    batch = 128
+    changes = {"job.steps": 10**9, "job.batch": batch}
+    with contender(Job(4, log_every=10, checkpoint_every=100, changes=changes), folder) as events:
+        calm = rate(events, 10, lambda: time.sleep(1))
+        struck = rate_with_kills(events, 15, kills=3)
+    return {PYTHON_SAMPLES: batch * struck, PYTHON_USEFUL: 100 * struck / calm}
 
 
 def frozen(folder: Path) -> Sample:

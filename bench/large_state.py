@@ -122,7 +122,7 @@ def memory(folder: Path) -> Sample:
 
 def seconds_to_save(start: Start, job: Job, folder: Path, nodes: Cluster, place: object) -> Costs:
     """From the command, or the end of the step under way, until the checkpoint is confirmed."""
-    costs = {}
+    costs: Costs = {}
     options = ("--supervisor", nodes.address, f"--set=job.checkpoints={place}")
     with start(job, folder, *options) as events:
         for command, name in (

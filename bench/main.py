@@ -15,6 +15,7 @@ from pathlib import Path
 
 from bench import (
     faults,
+    gigabit,
     groups,
     large_state,
     launch,
@@ -27,12 +28,13 @@ from bench import (
     worlds,
 )
 from bench.contenders import CONTENDERS, Contender, torchft, torchrun, troupe
-from bench.crowd import crowd
+from bench.crowd import crowd, multitude
 from bench.large_file import large
 from bench.memory import memory
 from bench.process import BenchmarkError
 from bench.report import Results, Sample, number, table
 from bench.shuffle import shuffle
+from bench.straggler import straggler
 
 Trials = dict[str, Callable[[Path], Sample]]
 """One measure, by the name of each contender that takes part."""
@@ -48,7 +50,8 @@ def against_torchrun(workload: str, ours: Contender = troupe) -> Trials:
 
 
 def in_python(measure: Callable[[Contender, Path], Sample], *peers: Contender) -> Trials:
-    named = {"troupe": python_jobs.troupe, **{each.__name__: each for each in peers}}
+    named: dict[str, Contender] = {"troupe": python_jobs.troupe}
+    named |= {each.__name__: each for each in peers}
     return {name: partial(measure, contender) for name, contender in named.items()}
 
 
@@ -63,9 +66,15 @@ MEASURES: dict[str, Trials] = {
     **{name: against_torchrun(name) for name in ("crowded", "wide", "gpt", "cnn")},
     "nodes": against_torchrun("nodes", speed.troupe_on_two_nodes),
     "clear": against_torchrun("clear", partial(speed.troupe_on_two_nodes, encrypt=False)),
+    "gigabit": {
+        "troupe": gigabit.ours,
+        "torchrun": partial(gigabit.ddp, False),
+        "torchrun, bfloat16 hook": partial(gigabit.ddp, True),
+    },
     "python-speed": python_speed("speed", 2.3, torchrun, torchft),
     **{f"python-{name}": python_speed(name, 1, torchrun) for name in ("gpt", "cnn")},
     "python-recovery": in_python(partial(timing.recovery, kind="Python, "), torchrun, torchft),
+    "python-churn": in_python(faults.python_churn, torchrun, torchft),
     "python-rejoin": {"troupe": python_jobs.rejoin},
     "python-memory": in_python(python_jobs.memory, torchrun),
     "python-alone": {
@@ -90,6 +99,7 @@ MEASURES: dict[str, Trials] = {
         "Ray, compiled": partial(worlds.ray_graph, "compiled"),
     },
     "memory": {"troupe": memory},
+    "straggler": {"troupe": straggler},
     "churn": {"troupe": faults.churn},
     "frozen": {"troupe": faults.frozen},
     "exact": {"troupe": faults.exact},
@@ -101,6 +111,7 @@ MEASURES: dict[str, Trials] = {
     },
     "state-s3": {"troupe": large_state.to_s3},
     "crowd": {"troupe": crowd},
+    "multitude": {"troupe": multitude},
     "watched": {"troupe": observing.watched},
     "status": {"troupe": observing.status},
     "flood": {"troupe": observing.flood},

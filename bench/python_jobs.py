@@ -64,7 +64,7 @@ def memory(contender: Contender, folder: Path) -> Sample:
 
 
 def alone(with_troupe: bool, folder: Path) -> Sample:
-    name, last = ("troupe_train.py", 1) if with_troupe else ("lone_train.py", "eager")
+    name, last = ("troupe_train.py", "alone") if with_troupe else ("lone_train.py", "eager")
     sample = {}
     for work in (speed.WORKLOADS["speed"], speed.WORKLOADS["cnn"]):
         model = work.title.split(",")[0]

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mean
 
+from bench.capped_links import Link
 from bench.cluster import cluster
 from bench.contenders import Contender, troupe
 from bench.events import Events
 from bench.job import JOB_FILE, Job
+from bench.process import BenchmarkError
 from bench.report import Figure, Sample
 
 EXCHANGE = {
@@ -55,6 +57,8 @@ def rate(events: Events, workers: int, steps: int) -> float:
         "warming up", lambda e: e["step"] >= steps // 5 and e["world_size"] == workers
     )
     last = events.first_step("its last step", lambda e: e["step"] >= steps)
+    if last["generation"] != warm["generation"]:
+        raise BenchmarkError(f"the job did not keep its {workers} workers while it was timed")
     return float((last["step"] - warm["step"]) / (last["time"] - warm["time"]))
 
 
@@ -70,13 +74,28 @@ def speed(work: Workload, contender: Contender, folder: Path) -> Sample:
 
 
 @contextmanager
-def troupe_on_two_nodes(job: Job, folder: Path, encrypt: bool = True) -> Iterator[Events]:
+def troupe_on_two_nodes(
+    job: Job, folder: Path, encrypt: bool = True, link: Link | None = None
+) -> Iterator[Events]:
     spread = replace(job, changes={**job.changes, "job.cpus": 1, "job.min-workers": 2})
     with (
-        cluster(folder, one_cpu_nodes=[{}, {}], encrypt=encrypt) as nodes,
+        cluster(folder, one_cpu_nodes=[{}, {}], encrypt=encrypt, link=link) as nodes,
         troupe(spread, folder, "--supervisor", nodes.address) as events,
     ):
         yield events
+
+
+def rate_apart(job: Job, batch: int, steps: int, folder: Path) -> float:
+    """Of a job's workers as jobs of their own, each with its share of the batch."""
+    # Each goes on after its measured steps, so that no other has the machine to itself.
+    changes = {**job.changes, "job.batch": batch // job.workers, "job.steps": 10**9}
+    alone = replace(lasting(job, steps), workers=1, changes=changes)
+    with ExitStack() as stack:
+        jobs = []
+        for index in range(job.workers):
+            (folder / str(index)).mkdir()
+            jobs.append(stack.enter_context(troupe(alone, folder / str(index))))
+        return mean(rate(each, 1, steps) for each in jobs)
 
 
 def share_kept(workers: int, folder: Path) -> float:
@@ -84,14 +103,7 @@ def share_kept(workers: int, folder: Path) -> float:
     folder.mkdir()
     with troupe(lasting(Job(workers), steps), folder) as events:
         together = rate(events, workers, steps)
-    # Each goes on after its measured steps, so that no other has the machine to itself.
-    alone = Job(1, changes={"job.batch": 128 // workers, "job.epochs": 1000})
-    with ExitStack() as stack:
-        jobs = []
-        for index in range(workers):
-            (folder / str(index)).mkdir()
-            jobs.append(stack.enter_context(troupe(alone, folder / str(index))))
-        return 100 * together / mean(rate(each, 1, steps) for each in jobs)
+    return 100 * together / rate_apart(Job(workers), 128, steps, folder)
 
 
 def exchange(folder: Path) -> Sample:

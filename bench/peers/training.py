@@ -11,6 +11,7 @@ from typing import TextIO
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
 from bench.peers.models import MODELS
 from bench.peers.samples import Batch, Images, Text
@@ -123,6 +124,11 @@ def train_with_ddp(job_file: str, out: Path, generation: int, checkpoint_every: 
     dist.all_reduce(pids)
     training.begin_generation(generation, pids.tolist())
     parallel = torch.nn.parallel.DistributedDataParallel(
-        training.model, gradient_as_bucket_view=True
+        training.model,
+        gradient_as_bucket_view=True,
+        bucket_cap_mb=int(os.environ.get("DDP_BUCKET_MB", 25)),
+        static_graph=True,
     )
+    if os.environ.get("DDP_BFLOAT16"):
+        parallel.register_comm_hook(None, default_hooks.bf16_compress_hook)
     training.run(parallel, checkpoint_every)

@@ -1,4 +1,4 @@
-"""The peers' work as a Python job of troupe: troupe_train.py JOB.ini OUT WORKERS"""
+"""The peers' work as a Python job of troupe: troupe_train.py JOB.ini OUT WORKERS|alone"""
 
 import sys
 from pathlib import Path
@@ -11,7 +11,11 @@ from bench.peers.training import Training
 
 def main(job_file: str, out: str, workers: str) -> None:
     training = Training(job_file, Path(out))
-    model, optimizer, shares = training.model, training.optimizer, int(workers)
+    model, optimizer, settings = training.model, training.optimizer, training.job["job"]
+    job_is_alone = workers == "alone"
+    shares = 1 if job_is_alone else int(workers)
+    if largest := settings.getint("micro-batch", 0):
+        shares = settings.getint("batch", 0) // largest
     job = troupe.Job(model=model, optimizer=optimizer)
     for step in job.steps(training.steps, micro_batches=shares):
         optimizer.param_groups[0]["lr"] = training.rate(step.number)
@@ -28,5 +32,4 @@ def main(job_file: str, out: str, workers: str) -> None:
 
 
 if __name__ == "__main__":
-    job_is_alone = sys.argv[3] == "1"
     main(*sys.argv[1:])

@@ -37,9 +37,9 @@ def shipped(name: str) -> Job:
 
 
 WORKLOADS = {
-    "speed": Workload("mlp 256, 2 workers", mlp(256), 2000, 4),
+    "speed": Workload("mlp 256, 2 workers", mlp(256), 2000, 4.5),
     "crowded": Workload("mlp 256, 4 workers", mlp(256, workers=4), 1000, 6),
-    "wide": Workload("mlp 4096, 2 workers", mlp(4096), 250, 1.6),
+    "wide": Workload("mlp 4096, 2 workers", mlp(4096), 250, 1.65),
     "gpt": Workload("gpt, 2 workers", shipped("gpt"), 200, 1.2),
     "cnn": Workload("cnn, 2 workers", shipped("cnn"), 300, 1.2),
     "nodes": Workload("mlp 4096, 2 nodes", mlp(4096), 250, 1.0),

@@ -73,7 +73,7 @@ MEASURES: dict[str, Trials] = {
     },
     "python-speed": python_speed("speed", 2.3, torchrun, torchft),
     **{f"python-{name}": python_speed(name, 1, torchrun) for name in ("gpt", "cnn")},
-    "python-recovery": in_python(partial(timing.recovery, kind="Python, "), torchrun, torchft),
+    "python-recovery": in_python(timing.python_recovery, torchrun, torchft),
     "python-churn": in_python(faults.python_churn, torchrun, torchft),
     "python-rejoin": {"troupe": python_jobs.rejoin},
     "python-memory": in_python(python_jobs.memory, torchrun),

@@ -12,14 +12,14 @@ from bench.job import Job
 from bench.process import proportional_mb
 from bench.report import Figure, Sample
 
-RECOVERY = Figure("SIGKILL to the next step, 4 workers (ms)", least_ratio=100, against="torchrun")
+RECOVERY = Figure("SIGKILL to the next step, 4 workers (ms)", least_ratio=400, against="torchrun")
 REPEATED = Figure("Steps repeated after it", compared=False, under=1)
 FULL_SIZE = Figure("SIGKILL to a step on 4 workers again (ms)")
 START = Figure("Command to first step, 4 workers (s)", least_ratio=8, against="torchrun")
 FOOTPRINT = Figure("Peak memory of the whole job, PSS (MB)", least_ratio=2, against="torchrun")
 
 
-def recovery(contender: Contender, folder: Path, kind: str = "") -> Sample:
+def recovery(contender: Contender, folder: Path) -> Sample:
     with contender(Job(workers=4, log_every=1, checkpoint_every=100), folder) as events:
         # Halfway between two checkpoints, where a failure falls on average.
         before = events.first_step("step 250", lambda e: e["step"] >= 250 and e["world_size"] == 4)
@@ -32,12 +32,20 @@ def recovery(contender: Contender, folder: Path, kind: str = "") -> Sample:
             "growing again", lambda e: e["generation"] > generation and e["world_size"] == 4
         )
         reached = max(e["step"] for e in events.all("step") if e["generation"] == generation)
-    sample = {
+    return {
         RECOVERY: 1000 * (after["time"] - killed),
         REPEATED: max(0, reached + 1 - after["step"]),
         FULL_SIZE: 1000 * (full["time"] - killed),
     }
-    return {replace(figure, title=kind + figure.title): each for figure, each in sample.items()}
+
+
+def python_recovery(contender: Contender, folder: Path) -> Sample:
+    return {
+        replace(
+            figure, title=f"Python, {figure.title}", least_ratio=figure.least_ratio and 100
+        ): each
+        for figure, each in recovery(contender, folder).items()
+    }
 
 
 def start(contender: Contender, folder: Path) -> Sample:

@@ -196,6 +196,7 @@ void worker::on(const prepare_order& given) {
 
 void worker::begin_job() {
   settings_ = parse_job(terms_.settings);
+  host_cpus_ = probe_cpus();
   const auto post = own_poster();
   const auto stop = released_.get_token();
   const auto tell = [this, stop](file_message& message) {
@@ -289,7 +290,7 @@ void worker::on(const form_order& given) {
                      .size = given.place.world_size,
                      .address = identity_.address,
                      .device = compute_.device_index(terms_.device),
-                     .spare_cores = given.host_workers * members.threads <= probe_cpus(),
+                     .spare_cores = given.host_workers * members.threads <= host_cpus_,
                      .node_starts = given.node_starts,
                      .links = given.links,
                      .cluster_key = key_.bytes};
@@ -327,7 +328,7 @@ int worker::threads_for(const form_order& given) const {
     return settings_.threads.value_or(1);
   const auto of_node =
       terms_.cpus > 0 ? terms_.cpus : terms_.node_cpus / given.place.local_world_size;
-  const auto of_host = probe_cpus() / given.host_workers;
+  const auto of_host = host_cpus_ / given.host_workers;
   return std::max(std::min(static_cast<int>(of_node / 1000), of_host), 1);
 }
 

@@ -66,6 +66,7 @@ private:
 
   prepare_order terms_;
   job_settings settings_;
+  int host_cpus_ = 1; ///< Probed once for a job, since it takes reading files.
   std::stop_source released_;
   file_outlet outlet_;
   std::optional<part_sender> parts_; ///< While it has a job.

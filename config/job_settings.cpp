@@ -131,7 +131,10 @@ step_range as_traced_steps(const setting& given) {
 std::string as_store(const setting& given) {
   const std::string_view place = given.value;
   const auto scheme = place.find("://");
-  if (scheme == place.npos)
+  // A mistyped address must not become a folder on a disk that is about to go away.
+  const bool is_address = scheme != place.npos || place.find(':') < place.find('/') ||
+                          place.starts_with("s3//") || place.starts_with("s3;");
+  if (!is_address)
     return as_path(given);
   if (!place.starts_with("s3://"))
     refuse_setting(given, given.key + " must be s3://bucket/prefix or a folder; name another "

@@ -121,8 +121,8 @@ struct client::impl {
   }
 
   template <class Request>
-  job_found open(const Request& request) {
-    auto found = ask<job_found>(current().supervisor, request);
+  job_found open(const Request& request, std::chrono::milliseconds timeout = answer_timeout) {
+    auto found = ask<job_found>(current().supervisor, request, timeout);
     throw_if(found.refused);
     return found;
   }
@@ -175,7 +175,9 @@ client::~client() = default;
 
 job_id client::submit(const setting_list& settings, const std::filesystem::path& out,
                       bool new_folder, bool resume, const python_program& python) {
-  return impl_->open(submission{settings, out, new_folder, resume, python}).job;
+  // The supervisor opens a store first, which may take all of that one's retries.
+  const auto timeout = find_setting(settings, "job.checkpoints") != nullptr ? 5min : answer_timeout;
+  return impl_->open(submission{settings, out, new_folder, resume, python}, timeout).job;
 }
 
 job_id client::launch(const script_terms& terms, const script_launch& launch, int gpus) {

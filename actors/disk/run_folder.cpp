@@ -118,6 +118,11 @@ void run_folder::read_past() {
     const auto has_number = [&](const char* key) {
       return event.contains(key) && event[key].is_number_integer();
     };
+    if (has_number("step") && event.value("event", nlohmann::json()) == "checkpoint" &&
+        event.value("path", nlohmann::json()).is_string()) {
+      past_.checkpoint = event["path"].get<std::string>();
+      past_.checkpoint_step = event["step"].get<int64_t>();
+    }
     if (!has_number("generation") || !has_number("step"))
       continue;
     past_.generation = std::max(past_.generation, event["generation"].get<int64_t>());

@@ -33,7 +33,9 @@ public:
     int64_t generation = 0;
     int64_t step = 0;
     int64_t bytes = 0;
-    double step_time = 0; ///< Of the last `step` event, in Unix seconds.
+    double step_time = 0;   ///< Of the last `step` event, in Unix seconds.
+    std::string checkpoint; ///< Where the last one went.
+    int64_t checkpoint_step = -1;
   };
 
   /// `is_saved_elsewhere` says that `job.checkpoints` has a checkpoint. Throws `input_error`.

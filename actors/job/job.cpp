@@ -302,7 +302,8 @@ void job::carry_out(const effect::resumed& what) {
   std::optional<double> pause_ms;
   if (const auto since = std::exchange(stopped_training_, std::nullopt); since && has_trained_)
     pause_ms = std::chrono::duration<double, std::milli>(clock::now() - *since).count();
-  has_trained_ = true;
+  if (!std::exchange(has_trained_, true) && setup_.shelf)
+    on_disk([shelf = setup_.shelf](file_server&) { shelf->claim(); });
   const auto now = status();
   for (const auto& member : now.members)
     if (const auto link = workers_.find(member.worker); link != workers_.end() && member.rank >= 0)

@@ -13,7 +13,6 @@ namespace troupe {
 namespace {
 
 constexpr int shelved_manifest_version = 2;
-constexpr std::string_view checkpoint_prefix = "checkpoint-";
 constexpr std::string_view attempt_prefix = "attempt-";
 constexpr std::string_view manifest_file = "manifest.json";
 
@@ -77,9 +76,10 @@ shelved_checkpoint parse_manifest(std::string_view text, int64_t step) try {
   throw damaged_checkpoint("its manifest.json is damaged");
 }
 
-checkpoint_shelf::checkpoint_shelf(std::string place, std::string owner, int keep)
+checkpoint_shelf::checkpoint_shelf(std::string place, std::string owner, int keep,
+                                   const s3_limits& limits)
     : place_(std::move(place)), owner_(std::move(owner)), keep_(keep),
-      store_(open_object_store(place_)) {}
+      store_(open_object_store(place_, limits)) {}
 
 std::string checkpoint_shelf::new_prefix(int64_t step) {
   constexpr size_t digits = 16;
@@ -100,16 +100,24 @@ std::vector<int64_t> checkpoint_shelf::steps() const {
   return all;
 }
 
+void checkpoint_shelf::announce() const {
+  store_->put(heir_key, owner_);
+}
+
 void checkpoint_shelf::claim() const {
   store_->put(owner_key, owner_);
+  if (store_->get(heir_key) == owner_)
+    store_->remove({heir_key});
 }
 
 std::string checkpoint_shelf::commit(const shelved_checkpoint& whole) const {
-  const auto present_owner = store_->get(owner_key);
-  if (!present_owner)
-    claim(); // Someone has cleared the place out.
-  else if (present_owner != owner_)
-    throw std::runtime_error("another job has taken over " + place_);
+  if (const auto present_owner = store_->get(owner_key); present_owner != owner_) {
+    if (present_owner && store_->get(heir_key) != owner_) {
+      store_->remove(store_->list(whole.prefix));
+      throw std::runtime_error("another job has taken over " + place_);
+    }
+    claim(); // Someone has cleared the place out, or the first try has failed.
+  }
   // A node that joined later may have a folder of that name all to itself.
   const auto present = store_->list(whole.prefix);
   auto pieces = nlohmann::ordered_json::array();

@@ -7,6 +7,8 @@
 
 namespace troupe {
 
+inline constexpr std::string_view checkpoint_prefix = "checkpoint-";
+
 /// What a manifest says.
 struct shelved_checkpoint {
   int64_t step = 0;
@@ -27,7 +29,7 @@ bool put_in_order(std::vector<file_piece>& pieces);
 class checkpoint_shelf {
 public:
   /// Makes no request. `owner` names the job among all that ever run.
-  checkpoint_shelf(std::string place, std::string owner, int keep);
+  checkpoint_shelf(std::string place, std::string owner, int keep, const s3_limits& limits = {});
 
   const std::string& owner() const { return owner_; }
 
@@ -36,6 +38,9 @@ public:
 
   /// The steps that have a manifest, the newest first.
   std::vector<int64_t> steps() const;
+
+  /// Leaves a mark for the job's workers to find. A job that has this place goes on undisturbed.
+  void announce() const;
 
   /// From now on no job that had this place before commits or prunes anything.
   void claim() const;

@@ -31,7 +31,8 @@ std::string get_piece(object_store& store, const std::string& prefix, const file
 
 void require_shared(object_store& store, const std::string& place, const std::string& owner,
                     const std::stop_token& stop) {
-  if (store.get(owner_key, stop) != owner)
+  // In this order, since an heir becomes the owner before its first key goes.
+  if (store.get(heir_key, stop) != owner && store.get(owner_key, stop) != owner)
     throw input_error(fmt::format(
         "job.checkpoints is {}, but a worker does not find there what the supervisor has written; "
         "{}",

@@ -12,6 +12,8 @@ inline constexpr size_t piece_bytes = size_t{16} << 20U;
 
 /// Names the job that may write there.
 inline constexpr const char* owner_key = "troupe-owner";
+/// Names a job that has been submitted, and becomes the owner if it gets to train.
+inline constexpr const char* heir_key = "troupe-heir";
 
 /// A checkpoint whose objects are missing or wrong, so that trying again will not help.
 class damaged_checkpoint : public std::runtime_error {

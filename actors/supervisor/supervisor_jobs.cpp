@@ -32,10 +32,29 @@ std::shared_ptr<const checkpoint_shelf> shelf_for(const job_settings& settings,
                                             settings.keep_checkpoints);
 }
 
+/// Refuses to start over because the store that the run has saved to was left out or mistyped.
+void require_last_store(const job_setup& setup) {
+  const auto& past = setup.folder->past();
+  const auto local = checkpoint_store::newest_step(setup.folder->path()).value_or(no_step);
+  const bool went_to_out =
+      !std::filesystem::path(past.checkpoint).filename().string().starts_with(checkpoint_prefix);
+  if (past.checkpoint_step <= std::max(local, setup.shelved_step) || went_to_out ||
+      (setup.shelf && setup.shelf->name_of(past.checkpoint_step) == past.checkpoint))
+    return;
+  throw input_error(fmt::format(
+      "the newest checkpoint of this run is {}, so set job.checkpoints to {}; to go on without it, "
+      "move {} away",
+      printable(past.checkpoint), printable(past.checkpoint.substr(0, past.checkpoint.rfind('/'))),
+      printable((setup.folder->path() / "events.jsonl").string())));
+}
+
 /// Gives a new job its folder, and its store. Throws `std::runtime_error`, having taken neither.
 void open_places(job_setup& setup, const submission& asked) {
   const auto& shelf = setup.shelf;
-  const auto steps = shelf ? shelf->steps() : std::vector<int64_t>();
+  // Someone waits for this, and a server that does not answer now is most likely a wrong address.
+  const s3_limits brief{.retry_time = std::chrono::seconds(3), .silence = std::chrono::seconds(10)};
+  const auto steps = shelf ? checkpoint_shelf(setup.settings.checkpoints, {}, 0, brief).steps()
+                           : std::vector<int64_t>();
   if (!steps.empty() && !asked.resume)
     throw input_error(fmt::format("job.checkpoints already holds a run, as in {}; choose another "
                                   "place, or go on with it by --resume",
@@ -44,10 +63,11 @@ void open_places(job_setup& setup, const submission& asked) {
                     : asked.resume   ? run_folder::mode::resume
                                      : run_folder::mode::fresh;
   setup.folder = std::make_shared<run_folder>(asked.out, mode, !steps.empty());
-  if (!shelf)
-    return;
+  setup.shelved_step = steps.empty() ? no_step : steps.front();
   try {
-    shelf->claim();
+    require_last_store(setup);
+    if (shelf)
+      shelf->announce();
     std::vector<std::string> told_later;
     if (const auto newest = steps.empty() ? std::nullopt : shelf->newest({}, told_later))
       copy_recipe(*shelf, *newest, setup.folder->path());
@@ -55,7 +75,6 @@ void open_places(job_setup& setup, const submission& asked) {
     setup.folder->discard();
     throw;
   }
-  setup.shelved_step = steps.empty() ? no_step : steps.front();
 }
 
 } // namespace

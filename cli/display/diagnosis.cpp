@@ -98,6 +98,8 @@ std::optional<remedy> remedy_for(const job_status& job, const command_style& typ
     return {};
   if (slow->part >= 0) // A drain would leave its replica without that part.
     return replacement(job, *slow, typed);
+  if (slowdown_of(*slow) * (job.world_size - 1) <= job.world_size)
+    return {}; // The others would take longer with its share than they now wait for it.
   return remedy{typed(fmt::format("drain {} {}", job.id, slow->rank)),
                 "takes it out, and loses no step"};
 }

@@ -39,8 +39,10 @@ fs::path find_weights(const fs::path& path) {
   if (state.empty())
     state = newest_state(path);
   if (state.empty())
-    throw input_error(printable(path.string()) +
-                      " holds no model.safetensors and no checkpoint; name the --out of a run");
+    throw input_error(
+        printable(path.string()) +
+        " holds no model.safetensors and no checkpoint; name the --out of a run. If that had "
+        "job.checkpoints, join the pieces there as docs/large-models.md shows");
   return state;
 }
 

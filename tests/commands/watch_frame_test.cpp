@@ -128,6 +128,15 @@ BOOST_AUTO_TEST_CASE(the_cure_for_a_slow_rank_never_costs_a_step_or_a_part) {
   BOOST_TEST(offered() == "troupe replace 3 9");
 }
 
+BOOST_AUTO_TEST_CASE(a_slow_rank_that_still_helps_is_not_offered_for_a_drain) {
+  job.members.resize(2);
+  job.world_size = job.wanted_workers = 2;
+  job.members[0].vitals.slowdown = real::of(1.5);
+  BOOST_TEST(offered() == "nothing");
+  job.members[0].vitals.slowdown = real::of(2.5);
+  BOOST_TEST(offered() == "troupe drain 3 0");
+}
+
 BOOST_AUTO_TEST_CASE(the_chart_falls_with_the_loss_and_takes_any_numbers) {
   const auto chart_of = [](double first, double last) {
     return loss_chart({{1, real::of(first)}, {101, real::of(last)}}, 16, 2, true);

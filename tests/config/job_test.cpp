@@ -62,7 +62,9 @@ BOOST_AUTO_TEST_CASE(checkpoints_go_to_a_bucket_or_a_folder) {
   BOOST_TEST(job_with({"job.checkpoints=s3://b/a b/"}).checkpoints == "s3://b/a b/");
   BOOST_TEST(job_with({"job.checkpoints=here"}).checkpoints ==
              (std::filesystem::current_path() / "here").string());
-  for (const std::string place : {"s3://", "s3://me:secret@b/x", "gs://b/x", "https://host/b"})
+  BOOST_TEST(job_with({"job.checkpoints=/runs/12:30"}).checkpoints == "/runs/12:30");
+  for (const std::string place : {"s3://", "s3://me:secret@b/x", "gs://b/x", "https://host/b",
+                                  "s3:/b/x", "s3:b", "s3//b/x", "s3;//b/x", "host:/folder"})
     BOOST_TEST(refused([&] { job_with({"job.checkpoints=" + place}); }, "s3://bucket/prefix"));
 }
 

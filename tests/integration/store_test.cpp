@@ -80,6 +80,43 @@ BOOST_AUTO_TEST_CASE(a_folder_that_is_not_shared_fails_at_the_start) {
   BOOST_TEST(contains(result.err, "a folder that all nodes share"), result.err);
 }
 
+BOOST_AUTO_TEST_CASE(a_resume_that_leaves_out_or_mistypes_the_store_is_refused) {
+  start_nodes(1);
+  const auto first = interrupted_run();
+  const auto events = read_file(first.out / "events.jsonl");
+  for (const auto& place : {std::string(), store.string() + "-typo"}) {
+    const auto refused = run(
+        {"run", first.file, "--resume", "--out", first.out, "--set", "job.checkpoints=" + place});
+    BOOST_TEST(refused.status == 2);
+    BOOST_TEST(contains(refused.err, "set job.checkpoints to " + store.string() + ";"),
+               refused.err);
+    BOOST_TEST((read_file(first.out / "events.jsonl") == events));
+  }
+  const auto moved = folder / "moved";
+  fs::rename(store, moved);
+  BOOST_TEST(resume(first, {{"job.checkpoints", moved}}).trains_on(3)["step"] >= 40);
+}
+
+BOOST_AUTO_TEST_CASE(only_a_job_that_gets_to_train_takes_the_store_over) {
+  start_nodes(1);
+  auto job = submit({{"job.workers", "1"}, {"job.checkpoints", store}});
+  job.steps_on();
+  must_run({"checkpoint", job.id});
+  const auto other = [&](settings changes, const char* out) {
+    changes.insert({{"job.workers", "1"}, {"job.checkpoints", store}});
+    return submit(changes, {"--resume", "--out", folder / out});
+  };
+  const auto refused = run({"wait", other({{"job.seed", "77"}}, "refused").id});
+  BOOST_TEST(contains(refused.err, "job.seed"), refused.err);
+  job.steps_on();
+  BOOST_TEST(contains(must_run({"checkpoint", job.id}), store));
+
+  auto heir = other({}, "heir");
+  heir.steps_on();
+  BOOST_TEST(contains(must_run({"checkpoint", heir.id}), store));
+  BOOST_TEST(contains(must_run({"checkpoint", job.id}), job.out / "checkpoints"));
+}
+
 BOOST_AUTO_TEST_CASE(a_job_that_another_has_taken_the_store_from_saves_to_its_out) {
   start_nodes(1);
   auto job = submit({{"job.workers", "1"}, {"job.checkpoints", store}});
@@ -90,7 +127,7 @@ BOOST_AUTO_TEST_CASE(a_job_that_another_has_taken_the_store_from_saves_to_its_ou
   folder.write("shared störe/troupe-owner", "job 1 of another cluster");
   BOOST_TEST(contains(must_run({"checkpoint", job.id}), job.out / "checkpoints"));
   BOOST_TEST(contains(job.events.next("notice")["message"], "another job has taken over"));
-  BOOST_TEST(std::ranges::includes(files_in_store(), before));
+  BOOST_TEST((files_in_store() == before));
   must_run({"cancel", job.id});
   const auto last = job.events.all("checkpoint").back()["step"];
   auto again =
@@ -136,7 +173,7 @@ BOOST_AUTO_TEST_CASE(
   check_ends_undisturbed(job);
 }
 
-BOOST_AUTO_TEST_CASE(a_missing_bucket_and_wrong_credentials_fail_at_the_start) {
+BOOST_AUTO_TEST_CASE(a_wrong_bucket_key_or_server_fails_at_the_start) {
   const auto refusal = [&](const std::string& place) {
     const auto result = run({"run", write_job({{"job.checkpoints", place}}), "--out", "out"});
     BOOST_TEST(result.status == 2);
@@ -148,6 +185,9 @@ BOOST_AUTO_TEST_CASE(a_missing_bucket_and_wrong_credentials_fail_at_the_start) {
   BOOST_TEST(contains(refusal("s3://me:hunter2@bucket/x"), "AWS_*"));
   env["AWS_SECRET_ACCESS_KEY"] = "hunter2";
   BOOST_TEST(contains(refusal(s3_server::place("x")), "credentials"));
+  const reserved_port closed;
+  env["AWS_ENDPOINT_URL"] = "http://" + closed.address();
+  BOOST_TEST(contains(refusal(s3_server::place("x")), closed.address()));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -49,7 +49,10 @@ void simulation::run() {
     tick();
   }
   const bool threw_twice = job_->status().reason.find("threw: oops") != std::string::npos;
-  require(job_->state() == job_state::completed || cancelled_ || threw_twice,
+  // Where every part has one holder, nobody can be evicted for it.
+  const bool links_kept_breaking = (world_.split || world_.sharded) && broken_links_ >= 3 &&
+                                   job_->status().reason.starts_with("three generations in a row");
+  require(job_->state() == job_state::completed || cancelled_ || threw_twice || links_kept_breaking,
           "a job that is not cancelled completes, but: " + job_->status().reason);
   require(pool_.workers_of(1).empty(), "an ended job has given back all its workers");
   note(name_of(job_->state()));
@@ -229,7 +232,9 @@ void simulation::check_release(const process& leaver) {
   const auto keeps_it = [&](const auto& each) {
     return job_->has_member(each.first) && each.second.worker.step >= step;
   };
-  require(step <= world_.checkpoint_step || std::ranges::any_of(processes_, keeps_it),
+  // Any worker can build step 0 again.
+  require(step <= std::max<int64_t>(world_.checkpoint_step, 0) ||
+              std::ranges::any_of(processes_, keeps_it),
           "a worker that leaves takes no step with it");
 }
 

@@ -110,6 +110,7 @@ private:
   int spare_holders_ = 0; ///< How many more may go, and leave every slice held.
   size_t last_size_ = 0;
   bool cancelled_ = false;
+  int broken_links_ = 0;
   bool last_lost_threw_ = false;
   bool ended_ = false;
 };

@@ -42,7 +42,7 @@ void simulation::inject_fault() {
   else if (kind == 4)
     strike("lost messages", [&] { disconnect(*target); });
   else if (kind == 5 && target->worker.break_link())
-    note("broken link");
+    note("broken link", std::to_string(++broken_links_));
   else if (kind == 6 && world_.chance(0.3))
     strike("hang", [&] { target->hung = true; });
   else if (kind == 7)

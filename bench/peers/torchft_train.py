@@ -17,7 +17,7 @@ from bench.peers.training import Training
 # Five heartbeats. The default of 5 s would be most of a recovery.
 SILENCE_MS = 500
 # A survivor whose neighbours in Gloo's ring are both alive learns of a death only by this timeout.
-GLOO_TIMEOUT_MS = int(os.environ.get("TORCHFT_GLOO_TIMEOUT_MS", SILENCE_MS))
+GLOO_TIMEOUT_MS = SILENCE_MS
 
 
 def average(

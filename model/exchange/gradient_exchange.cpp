@@ -1,6 +1,21 @@
 #include "model/exchange/gradient_exchange.hpp"
 
+#include <algorithm>
+
 namespace troupe {
+namespace {
+
+/// The link idles until the first bucket is full, and backward cannot hide the last. So a small
+/// model's are a small part of it.
+int64_t fitting_bucket_bytes(const std::vector<gradient_group>& groups) {
+  constexpr int64_t least_buckets = 16;
+  int64_t total = 0;
+  for (const auto& group : groups)
+    total += group.size * group.element_bytes;
+  return std::max(total / least_buckets, int64_t{1} << 20U);
+}
+
+} // namespace
 
 // Two NCCL communicators that are busy at once can deadlock, and split layers use another.
 bool gradient_exchange::overlaps() const {
@@ -14,13 +29,16 @@ void gradient_exchange::begin(communicator& world, communicator* data_group,
   groups_ = std::move(groups);
   buckets_.clear();
   started_ = 0;
+  const auto bucket_bytes = world.host_transport() != nullptr
+                                ? std::min(bucket_bytes_, fitting_bucket_bytes(groups_))
+                                : bucket_bytes_;
   size_t slot = 0;
   for (size_t index = 0; index < groups_.size(); ++index) {
     const auto& group = groups_[index];
     buckets_.push_back({index, 0, group.size, slot, slot});
     for (const auto start : group.slot_starts) {
       if (auto& open = buckets_.back();
-          overlaps() && (start - open.begin) * group.element_bytes >= bucket_bytes_) {
+          overlaps() && (start - open.begin) * group.element_bytes >= bucket_bytes) {
         open.end = start;
         buckets_.push_back({index, start, group.size, slot, slot});
       }

@@ -4,6 +4,7 @@
 #include "model/parallel/split_linear.hpp"
 #include "model/parallel/towers.hpp"
 #include "model/tensors/first_weights.hpp"
+#include "model/tensors/runtime.hpp"
 #include "model/tensors/tensor_file.hpp"
 #include "net/tensor/tensor_buffer.hpp"
 
@@ -48,8 +49,10 @@ void split_trainer::sync(communicator& world, const sync_plan& plan) {
     require_same_identity(world, plan.source, description);
   if (seat_.from_whole)
     share_whole_state(world, plan.source);
-  if (!has_part)
+  if (!has_part) {
     keep_part();
+    release_free_memory(device);
+  }
   connect_branches(world);
   if (plan.transfer && !seat_.from_whole)
     catch_up(plan);

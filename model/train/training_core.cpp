@@ -133,6 +133,7 @@ training_core::training_core(const trainer_options& options, at::Device home,
       release_gpu_cache(device);
       return make_cuda_graph();
     });
+  release_free_memory(device); // The weights have moved into flat tensors.
 }
 
 void training_core::tune(const sync_plan& plan) const {

@@ -1,3 +1,5 @@
+#include "base/memory.hpp"
+#include "model/tensors/runtime.hpp"
 #include "model/tensors/tracing.hpp"
 #include "model/train/pass_replayer.hpp"
 #include "tests/comm/mappings.hpp"
@@ -36,7 +38,7 @@ model make_deep(const model_context& /*context*/) {
 
 struct deep_job : oracle_job {
   deep_job() {
-    [[maybe_unused]] static const bool once = (register_model("deep", make_deep), true);
+    [[maybe_unused]] static const bool once = (register_model("many-layered", make_deep), true);
     set({"job.model=deep", "optimizer.name=sgd", "optimizer.lr=0.1"});
   }
 
@@ -183,6 +185,32 @@ BOOST_AUTO_TEST_CASE(a_steady_pass_is_recorded_once_and_replayed_on_each_new_bat
     BOOST_TEST((run(4, 9, 0.5) == declined));
   BOOST_TEST((run(4, 4, 0.5) == recorded));
   BOOST_TEST(sums == std::vector<int64_t>({4, 8, 12, 16}), boost::test_tools::per_element());
+}
+
+// The heap would keep them, unlike one large layer's, after they have moved into the flat weights.
+BOOST_AUTO_TEST_CASE(the_first_weights_of_many_small_layers_are_given_back) {
+  static constexpr int64_t width = 512;
+  static constexpr int64_t depth = 96;
+  register_model("many-layered", [](const auto&) {
+    const auto root = std::make_shared<torch::nn::Module>();
+    std::vector<torch::nn::Linear> layers;
+    layers.reserve(depth);
+    for (int64_t index = 0; index < depth; ++index)
+      layers.emplace_back(
+          root->register_module(c10::str("fc", index), torch::nn::Linear(width, width)));
+    const auto forward = [layers](const batch& samples) mutable {
+      auto hidden = at::ones({samples.inputs.size(0), width});
+      for (auto& layer : layers)
+        hidden = layer(hidden);
+      return model_output{hidden.mean()};
+    };
+    return model{.module = root, .forward = forward};
+  });
+  release_free_memory(at::kCPU);
+  const auto before = anonymous_memory();
+  const crew alone(toy_job().set("job.model=many-layered"), 1);
+  alone.train(1);
+  BOOST_TEST((anonymous_memory() - before) / (depth * width * width) < 18);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

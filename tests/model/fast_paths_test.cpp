@@ -38,7 +38,7 @@ model make_deep(const model_context& /*context*/) {
 
 struct deep_job : oracle_job {
   deep_job() {
-    [[maybe_unused]] static const bool once = (register_model("many-layered", make_deep), true);
+    [[maybe_unused]] static const bool once = (register_model("deep", make_deep), true);
     set({"job.model=deep", "optimizer.name=sgd", "optimizer.lr=0.1"});
   }
 

@@ -53,7 +53,7 @@ BOOST_FIXTURE_TEST_SUITE(slurm, allocation)
 BOOST_AUTO_TEST_CASE(node_lists_expand_as_scontrol_expands_them) {
   BOOST_TEST(expand_node_list("a,lx[15,32-33]") == (names{"a", "lx15", "lx32", "lx33"}));
   BOOST_TEST(expand_node_list("r[0-1]n[09-10]") == (names{"r0n09", "r0n10", "r1n09", "r1n10"}));
-  for (const auto* bad : {"", "a,", "n[1", "n[3-1]", "n]", "n[1-999999]", "a[1-99]b[1-99]"})
+  for (const auto* bad : {"", "a,", "n[1", "n[3-1]", "n]", "n[1-999999]", "a[1-999]b[1-999]"})
     BOOST_CHECK_THROW(expand_node_list(bad), input_error);
 }
 

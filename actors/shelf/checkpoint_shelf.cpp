@@ -116,7 +116,7 @@ std::string checkpoint_shelf::commit(const shelved_checkpoint& whole) const {
       store_->remove(store_->list(whole.prefix));
       throw std::runtime_error("another job has taken over " + place_);
     }
-    claim(); // Someone has cleared the place out, or the first try has failed.
+    claim(); // Someone has cleared the place out, or this job's earlier claim has failed.
   }
   // A node that joined later may have a folder of that name all to itself.
   const auto present = store_->list(whole.prefix);

@@ -14,10 +14,9 @@ from torchft.coordination import LighthouseServer
 
 from bench.peers.training import Training
 
-# Five heartbeats. The default of 5 s would be most of a recovery.
+# Five heartbeats. A survivor may wait this long for the lighthouse or for Gloo, so the defaults
+# would be most of a recovery.
 SILENCE_MS = 500
-# A survivor whose neighbours in Gloo's ring are both alive learns of a death only by this timeout.
-GLOO_TIMEOUT_MS = SILENCE_MS
 
 
 def average(
@@ -34,7 +33,7 @@ def replica(job_file: str, out: str, workers: str, rank: str, lighthouse: str) -
     training = Training(job_file, Path(out), int(rank), int(workers))
     store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
     manager = torchft.Manager(
-        torchft.ProcessGroupGloo(timeout=timedelta(milliseconds=GLOO_TIMEOUT_MS)),
+        torchft.ProcessGroupGloo(timeout=timedelta(milliseconds=SILENCE_MS)),
         load_state_dict=training.restore,
         state_dict=training.state,
         min_replica_size=1,

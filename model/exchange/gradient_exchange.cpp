@@ -5,8 +5,8 @@
 namespace troupe {
 namespace {
 
-/// The link idles until the first bucket is full, and backward cannot hide the last. So a small
-/// model's are a small part of it.
+/// The link idles until the first bucket is full, and backward cannot hide the last one. So each
+/// bucket holds only a small part of the gradient.
 int64_t fitting_bucket_bytes(const std::vector<gradient_group>& groups) {
   constexpr int64_t least_buckets = 16;
   int64_t total = 0;
